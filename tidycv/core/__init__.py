@@ -1,0 +1,1 @@
+"""What all parts share: input to frame, levels, the random stream and the results schema."""

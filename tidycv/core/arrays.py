@@ -1,0 +1,79 @@
+"""Small array routines that several parts need."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+
+def offsets_of(lengths: ArrayLike) -> Array:
+    """Where each of some consecutive runs starts, then where the last one ends."""
+    return np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """Concatenate `range(start, start + length)` over both arrays."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+def sort_codes(codes: Array, count: int) -> tuple[Array, Array]:
+    """Row numbers sorted by code and ascending within a code, and the offsets of the codes among them."""
+    # NumPy sorts integers of up to 16 bits by radix.
+    order = np.argsort(codes.astype(np.min_scalar_type(count), copy=False), kind="stable")
+    return order, offsets_of(np.bincount(codes, minlength=count))
+
+
+def rows_by_code(codes: Array, count: int) -> list[Array]:
+    """The ascending row numbers of each code from 0 to `count - 1`."""
+    order, offsets = sort_codes(codes, count)
+    bounds = offsets.tolist()
+    return [order[start:stop] for start, stop in itertools.pairwise(bounds)]
+
+
+def complement(rows: Array, n: int) -> Array:
+    """The ascending row numbers below `n` that are not in `rows`."""
+    kept = np.ones(n, dtype=bool)
+    kept[rows] = False
+    return np.flatnonzero(kept)
+
+
+def quantiles(values: Array, probs: ArrayLike) -> Array:
+    """R's default quantiles, in R's order of operations, so that a value on a break falls in R's bin."""
+    ordered = np.sort(values)
+    index = 1 + (len(ordered) - 1) * np.asarray(probs, dtype=float)
+    low, high = ordered[np.floor(index).astype(int) - 1], ordered[np.ceil(index).astype(int) - 1]
+    weight = index - np.floor(index)
+    with np.errstate(invalid="ignore"):
+        return np.where(low == high, low, (1 - weight) * low + weight * high)
+
+
+def distinct_rows(columns: Array) -> tuple[Array, Array]:
+    """Merge equal rows of a finite matrix that is stored column by column. Some may stay apart, where that is quicker.
+
+    Returns one row number for each distinct row, and every row's position among those.
+    """
+    n = columns.shape[1]
+    if n < 2:
+        return np.arange(n), np.arange(n)
+    sample = columns[:, np.unique(np.random.default_rng(0).integers(n, size=8 * int(n**0.5)))]
+    scale = np.abs(sample).max(axis=1)
+    mix = np.sqrt(np.arange(len(columns)) + np.pi) / np.where(scale > 0, scale, 1)
+    # If a good share of the rows had a twin, this sample would hold some.
+    if len(np.unique(mix @ sample)) == sample.shape[1]:
+        return np.arange(n), np.arange(n)
+    key = mix @ columns
+    order = np.argsort(key)
+    is_new = np.concatenate(([True], np.diff(key[order]) != 0))
+    first, inverse = order[is_new], np.empty(n, dtype=np.int64)
+    inverse[order] = np.cumsum(is_new) - 1
+    # Rows that only share a key stay apart.
+    twin, differs = first[inverse], np.zeros(n, dtype=bool)
+    for column in columns:
+        differs |= column != column[twin]
+    apart = np.flatnonzero(differs)
+    inverse[apart] = len(first) + np.arange(len(apart))
+    return np.concatenate((first, apart)), inverse

@@ -1,0 +1,130 @@
+"""Whatever users pass as data, as polars."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import SpecError, brief, suggest
+
+DataLike = Any
+"""A polars DataFrame or LazyFrame, a pandas DataFrame, a dict of columns, or a `Resample`."""
+Columns = str | Sequence[str]
+
+
+def _is_pandas(value: object, kind: str) -> bool:
+    return "pandas" in sys.modules and isinstance(value, getattr(sys.modules["pandas"], kind))
+
+
+def as_series(values: Any, name: str) -> pl.Series:
+    """One column, from polars, pandas, NumPy, a sequence or a single value."""
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if _is_pandas(values, "Categorical"):
+        values = sys.modules["pandas"].Series(values)
+    if _is_pandas(values, "Series"):
+        if values.dtype == "category":  # from_pandas would lose the declared order
+            labels = [str(label) for label in values.cat.categories]
+            codes = pl.Series(values.cat.codes.to_numpy()).replace(-1, None)
+            return pl.Series(name, labels, pl.Enum(labels)).gather(codes)
+        try:
+            return pl.Series(name, pl.from_pandas(values))
+        except (TypeError, ValueError):  # mixed Python objects matter only if the column is used
+            return pl.Series(name, values.tolist(), pl.Object)
+    if isinstance(values, np.ndarray) and values.dtype != object and values.ndim:
+        return pl.Series(name, values)
+    items = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+    items = [item.item() if isinstance(item, np.generic | np.ndarray) and not item.ndim else item for item in items]
+    if any(isinstance(item, str) for item in items):
+        items = [None if item != item else item for item in items]
+    return pl.Series(name, items, strict=False)
+
+
+def as_frame(data: DataLike, *, empty: bool = False) -> pl.DataFrame:
+    """`data` as a polars DataFrame, which must have rows unless `empty` allows none."""
+    if isinstance(data, pl.DataFrame):
+        frame = data
+    elif isinstance(data, pl.LazyFrame):
+        frame = data.collect()
+    elif isinstance(data, Mapping) or _is_pandas(data, "DataFrame"):
+        frame = _from_columns([as_series(values, str(name)) for name, values in data.items()])
+    elif hasattr(data, "to_polars"):
+        frame = data.to_polars()
+    else:
+        hint = "; pass its .train" if hasattr(data, "train") else ""
+        raise TypeError(
+            f"data must be a polars or pandas frame, a dict of columns or a Resample, not {brief(data)}{hint}"
+        )
+    if not frame.height and not empty:
+        raise SpecError("data is empty: it has no rows; check the filter or the file that made it")
+    return frame
+
+
+def _from_columns(columns: list[pl.Series]) -> pl.DataFrame:
+    height = max(map(len, columns), default=0)
+    try:
+        return pl.DataFrame([c.new_from_index(0, height) if len(c) == 1 else c for c in columns])
+    except (pl.exceptions.ShapeError, pl.exceptions.DuplicateError) as error:
+        raise SpecError(f"the columns of data need one length and distinct names: {error}") from error
+
+
+def no_such_column(name: str, columns: Sequence[str], role: str) -> SpecError:
+    """The error for a name that the data lacks."""
+    hint = suggest(name, columns)
+    if len(columns) == 1 and any(mark in columns[0] for mark in ";\t|"):
+        hint = f"its only column is {brief(columns[0])}, so give pl.read_csv the file's separator="
+    elif sum(not column or column.startswith("_duplicated_") for column in columns) > 1:
+        hint = "its columns have no names; if the file has a title, give pl.read_csv skip_rows="
+    return SpecError(f"{role} {brief(name)} is not a column of the data; {hint}")
+
+
+def column(frame: pl.DataFrame, name: Any, argument: str) -> pl.Series:
+    """The column that an argument names."""
+    if not isinstance(name, str):
+        raise TypeError(f"{argument} must be the name of a column, not {brief(name)}")
+    if name not in frame.columns:
+        raise no_such_column(name, frame.columns, argument)
+    return frame.get_column(name)
+
+
+def columns_of(frame: pl.DataFrame, names: Columns, argument: str) -> list[pl.Series]:
+    """The one or more columns that an argument names."""
+    wanted = list(names) if isinstance(names, list | tuple) else [names]
+    if not wanted:
+        raise SpecError(f"{argument} names no column; give at least one")
+    return list({found.name: found for found in (column(frame, name, argument) for name in wanted)}.values())
+
+
+def nan_as_null(values: pl.Series) -> pl.Series:
+    """Null and NaN both mean missing."""
+    return values.fill_nan(None) if values.dtype.is_float() else values
+
+
+def require_complete(values: pl.Series, argument: str) -> pl.Series:
+    """`values`, in which none may be missing."""
+    missing = nan_as_null(values).is_null()
+    if missing.any():
+        raise SpecError(
+            f"{argument} {values.name!r} has {missing.sum():,} missing (null) values, the first in row "
+            f"{missing.arg_max()}; fill them or drop those rows"
+        )
+    return values
+
+
+def to_floats(values: pl.Series) -> Array:
+    """A column as float64 with NaN for missing. As in R, dates count days, and other times seconds."""
+    dtype = values.dtype
+    if isinstance(dtype, pl.Datetime | pl.Duration | pl.Time):
+        per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9}[getattr(dtype, "time_unit", "ns")]
+        return values.to_physical().cast(pl.Float64).to_numpy() / per_second
+    if dtype == pl.Date:
+        values = values.to_physical()
+    return (values if dtype == pl.Float64 else values.cast(pl.Float64)).to_numpy()
+
+
+def floats(name: str, values: Array) -> pl.Series:
+    """A Float64 column with null for NaN."""
+    return pl.Series(name, values, nan_to_null=True)

@@ -1,0 +1,106 @@
+"""Levels and their order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array, quantiles
+from tidycv.core.frames import nan_as_null
+from tidycv.core.text import collation_key, interval_labels, label_of
+
+LOGICAL = ("FALSE", "TRUE")
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Codes into `levels`, with -1 for missing.
+
+    `declared` levels are a property of the column, as an Enum's are; any others were found in its rows.
+    """
+
+    codes: Array
+    levels: tuple[str, ...]
+    kind: Literal["text", "category", "factor", "ordered"] = "factor"
+    declared: bool = False
+
+    def used(self, rows: Array | None = None) -> tuple[str, ...]:
+        """The levels that occur, in all rows or in `rows`."""
+        codes = self.codes if rows is None else self.codes[rows]
+        counts = np.bincount(codes.ravel() + 1, minlength=len(self.levels) + 1)
+        return self.levels if counts[1:].all() else tuple(self.levels[i] for i in np.flatnonzero(counts[1:]))
+
+    def recode(self, levels: Sequence[str]) -> "Factor":
+        """The same values under other levels; those left out become missing."""
+        if levels == self.levels:
+            return self
+        position = {label: code for code, label in enumerate(levels)}
+        mapping = np.array([*(position.get(label, -1) for label in self.levels), -1])
+        return replace(self, codes=np.asarray(mapping[self.codes]), levels=tuple(levels))
+
+    def compact(self) -> "Factor":
+        """Without the unused levels."""
+        return self.recode(self.used())
+
+    def in_text_order(self) -> "Factor":
+        """The used levels, sorted by their labels."""
+        return self.recode(sorted(self.used(), key=collation_key))
+
+    def take(self, rows: Array) -> "Factor":
+        """Some rows, with no trace of levels that were only found in the others."""
+        taken = replace(self, codes=self.codes[rows])
+        return taken if self.declared else taken.compact()
+
+
+def is_text(values: pl.Series) -> bool:
+    """Whether a column holds labels."""
+    return isinstance(values.dtype, pl.String | pl.Categorical | pl.Enum)
+
+
+def _codes(numbered: pl.Series) -> Array:
+    return numbered.cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+def as_factor(values: pl.Series) -> Factor:
+    """A column as a factor: an Enum in its declared order, text as R sorts it, anything else by value."""
+    if isinstance(values.dtype, pl.Enum):
+        return Factor(_codes(values.to_physical()), tuple(values.dtype.categories), declared=True)
+    if is_text(values):
+        levels = sorted(values.unique().drop_nulls().to_list(), key=collation_key)
+        codes = _codes(values.cast(pl.String).cast(pl.Enum(levels)).to_physical())
+        return Factor(codes, tuple(levels), "text" if values.dtype == pl.String else "category")
+    values = nan_as_null(values)
+    distinct = values.unique().drop_nulls().sort()
+    physical = values.to_physical()
+    codes = np.searchsorted(distinct.to_physical().to_numpy(), physical.fill_null(strategy="zero").to_numpy())
+    if values.has_nulls():
+        codes[values.is_null().to_numpy()] = -1
+    labels = tuple(map(label_of, distinct.to_list()))
+    # Numbers that agree to 15 digits are one level, as in R.
+    return Factor(codes, labels).recode(tuple(dict.fromkeys(labels)))
+
+
+def bin_codes(values: Array, breaks: Array, *, right: bool = True, closed: bool = True) -> Array:
+    """The interval that holds each value, or -1."""
+    codes = np.searchsorted(breaks, values, side="left" if right else "right") - 1
+    if closed:
+        codes = np.where(values == breaks[0 if right else -1], 0 if right else len(breaks) - 2, codes)
+    return np.where(codes < len(breaks) - 1, codes, -1)
+
+
+def quantile_bins(values: Array, probs: Array) -> Factor:
+    """Numbers cut at their distinct quantiles, as rsample and caret cut them."""
+    breaks = np.unique(quantiles(values[~np.isnan(values)], probs))
+    if len(breaks) < 2:
+        return Factor(np.where(np.isnan(values), -1, 0), ("all",))
+    return Factor(bin_codes(values, breaks), tuple(interval_labels(breaks.tolist())))
+
+
+def group_codes(columns: Sequence[pl.Series]) -> tuple[Array, int]:
+    """Number the distinct rows of some columns in order of first appearance; also give their count."""
+    keys = pl.DataFrame([nan_as_null(values).alias(f"key{i}") for i, values in enumerate(columns)])
+    first = keys.with_row_index("row").select(pl.col("row").first().over(keys.columns)).to_series().to_numpy()
+    numbers = np.cumsum(first == np.arange(len(first))) - 1
+    return numbers[first], int(numbers[-1]) + 1

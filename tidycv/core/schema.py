@@ -1,0 +1,69 @@
+"""The columns of resamples frames and results frames."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import brief, listing
+
+RESAMPLES_COLUMNS = ("id", "repeat", "train", "test")
+RESULTS_COLUMNS = ("candidate", "formula", *RESAMPLES_COLUMNS, "model", "n_train", "set", "predictions", "error")
+PREDICTION_FIELDS = ("row", "truth", "pred", "prob")
+SCORE_COLUMNS = ("metric", "mean", "sd", "std_err", "n", "n_failed", "n_unscored")
+MAX_PREDICTIONS = 500_000_000
+
+
+def objects(name: str, cells: Sequence[Any]) -> pl.Series:
+    """A column of Python objects."""
+    return pl.Series(name, cells, dtype=pl.Object)
+
+
+def nest(flat: pl.DataFrame, offsets: Array, missing: Array | None = None) -> pl.Series:
+    """Cut the rows of `flat` into a `predictions` column, without copying. `missing` cells must be empty."""
+    structs = flat.rechunk().to_struct()
+    mask = pa.array(missing) if missing is not None and missing.any() else None
+    cells = pa.LargeListArray.from_arrays(offsets, structs.to_arrow(), mask=mask)
+    return pl.Series("predictions", cells, dtype=pl.List(structs.dtype))
+
+
+def unnest(predictions: pl.Series) -> tuple[pl.DataFrame, Array]:
+    """The rows of a `predictions` column, and how many each cell has."""
+    flat = predictions.explode(empty_as_null=False, keep_nulls=False).struct.unnest()
+    return flat, predictions.list.len().fill_null(0).cast(pl.Int64).to_numpy()
+
+
+def require_frame(frame: Any, columns: Sequence[str], what: str, source: str) -> pl.DataFrame:
+    """`frame`, which must have rows and these columns. `source` says what makes such a frame."""
+    if isinstance(frame, pl.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, pl.DataFrame):
+        raise TypeError(f"expected a frame of {what}, not {brief(frame)}; make one with {source}")
+    if absent := [name for name in columns if name not in frame.columns]:
+        raise ValueError(f"this is not a whole frame of {what}: it lacks {listing(absent)}; make one with {source}")
+    if not frame.height:
+        raise ValueError(f"the {what} frame is empty; check the filter that made it")
+    return frame
+
+
+def as_resamples(frame: Any, columns: Sequence[str] = RESAMPLES_COLUMNS) -> pl.DataFrame:
+    """`frame`, which must have these columns of a resamples frame."""
+    return require_frame(frame, columns, "resamples", "crossv_kfold(data), bootstrap(data, n) or validation_set(split)")
+
+
+def as_results(frame: Any, *columns: str) -> pl.DataFrame:
+    """`frame`, which must have these columns of a results frame."""
+    return require_frame(frame, ("candidate", "id", *columns), "results", "map_models, fit_with or last_fit")
+
+
+def label_columns(results: pl.DataFrame) -> list[str]:
+    """The columns beyond the schema that can label a row: the grid, `by`, and a user's own."""
+    return [name for name, dtype in results.schema.items() if name not in RESULTS_COLUMNS and dtype != pl.Object]
+
+
+def beside(labels: pl.DataFrame, table: pl.DataFrame) -> pl.DataFrame:
+    """`labels`, then `table`. A label that has the name of a column of `table` gets the suffix `_label`."""
+    taken = {name: f"{name}_label" for name in labels.columns if name in table.columns}
+    return table if not labels.width else (labels.rename(taken) if taken else labels).hstack(table)

@@ -1,0 +1,1 @@
+"""R formula text to design matrix. The only part that touches formulaic."""

@@ -1,0 +1,143 @@
+"""Evaluate an R expression on some rows. Nothing here runs text as Python."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.checks import SpecError, brief, suggest
+from tidycv.core.frames import as_series, no_such_column
+from tidycv.core.levels import Factor
+from tidycv.formula import operators
+from tidycv.formula.bases import BASIS_FUNCTIONS
+from tidycv.formula.calls import Call, Memory, invoke
+from tidycv.formula.factors import FACTOR_FUNCTIONS
+from tidycv.formula.functions import NUMERIC_FUNCTIONS
+from tidycv.formula.parser import Node
+from tidycv.formula.scope import Scope
+from tidycv.formula.values import Numbers, Value, Variable, Vector, constants, from_python, from_series, matrix_of
+
+FUNCTIONS = NUMERIC_FUNCTIONS | FACTOR_FUNCTIONS | BASIS_FUNCTIONS
+_CONSTANTS = {"T": True, "F": False, "True": True, "False": False, "pi": math.pi, "np.pi": math.pi}
+
+Context = Mapping[str, Any]
+
+
+@dataclass
+class Evaluator:
+    """Evaluates nodes on `scope`. In training it fills `memory`; on new rows it only reads it."""
+
+    scope: Scope
+    context: Context
+    memory: Memory
+    training: bool
+    unseen: list[tuple[str, Factor]] = field(default_factory=list)
+
+    def call(self, node: Node) -> Call:
+        return Call(node, self.memory, self.training, self.unseen)
+
+    def variable(self, node: Node) -> Variable:
+        """A value with one entry per row."""
+        with np.errstate(all="ignore"):
+            value = self._value(node)
+        if isinstance(value, Vector) or not (value.codes if isinstance(value, Factor) else value.values).ndim:
+            if node.calls("offset") and isinstance(value, Numbers):
+                return Numbers(np.full(len(self.scope), value.values))
+            raise SpecError(f"{brief(node.text)} is constant, not a column of the data; a term must use a column")
+        return value
+
+    def _value(self, node: Node) -> Value:
+        if node.kind == "name":
+            return self._lookup(node)
+        if node.kind == "literal":
+            return from_python(node.value)
+        if node.kind in ("dot", "null"):
+            raise SpecError(f"{node.text!r} cannot be used inside a call or as the response; name a column")
+        optional = node.kind == "call"
+        arguments = [None if optional and arg.kind == "null" else self._value(arg) for arg in node.args]
+        try:
+            return self._apply(node, arguments)
+        except SpecError as error:
+            raise SpecError(f"in {brief(node.text)[1:-1]}: {error}") from None
+
+    def _apply(self, node: Node, arguments: list[Any]) -> Value:
+        call = self.call(node)
+        if node.kind == "group":
+            return arguments[0]
+        if node.kind == "unary":
+            return operators.unary(call, node.value, arguments[0])
+        if node.kind == "chain":
+            value = arguments[0]
+            for operator, right in zip(node.labels, arguments[1:], strict=True):
+                value = operators.binary(call, operator, value, right)
+            return value
+        if callable(self.context.get(node.value)):
+            return _call_user(self.context[node.value], call, arguments, len(self.scope))
+        if node.value not in FUNCTIONS:
+            hint = suggest(node.value, FUNCTIONS)
+            raise SpecError(f"{brief(node.value)} is not a function of formulas: pass it in context=, or {hint}")
+        return invoke(FUNCTIONS[node.value], call, arguments)
+
+    def _lookup(self, node: Node) -> Value:
+        name = node.value
+        # A name keeps its training meaning, even if new rows bring a column of that name.
+        is_column = self.call(node).learn(lambda: name in self.scope.names, varies=False)
+        if is_column and name in self.scope.names:
+            return self.scope[name]
+        if not is_column and name in self.context:
+            return from_python(self.context[name], name)
+        if not is_column and name in _CONSTANTS:
+            return from_python(_CONSTANTS[name])
+        raise no_such_column(name, [*self.scope.frame.columns, *self.context], "the formula's name")
+
+
+def _to_python(value: Value | None) -> Any:
+    if isinstance(value, Factor) and value.codes.ndim:
+        return np.array([*value.levels, None], dtype=object)[value.codes]
+    if isinstance(value, Numbers) and value.values.ndim:
+        return value.values.T.copy()
+    if value is None:
+        return None
+    items = constants(value, "an argument")
+    return np.array(items) if isinstance(value, Vector) else items[0]
+
+
+def _call_user(function: Callable[..., Any], call: Call, arguments: list[Value | None], n: int) -> Value:
+    """Call a function from `context` with NumPy arrays. It has no memory, so it must work row by row."""
+
+    def run(rows: slice) -> Any:
+        given = [_to_python(value) for value in arguments]
+        given = [
+            g[rows] if np.ndim(g) and not isinstance(v, Vector) else g for g, v in zip(given, arguments, strict=True)
+        ]
+        named = {label: value for label, value in zip(call.node.labels, given, strict=True) if label}
+        return function(*(value for label, value in zip(call.node.labels, given, strict=True) if not label), **named)
+
+    def read(result: Any) -> Variable:
+        if np.ndim(result) == 2:
+            return matrix_of(np.array(result, dtype=float).T)
+        return from_series(result if isinstance(result, pl.Series) else as_series(result, call.node.text))
+
+    result = run(slice(None))
+    if not any(np.ndim(getattr(value, "values", getattr(value, "codes", 0))) for value in arguments):
+        return from_python(result, call.node.value)
+    call.learn(lambda: None)  # no sweep may assume anything about it
+    parts = (slice(0, 1), slice(n // 2, n)) if call.training else ()
+    whole = read(result) if np.ndim(result) and len(result) == n else None
+    if whole is None or not all(_agree(_to_python(whole)[rows], _to_python(read(run(rows)))) for rows in parts):
+        raise SpecError(
+            f"context[{call.node.value!r}] must give one value per row, from that row alone, or predictions would "
+            "depend on each other; use scale(), mean() or sd() for what is learned from many rows"
+        )
+    return whole
+
+
+def _agree(first: Any, second: Any) -> bool:
+    if first.shape != second.shape:
+        return False
+    if object in (first.dtype, second.dtype):
+        return all(a == b or (a is None and b != b) for a, b in zip(first, second, strict=True))
+    return bool(np.allclose(first, second, rtol=1e-9, atol=0, equal_nan=True))

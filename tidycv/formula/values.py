@@ -1,0 +1,166 @@
+"""The kinds of value that an R expression can have here, and conversions between them."""
+
+import datetime as dt
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import SpecError, brief
+from tidycv.core.frames import floats, to_floats
+from tidycv.core.levels import LOGICAL, Factor, as_factor, is_text
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """Floats with NaN for missing: one number, one per row, or a matrix stored column by column.
+
+    `suffixes` name a matrix's columns.
+    """
+
+    values: Array
+    kind: Literal["number", "logical", "date", "datetime"] = "number"
+    suffixes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Vector:
+    """Constants that are not tied to rows, from `c()` or `1:3`."""
+
+    items: tuple[Any, ...]
+
+
+Variable = Numbers | Factor
+Value = Numbers | Factor | Vector
+
+
+def from_series(values: pl.Series) -> Variable:
+    """A column as a value."""
+    dtype = values.dtype
+    if is_text(values):
+        return as_factor(values)
+    if dtype == pl.Boolean:
+        return Numbers(to_floats(values), "logical")
+    if dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Null:
+        return Numbers(
+            to_floats(values), "date" if dtype == pl.Date else "datetime" if dtype == pl.Datetime else "number"
+        )
+    raise SpecError(f"column {values.name!r} has the type {dtype}; cast it to numbers, text, Booleans or dates")
+
+
+def from_python(value: Any, name: str = "") -> Value:
+    """A literal, or an entry of `context`, as a value."""
+    if isinstance(value, str):
+        return Factor(np.array(0), (value,), "text")
+    if value is None or isinstance(value, bool | np.bool_):
+        return Numbers(np.array(value, dtype=float), "logical")
+    if isinstance(value, dt.date):
+        column = from_series(pl.Series([value]))
+        assert isinstance(column, Numbers)
+        return Numbers(column.values.reshape(()), column.kind)
+    try:
+        if np.iterable(value):
+            return Vector(tuple(item if isinstance(item, str) else float(item) for item in value))
+        return Numbers(np.array(float(value)))
+    except (TypeError, ValueError):
+        raise SpecError(f"context[{name!r}] is {brief(value)}; give a number, text or a list of them") from None
+
+
+def numbers(value: Value) -> Array:
+    """The floats of a value that must be numeric."""
+    if isinstance(value, Numbers):
+        return value.values
+    if isinstance(value, Factor):
+        raise SpecError(
+            f"this needs numbers, but got text or levels such as {brief(value.levels[:3])}; "
+            "read the column as numbers (see pl.read_csv's null_values= and decimal_comma=), or use as.numeric()"
+        )
+    raise SpecError("a list of constants is not a column; use it with %in%, or as knots, breaks or levels")
+
+
+def per_row(value: Value) -> Array:
+    """The floats of a value that must have one number per row."""
+    values = numbers(value)
+    if values.ndim != 1:
+        raise SpecError(f"this needs one column, but got {'a matrix' if values.ndim else 'a constant'}")
+    return values
+
+
+def constants(value: Value, argument: str) -> tuple[Any, ...]:
+    """The floats or strings of a value that must not vary by row."""
+    if isinstance(value, Vector):
+        return value.items
+    if isinstance(value, Factor) and not value.codes.ndim:
+        return (value.levels[value.codes] if value.codes >= 0 else float("nan"),)
+    if isinstance(value, Numbers) and not value.values.ndim:
+        return (bool(value.values) if is_logical(value) and value.values == value.values else float(value.values),)
+    raise SpecError(f"{argument} must be constant, not a column; pass its value in grid= or context=")
+
+
+def constant_numbers(value: Value, argument: str) -> Array:
+    """The floats of a value that must be constant and present."""
+    items = constants(value, argument)
+    if any(isinstance(item, str) or item != item for item in items):
+        raise SpecError(f"{argument} must be numeric and not missing, but is {brief(items)}")
+    return np.array(items, dtype=float)
+
+
+def constant(value: Value, argument: str) -> float:
+    """The float of a value that must be a single number."""
+    items = constant_numbers(value, argument)
+    if len(items) != 1:
+        raise SpecError(f"{argument} must be one number, not {len(items)}")
+    return float(items[0])
+
+
+def is_logical(value: Value) -> bool:
+    return isinstance(value, Numbers) and value.kind == "logical"
+
+
+def missing(value: Variable) -> Array:
+    """Which rows are missing."""
+    if isinstance(value, Factor):
+        return value.codes < 0
+    gaps = np.isnan(value.values)
+    return np.asarray(gaps.any(axis=0)) if gaps.ndim == 2 else gaps
+
+
+def logical(truth: Array, unknown: Any = False) -> Numbers:
+    """A logical value that is NA where `unknown`."""
+    return Numbers(np.where(unknown, np.nan, truth), "logical")
+
+
+def factor_of(value: Value) -> Factor:
+    """A value as a factor, with the labels that R would give it."""
+    if isinstance(value, Factor):
+        return value
+    values = numbers(value)
+    if is_logical(value):
+        return Factor(np.where(np.isnan(values), -1, values).astype(np.int64), LOGICAL, declared=True)
+    if values.ndim == 2:
+        raise SpecError("a matrix cannot be a factor")
+    if (np.abs(values[np.isfinite(values)]) >= 1e15).any():
+        raise SpecError("numbers of over 15 digits would merge as levels; cast the column to pl.String")
+    column = floats("", values.ravel())
+    if isinstance(value, Numbers) and value.kind == "date":
+        column = column.cast(pl.Int32).cast(pl.Date)
+    elif isinstance(value, Numbers) and value.kind == "datetime":
+        column = (column * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
+    factor = as_factor(column)
+    return Factor(factor.codes.reshape(values.shape), factor.levels)
+
+
+def take(value: Variable, rows: Array) -> Variable:
+    """Some rows of a value."""
+    if isinstance(value, Factor):
+        return value.take(rows)
+    return Numbers(value.values[..., rows], value.kind, value.suffixes)
+
+
+def matrix_of(columns: Array, suffixes: list[str] | None = None) -> Numbers:
+    """A matrix whose columns are numbered unless named. As in R, a single column has no suffix."""
+    if len(columns) == 1:
+        return Numbers(columns[0])
+    return Numbers(columns, suffixes=tuple(suffixes or map(str, range(1, len(columns) + 1))))

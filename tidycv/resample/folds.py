@@ -1,0 +1,114 @@
+"""Many resamples of one frame, laid out for array code."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array, offsets_of, ranges
+from tidycv.core.threads import thread_map
+from tidycv.resample.cells import Resample
+
+
+def stacks(lists: Sequence[Array], which: Array, budget: int) -> Iterator[tuple[Array, Array]]:
+    """Stack the row lists `which` by equal length, in pieces of about `budget` rows: `(positions, rows)`."""
+    lengths = np.array([len(lists[i]) for i in which.tolist()])
+    for length in np.unique(lengths[lengths > 0]).tolist():
+        alike, step = which[lengths == length], max(1, budget // length)
+        for start in range(0, len(alike), step):
+            part = alike[start : start + step]
+            yield part, lists[part[0]][None] if len(part) == 1 else np.array([lists[i] for i in part.tolist()])
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """For each fold, the cell that trains and the rows to predict, which are called its targets."""
+
+    data: pl.DataFrame
+    train: Sequence[Resample]
+    targets: Sequence[Array]
+
+    def __len__(self) -> int:
+        return len(self.train)
+
+    @cached_property
+    def lengths(self) -> Array:
+        return np.fromiter(map(len, self.targets), np.int64, len(self))
+
+    @cached_property
+    def offsets(self) -> Array:
+        return offsets_of(self.lengths)
+
+    @cached_property
+    def rows(self) -> Array:
+        """The targets of all folds, end to end."""
+        return np.concatenate(self.targets)
+
+    @cached_property
+    def stored(self) -> list[Array]:
+        """The rows that each training cell stores: those it leaves out if `inverted`, else its own."""
+        return [cell.rows for cell in self.train]
+
+    @cached_property
+    def inverted(self) -> Array:
+        return np.fromiter((cell.inverted for cell in self.train), bool, len(self))
+
+    @cached_property
+    def train_sizes(self) -> Array:
+        sizes = np.fromiter(map(len, self.stored), np.int64, len(self))
+        return np.where(self.inverted, self.data.height - sizes, sizes)
+
+    @cached_property
+    def leaves_one_out(self) -> bool:
+        """Whether every fold predicts one row from all the others."""
+        pairs = zip(self.stored, self.targets, strict=True)
+        return bool(self.inverted.all() and (self.lengths == 1).all()) and all(a is b for a, b in pairs)
+
+    def slots(self, folds: Array) -> Array | slice:
+        """Where the targets of some ascending folds lie in `rows`."""
+        if len(folds) and folds[-1] - folds[0] == len(folds) - 1:
+            return slice(self.offsets[folds[0]], self.offsets[folds[-1] + 1])
+        return ranges(self.offsets[folds], self.lengths[folds])
+
+    def any_target(self, flags: Array) -> Array:
+        """Which folds have a flagged target, given a flag for each of `rows`."""
+        return np.diff(offsets_of(flags)[self.offsets]) > 0
+
+    def counts(self, fold: int) -> Array:
+        """How often each row of the data is in a fold's training part."""
+        counts = np.bincount(self.stored[fold], minlength=self.data.height)
+        return 1 - counts if self.inverted[fold] else counts
+
+    def train_sums(self, folds: Array, total: Array, add_up: Callable[[Array], Array], width: int) -> Array:
+        """A sum over the training rows of each of `folds`, touching as few rows as possible.
+
+        `add_up` takes a stack of row lists and gives a sum for each. `total` is the sum over the whole data, and
+        `width` the number of values that a row takes. Complements are subtracted from the total, and a window
+        that extends the one before it adds only its new rows.
+        """
+        lists = [self.stored[fold] for fold in folds.tolist()]
+        grown = [i for i in range(1, len(lists)) if _extends(lists[i], lists[i - 1])]
+        grown = [i for i in grown if not self.inverted[folds[i - 1 : i + 1]].any()]
+        for i in reversed(grown):
+            lists[i] = lists[i][len(lists[i - 1]) :]
+        budget = max(1, 2**17 // width)
+
+        def add(stack: tuple[Array, Array]) -> None:
+            part, rows = stack
+            sums[part] = sum(add_up(rows[:, start : start + budget]) for start in range(0, rows.shape[1], budget))
+
+        sums = np.zeros((len(folds), *total.shape))
+        list(thread_map(add, stacks(lists, np.arange(len(lists)), budget), sum(map(len, lists)) * width))
+        for i in grown:
+            sums[i] += sums[i - 1]
+        inverted = self.inverted[folds]
+        sums[inverted] = total - sums[inverted]
+        return sums
+
+
+def _extends(rows: Array, earlier: Array) -> bool:
+    """Whether `rows` is a longer view of the same memory as `earlier`."""
+    same_start = len(rows) > len(earlier) and rows.base is earlier.base and rows.base is not None
+    return same_start and rows.strides == earlier.strides and rows.ctypes.data == earlier.ctypes.data

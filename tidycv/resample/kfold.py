@@ -1,0 +1,71 @@
+"""K-fold and leave-one-out cross-validation."""
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array, rows_by_code
+from tidycv.core.checks import SpecError, whole_number
+from tidycv.core.frames import Columns, DataLike
+from tidycv.core.rng import Rng, Seed, as_rng
+from tidycv.resample.balance import deal_groups
+from tidycv.resample.cells import new_resamples, numbered
+from tidycv.resample.strata import Strata, strata_of
+from tidycv.resample.units import Units, units_of
+
+
+def crossv_kfold(
+    data: DataLike,
+    k: int = 5,
+    *,
+    repeats: int = 1,
+    strata: str | None = None,
+    group: Columns | None = None,
+    seed: Seed = None,
+) -> pl.DataFrame:
+    """Split the rows into `k` folds and hold out each in turn, `repeats` times over.
+
+    `strata` names a column whose classes, or quartiles, are spread evenly. `group` names one or more columns
+    whose rows stay in one fold. Returns a resamples frame: `id`, `repeat`, `train`, `test`. Without `group`,
+    the rows are those of modelr's `crossv_kfold` and rsample's `vfold_cv` after `set.seed(seed)`.
+
+    >>> tc.crossv_kfold({"x": range(25)}, 5, seed=1)["test"][0].idx
+    array([ 3,  5, 10, 12, 22])
+    """
+    units = units_of(data, group)
+    k, repeats = whole_number("k", k, 2), whole_number("repeats", repeats)
+    if k > units.count:
+        raise SpecError(f"k={k} is more than the {units} of data; use k <= {units.count}, or crossv_loo()")
+    layers, rng = strata_of(units, strata), as_rng(seed)
+    test = [rows for _ in range(repeats) for rows in rows_by_code(_draw_folds(units, layers, k, rng), k)]
+    return new_resamples(units.frame, numbered("Fold", k), test=test, repeats=repeats)
+
+
+def _draw_folds(units: Units, strata: Strata | None, k: int, rng: Rng) -> Array:
+    if units.codes is not None:
+        codes = strata.draw_codes(rng) if strata else np.zeros_like(units.codes)
+        return deal_groups(units.codes, codes, k, rng)[units.codes]
+    if strata is None:
+        return rng.sample(units.count) % k
+    members = strata.draw_members(units, rng)
+    # rsample starts each stratum at the first fold, which would starve the last folds of small strata.
+    carry_on = strata.rare or max(map(len, members)) < k
+    folds, start = np.empty(units.count, dtype=np.int64), 0
+    for rows in members:
+        folds[rows] = (rng.sample(len(rows)) + start) % k
+        start += len(rows) * carry_on
+    return folds
+
+
+def crossv_loo(data: DataLike, *, group: Columns | None = None) -> pl.DataFrame:
+    """Hold out each row, or each group, in turn, as modelr's `crossv_loo`.
+
+    Returns a resamples frame. Groups come in order of first appearance.
+
+    >>> [len(cell) for cell in tc.crossv_loo({"g": list("aabbb")}, group="g")["test"]]
+    [2, 3]
+    """
+    units = units_of(data, group)
+    if units.count < 2:
+        raise SpecError(f"leaving one out of {units} leaves nothing to train on; give at least 2")
+    test = rows_by_code(units.per_row(np.arange(units.count)), units.count)
+    return new_resamples(units.frame, numbered("Row" if group is None else "Group", units.count), test=test)

@@ -1,0 +1,45 @@
+"""Permutations, for null distributions."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import whole_number
+from tidycv.core.frames import Columns, DataLike, as_frame, columns_of
+from tidycv.core.rng import Seed, as_rng
+from tidycv.core.schema import objects
+from tidycv.resample.cells import numbered
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Permutation:
+    """`data` with the rows of some `columns` in the order `idx`. It goes wherever data goes."""
+
+    data: pl.DataFrame
+    columns: tuple[str, ...]
+    idx: Array
+
+    def to_polars(self) -> pl.DataFrame:
+        """The permuted frame."""
+        return self.data.with_columns(self.data[name].gather(self.idx) for name in self.columns)
+
+    def __len__(self) -> int:
+        return self.data.height
+
+    def __repr__(self) -> str:
+        return f"<Permutation of {', '.join(self.columns)}>"
+
+
+def permute(data: DataLike, n: int, columns: Columns, *, seed: Seed = None) -> pl.DataFrame:
+    """Shuffle some columns together against the others, `n` times, with the rows of modelr's `permute`.
+
+    Returns `id` and `perm`, whose cells have `.to_polars()`. Use `map_resamples(..., on="perm")` on it.
+
+    >>> tc.permute({"x": [1, 2, 3], "y": [4, 5, 6]}, 2, "y", seed=4)["perm"][0].to_polars()["y"].to_list()
+    [6, 4, 5]
+    """
+    frame, n, rng = as_frame(data), whole_number("n", n), as_rng(seed)
+    names = tuple(values.name for values in columns_of(frame, columns, "columns"))
+    cells = [Permutation(frame, names, rng.sample(frame.height)) for _ in range(n)]
+    return pl.DataFrame([pl.Series("id", numbered("Permutation", n)), objects("perm", cells)])
