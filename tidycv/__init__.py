@@ -1,0 +1,146 @@
+"""Validate and choose models with R formulas, R's random stream and polars frames."""
+
+from tidycv import caret, datasets
+from tidycv.core.rng import Rng
+from tidycv.fitting.candidate import Candidate
+from tidycv.fitting.estimates import boot_intervals, map_resamples
+from tidycv.fitting.grid import grid_random
+from tidycv.fitting.many import fit_with, map_models
+from tidycv.formula.build import add_predictors, formulas, reformulate
+from tidycv.metrics.classes import accuracy, brier, f1, kappa, log_loss, precision, recall, roc_auc, specificity
+from tidycv.metrics.curves import confusion_matrix, roc_curve
+from tidycv.metrics.metric import Metric
+from tidycv.metrics.numeric import (
+    deviance_gamma,
+    deviance_poisson,
+    deviance_tweedie,
+    mae,
+    mape,
+    mse,
+    qae,
+    rmse,
+    rsae,
+    rsquare,
+    rsquare_cor,
+)
+from tidycv.metrics.summaries import add_metrics, collect_metrics, collect_predictions
+from tidycv.models.estimator import estimator
+from tidycv.models.glm import glm
+from tidycv.models.knn import knn
+from tidycv.models.lm import lm
+from tidycv.models.original_scale import original_scale
+from tidycv.plots.fits import geom_ref_line, plot_fit, plot_residuals
+from tidycv.plots.resamples import plot_resamples
+from tidycv.plots.scores import plot_comparison, plot_metrics
+from tidycv.resample.bootstrap import bootstrap
+from tidycv.resample.cells import Resample, index_pairs
+from tidycv.resample.kfold import crossv_kfold, crossv_loo
+from tidycv.resample.leakage import check_leakage
+from tidycv.resample.manual import crossv_manual
+from tidycv.resample.partition import crossv_mc, resample_partition
+from tidycv.resample.permute import permute
+from tidycv.resample.split import Split, initial_split, manual_split, validation_set
+from tidycv.resample.time import initial_time_split, rolling_origin
+from tidycv.selection.compare import compare_models
+from tidycv.selection.select import last_fit, select_best, select_one_se
+from tidycv.selection.tuned import tuned
+from tidycv.verbs.anova import anova
+from tidycv.verbs.grids import data_grid, seq_range, typical
+from tidycv.verbs.matrix import model_matrix
+from tidycv.verbs.predictions import (
+    add_predictions,
+    add_residuals,
+    gather_predictions,
+    gather_residuals,
+    spread_predictions,
+    spread_residuals,
+)
+from tidycv.verbs.tidiers import augment, glance, tidy
+
+__version__ = "0.1.0"
+__all__ = [
+    "Candidate",
+    "Metric",
+    "Resample",
+    "Rng",
+    "Split",
+    "accuracy",
+    "add_metrics",
+    "add_predictions",
+    "add_predictors",
+    "add_residuals",
+    "anova",
+    "augment",
+    "boot_intervals",
+    "bootstrap",
+    "brier",
+    "caret",
+    "check_leakage",
+    "collect_metrics",
+    "collect_predictions",
+    "compare_models",
+    "confusion_matrix",
+    "crossv_kfold",
+    "crossv_loo",
+    "crossv_manual",
+    "crossv_mc",
+    "data_grid",
+    "datasets",
+    "deviance_gamma",
+    "deviance_poisson",
+    "deviance_tweedie",
+    "estimator",
+    "f1",
+    "fit_with",
+    "formulas",
+    "gather_predictions",
+    "gather_residuals",
+    "geom_ref_line",
+    "glance",
+    "glm",
+    "grid_random",
+    "index_pairs",
+    "initial_split",
+    "initial_time_split",
+    "kappa",
+    "knn",
+    "last_fit",
+    "lm",
+    "log_loss",
+    "mae",
+    "manual_split",
+    "map_models",
+    "map_resamples",
+    "mape",
+    "model_matrix",
+    "mse",
+    "original_scale",
+    "permute",
+    "plot_comparison",
+    "plot_fit",
+    "plot_metrics",
+    "plot_resamples",
+    "plot_residuals",
+    "precision",
+    "qae",
+    "recall",
+    "reformulate",
+    "resample_partition",
+    "rmse",
+    "roc_auc",
+    "roc_curve",
+    "rolling_origin",
+    "rsae",
+    "rsquare",
+    "rsquare_cor",
+    "select_best",
+    "select_one_se",
+    "seq_range",
+    "specificity",
+    "spread_predictions",
+    "spread_residuals",
+    "tidy",
+    "tuned",
+    "typical",
+    "validation_set",
+]

@@ -1,0 +1,1 @@
+"""Candidates times resamples to a results frame: calls a sweep, or refits under joblib."""

@@ -1,0 +1,127 @@
+"""Candidates: a fitter, a formula and their arguments."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tidycv.core.checks import SpecError, brief, suggest
+from tidycv.core.frames import DataLike
+from tidycv.core.rng import Rng, fix_seed
+from tidycv.core.schema import RESULTS_COLUMNS
+from tidycv.fitting.grid import Grid, grid_rows
+from tidycv.formula.build import names_in, write_in
+from tidycv.models.fitters import Fitter, Parameters, call_fitter, name_of, parameters_of
+
+Formulas = str | Sequence[str] | Mapping[str, str]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Candidate:
+    """One way to model the data: its `.label`, its `.formula`, its own grid values `.params`, and `.fit(data)`.
+
+    >>> results = tc.crossv_loo(tc.datasets.cubic()).pipe(tc.map_models, tc.knn, "y ~ x", grid={"k": [2, 20]})
+    >>> tc.select_best(results, tc.rmse)
+    <Candidate knn(y ~ x, k=2)>
+    """
+
+    label: str
+    formula: str
+    params: dict[str, Any]
+    fitter: Fitter | None = None
+    args: dict[str, Any] = field(default_factory=dict)
+
+    def fit(self, data: DataLike) -> Any:
+        """Fit this candidate to `data`."""
+        if self.fitter is None:
+            raise ValueError(
+                f"{self.label} came from results without a model column, so its fitter is unknown; "
+                "call the fitter with its .formula and .params"
+            )
+        return call_fitter(self.fitter, self.formula, data, self.args)
+
+    def __repr__(self) -> str:
+        return f"<Candidate {self.label}>"
+
+
+def _named_formulas(formulas: Formulas) -> list[tuple[str | None, str]]:
+    if isinstance(formulas, Mapping):
+        named: list[tuple[str | None, str]] = [(str(key), formula) for key, formula in formulas.items()]
+    else:
+        named = [(None, formula) for formula in ([formulas] if isinstance(formulas, str) else formulas or ())]
+    if not named or not all(isinstance(formula, str) for _, formula in named):
+        raise TypeError(f"formulas must be R text such as 'y ~ x', or a list or dict of such, not {brief(formulas)}")
+    return named
+
+
+def _shown(value: Any) -> str:
+    if callable(value) and hasattr(value, "__name__"):
+        return str(value.__name__)
+    if hasattr(value, "link"):  # a statsmodels family has no repr
+        return f"{type(value).__name__}({type(value.link).__name__})"
+    return re.sub(r" at 0x\w+", "", brief(value, 200))
+
+
+def _check_names(
+    names: Collection[str],
+    used: set[str],
+    columns: Collection[str],
+    args: dict[str, Any],
+    taken: Parameters,
+    fitter: str,
+) -> None:
+    for name in names:
+        if name in RESULTS_COLUMNS:
+            raise SpecError(f"the grid name {name!r} is a column of the results; rename it")
+        if name in used and name in columns:
+            raise SpecError(f"the grid name {name!r} is also a data column in the formula; rename the grid name")
+        if name in args:
+            raise SpecError(f"{name!r} is given both in grid and as an argument; keep one")
+        if name not in used and name not in taken and not taken.is_open:
+            hint = suggest(name, [*sorted(used - {*columns}), *taken])
+            raise SpecError(f"the grid name {name!r} is neither in the formula nor an argument of {fitter}; {hint}")
+    for name in args:
+        if name not in taken and not taken.is_open:
+            raise TypeError(f"{fitter} has no argument {name!r}; {suggest(name, taken)}")
+
+
+def make_candidates(
+    fitter: Fitter, formulas: Formulas, grid: Grid, args: dict[str, Any], columns: Collection[str]
+) -> list[Candidate]:
+    """Every distinct pair of a formula and a grid row, in the order given."""
+    while isinstance(fitter, functools.partial) and not fitter.args:
+        args = fitter.keywords | args
+        fitter = fitter.func
+    taken, name, rows, named = parameters_of(fitter), name_of(fitter), grid_rows(grid), _named_formulas(formulas)
+    uses = [names_in(formula) if rows[0] else set() for _, formula in named]
+    anywhere = set().union(*uses)
+    _check_names(rows[0], anywhere, columns, args, taken, name)
+    shown = {key: value for key, value in args.items() if not isinstance(value, Rng)}
+    # Randomness is fixed beforehand, so that a cell gives the same model wherever and whenever it is fitted.
+    seed = args.get("seed", taken.get("seed", 0))
+    if (seed is None or isinstance(seed, Rng)) and "seed" not in rows[0]:
+        args = args | {"seed": fix_seed(seed)}
+
+    found: dict[tuple[Any, ...], Candidate] = {}
+    for (key, formula), used in zip(named, uses, strict=True):
+        for row in rows:
+            written = {k: value for k, value in row.items() if k in used}
+            passed = {k: value for k, value in row.items() if k not in used and (k in taken or k not in anywhere)}
+            params = {k: value for k, value in row.items() if k in written or k in passed}
+            text = write_in(formula, written, columns)
+            settings = [f"{k}={_shown(value)}" for k, value in (passed | shown if key is None else params).items()]
+            label = f"{name}({', '.join([text, *settings])})" if key is None else ", ".join([key, *settings])
+            identity = (value if isinstance(value, str | int | float) else id(value) for value in passed.values())
+            found.setdefault((label, text, *identity), Candidate(label, text, params, fitter, args | passed))
+    return _told_apart(list(found.values()))
+
+
+def _told_apart(candidates: list[Candidate]) -> list[Candidate]:
+    seen: Counter[str] = Counter()
+    for at, candidate in enumerate(candidates):
+        seen[candidate.label] += 1
+        if seen[candidate.label] > 1:
+            candidates[at] = replace(candidate, label=f"{candidate.label} #{seen[candidate.label]}")
+    return candidates

@@ -1,0 +1,103 @@
+"""Any statistic on resamples, and its bootstrap interval."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from tidycv.core.checks import brief, one_of, proportion
+from tidycv.core.notices import announce, gather_notices, warn
+from tidycv.core.schema import as_resamples, require_frame
+from tidycv.fitting.progress import progress_bar
+from tidycv.fitting.workers import run_jobs
+from tidycv.resample.cells import Resample, shared_data
+from tidycv.resample.permute import Permutation
+
+_ESTIMATE_COLUMNS = ("id", "repeat", "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
+
+
+@dataclass(frozen=True)
+class _Estimator:
+    """A worker for `run_jobs`. A job is an id, and the recipe of a cell: its class, and its arguments after data."""
+
+    fn: Callable[[pl.DataFrame], Any]
+
+    def __call__(self, frame: pl.DataFrame, jobs: Sequence[Any], remote: bool) -> Iterator[dict[str, float | None]]:
+        for name, (kind, *arguments) in jobs:
+            try:
+                found = self.fn(kind(frame, *arguments).to_polars())
+            except Exception as error:
+                error.add_note(f"This happened in resample {name}.")
+                raise
+            yield _as_estimates(found)
+
+
+def _as_estimates(found: Any) -> dict[str, float | None]:
+    if isinstance(found, pl.DataFrame) and found.height == 1:
+        found = found.row(0, named=True)
+    named = found if isinstance(found, Mapping) else {"value": found}
+    try:
+        return {str(term): None if value is None else float(value) for term, value in named.items()}
+    except (TypeError, ValueError):
+        raise TypeError(f"fn must return a number or a dict of numbers, not {brief(found)}") from None
+
+
+def map_resamples(
+    resamples: pl.DataFrame,
+    fn: Callable[[pl.DataFrame], Any],
+    *,
+    on: str = "train",
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> pl.DataFrame:
+    """Call `fn` on the frame of each cell in column `on`. It returns a number, or a dict of them.
+
+    Returns `id`, `term` (`"value"` for a plain number) and `estimate`. It also takes the frame from `permute`.
+
+    >>> straps = tc.bootstrap({"x": [1, 2, 3, 4, 5, 6]}, 2, seed=1)
+    >>> tc.map_resamples(straps, lambda data: {"top": data["x"].max()}).rows()
+    [('Bootstrap1', 'top', 5.0), ('Bootstrap2', 'top', 6.0)]
+    """
+    resamples = as_resamples(resamples, ["id"])
+    sides = [name for name, dtype in resamples.schema.items() if dtype == pl.Object]
+    cells = resamples["perm" if on == "train" and sides == ["perm"] else one_of("on", on, sides)].to_list()
+    frame = shared_data(cells, (Resample, Permutation))
+    recipes = [
+        (Resample, c.rows, c.inverted) if isinstance(c, Resample) else (Permutation, c.columns, c.idx) for c in cells
+    ]
+    with gather_notices() as notices, progress_bar(len(cells), progress) as tick:
+        found = run_jobs(_Estimator(fn), frame, list(zip(resamples["id"], recipes, strict=True)), n_jobs, tick)
+    announce(notices)
+    rows = [(name, *pair) for name, estimates in zip(resamples["id"], found, strict=True) for pair in estimates.items()]
+    return pl.DataFrame(rows, {"id": pl.String, "term": pl.String, "estimate": pl.Float64}, orient="row").fill_nan(None)
+
+
+def boot_intervals(estimates: pl.DataFrame, level: float = 0.95) -> pl.DataFrame:
+    """Percentile intervals from `map_resamples`, or from `tidy` of a results frame, as rsample's `int_pctl`.
+
+    Returns any label columns, then `term`, `estimate` (the mean), `std_error` (the standard deviation),
+    `conf_low` and `conf_high`.
+
+    >>> straps = tc.bootstrap({"x": range(50)}, 400, seed=1)
+    >>> means = tc.map_resamples(straps, lambda data: data["x"].mean())
+    >>> tc.boot_intervals(means, 0.9).select(pl.col("conf_low", "conf_high").round()).row(0)
+    (21.0, 28.0)
+    """
+    estimates = require_frame(estimates, ("term", "estimate"), "estimates", "map_resamples or tidy")
+    tail, value = (1 - proportion("level", level)) / 2, pl.col("estimate").fill_nan(None)
+    keys = [name for name in estimates.columns if name not in _ESTIMATE_COLUMNS]
+    table = estimates.group_by(keys, maintain_order=True).agg(
+        estimate=value.mean(),
+        std_error=value.std(),
+        conf_low=value.quantile(tail, "linear"),
+        conf_high=value.quantile(1 - tail, "linear"),
+        count=value.count(),
+    )
+    counts = table["count"].to_numpy()
+    if counts.max() < 2:
+        raise ValueError(f"each combination of {keys} has under two estimates; give those of many resamples")
+    if "id" in estimates.columns and (short := counts < estimates["id"].n_unique()).any():
+        term = table["term"][int(short.argmax())]
+        warn(f"some resamples have no estimate of {term!r}, so its interval rests on the other {counts[short][0]:,}")
+    return table.drop("count")

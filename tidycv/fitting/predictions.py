@@ -1,0 +1,93 @@
+"""Lay the predictions of all cells out as one native column."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array, offsets_of
+from tidycv.core.checks import listing
+from tidycv.core.frames import floats
+from tidycv.core.levels import Factor
+from tidycv.core.schema import nest
+from tidycv.formula.values import Variable, numbers
+from tidycv.models.guess import Classes, Guess
+from tidycv.models.outcome import Outcome
+
+
+class Piece(NamedTuple):
+    """Predictions for the slots from `start` on. If `rows` is given, the truth is that of the whole data."""
+
+    start: int
+    truth: Variable
+    guess: Guess
+    rows: Array | None = None
+
+
+def common_classes(pieces: Sequence[Piece], whole: Variable | None = None) -> Classes | None:
+    """The classes of all pieces, in the order of the `whole` response; None if they are numbers."""
+    found = list(dict.fromkeys(piece.guess.classes for piece in pieces))
+    kinds = {classes.kind if classes else None for classes in found}
+    if "text" not in kinds:
+        return found[0] if len(found) == 1 else None
+    if len(kinds) > 1:
+        raise ValueError("these candidates predict different kinds of response; give each kind its own call")
+    labels = {label: None for classes in found if classes for label in classes.labels}
+    labels |= {
+        label: None for piece in pieces for label in Classes.of(piece.truth).labels if isinstance(piece.truth, Factor)
+    }
+    if isinstance(whole, Factor):
+        order = whole.used()
+        if labels.keys() <= set(order):
+            return Classes(order)
+        if any(
+            classes and labels.keys() - set(classes.labels) and not set(classes.labels) <= set(order)
+            for classes in found
+        ):
+            raise ValueError(f"these candidates predict different classes, {listing(labels)}; give each its own call")
+    return Classes(tuple(labels))
+
+
+def flat_predictions(pieces: Sequence[Piece], classes: Classes | None, total: int) -> list[pl.Series]:
+    """The columns `truth`, `pred` and, for classes, `prob`. A later piece overwrites an earlier one."""
+    if classes is None:
+        truth, pred = np.empty(total), np.empty(total)
+    else:
+        truth, pred = np.full(total, -1, dtype=np.int32), np.full(total, -1, dtype=np.int32)
+        is_binary = len(classes.labels) == 2
+        prob = np.empty((1 if is_binary else len(classes.labels), total))
+    for start, response, guess, rows in pieces:
+        slots = slice(start, start + guess.values.shape[-1])
+        own = numbers(response) if classes is None else classes.codes(response)
+        truth[slots] = own if rows is None else own.take(rows)
+        if classes is None:
+            pred[slots] = guess.values[1] if guess.classes else guess.values
+            continue
+        assert guess.classes
+        places = np.array([*map(classes.labels.index, guess.classes.labels), -1])
+        pred[slots] = guess.best() if guess.classes == classes else places[guess.best()]
+        values = guess.values if guess.has_prob else guess.values * np.nan
+        if guess.classes != classes:  # a class that training lacked has probability 0
+            values, own = np.zeros((len(classes.labels), 1)) * values[0], values
+            values[places[:-1]] = own
+        prob[:, slots] = values[is_binary:]
+    if classes is None:
+        return [floats("truth", truth), floats("pred", pred)]
+    probs = floats("prob", prob[0]) if is_binary else Guess(prob, classes).probabilities().to_struct("prob")
+    return [classes.series("truth", truth), classes.series("pred", pred), probs]
+
+
+def predictions_column(columns: list[pl.Series], rows: Array, lengths: Array, failed: Array) -> pl.Series:
+    """Nest the flat columns into a cell for each candidate and fold. `failed` flags those, candidate by candidate."""
+    flat = pl.DataFrame([pl.Series("row", np.tile(rows, len(failed)) if len(failed) > 1 else rows), *columns])
+    lengths, failed = np.tile(lengths, len(failed)), failed.ravel()
+    if failed.any():
+        flat = flat.filter(~np.repeat(failed, lengths))
+    return nest(flat, offsets_of(lengths * ~failed), failed)
+
+
+def outcome_frame(outcome: Outcome) -> pl.DataFrame:
+    """One model's predictions, as the flat columns of a results frame."""
+    pieces = [Piece(0, outcome.truth, outcome.guess)]
+    return pl.DataFrame(flat_predictions(pieces, common_classes(pieces), outcome.guess.values.shape[-1]))

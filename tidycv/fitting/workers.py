@@ -1,0 +1,87 @@
+"""Run jobs on one frame, here or on joblib's workers, with the same results and warnings."""
+
+import pickle
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import whole_number
+from tidycv.core.notices import Notice, gather_notices, warn
+from tidycv.core.schema import objects
+from tidycv.models.sweeping import Tick
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+Worker = Callable[[pl.DataFrame, Sequence[Job], bool], Iterator[Result]]
+"""Gives a result for each job. Its last argument says whether they will have to be pickled."""
+
+_BATCHES_PER_WORKER = 8
+
+
+def worker_count(n_jobs: int | None) -> int:
+    """The workers that `n_jobs` means, under any active `joblib.parallel_config`."""
+    if n_jobs is not None and whole_number("n_jobs", n_jobs, -(2**31)) == 0:
+        raise ValueError("n_jobs=0 means no workers; use 1, a larger number, or -1 for all cores")
+    return int(joblib.effective_n_jobs(n_jobs))
+
+
+@contextmanager
+def _all_warnings() -> Iterator[list[Notice]]:
+    with gather_notices() as notices, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield notices
+    notices += [(found.category, str(found.message)) for found in caught]
+
+
+def run_jobs(
+    worker: Worker[Job, Result], frame: pl.DataFrame, jobs: Sequence[Job], n_jobs: int | None, tick: Tick
+) -> list[Result]:
+    """The result of each job, in order. Warnings are passed on afterwards."""
+    results: list[Result] = []
+    if not jobs:
+        return results
+    with _all_warnings() as notices:
+        if n_jobs in (None, 1) and worker_count(n_jobs) == 1:
+            batches: Iterator[Any] = (([result], []) for result in worker(frame, jobs, False))
+        else:
+            batches = _spread(worker, frame, jobs, n_jobs)
+        for batch, theirs in batches:
+            results += batch
+            notices += theirs
+            tick(len(batch))
+    for category, message in dict.fromkeys(notices):
+        warn(message, category)
+    return results
+
+
+def _spread(worker: Worker[Job, Result], frame: pl.DataFrame, jobs: Sequence[Job], n_jobs: int | None) -> Iterator[Any]:
+    # As one NumPy array, the data is memory-mapped once for processes, and scattered once on Dask.
+    columns = [(column.name, column.to_list()) if column.dtype == pl.Object else column for column in frame]
+    payload = np.frombuffer(pickle.dumps(columns), dtype=np.uint8)
+    size = -(-len(jobs) // (_BATCHES_PER_WORKER * worker_count(n_jobs)))
+    calls = (joblib.delayed(_run_batch)(worker, payload, jobs[at : at + size]) for at in range(0, len(jobs), size))
+    try:
+        yield from joblib.Parallel(n_jobs, return_as="generator", batch_size=1, max_nbytes="100K")(calls)
+    except Exception as error:
+        if not isinstance(error, BrokenExecutor) and type(error).__name__ != "KilledWorker":
+            raise
+        raise RuntimeError(
+            "a worker died before it finished, so there are no results; it may have run out of memory or crashed in "
+            "the fitter: use fewer workers, or n_jobs=1 to see the fault"
+        ) from error
+
+
+def _run_batch(worker: Worker[Job, Result], payload: Array, jobs: Sequence[Job]) -> tuple[list[Result], list[Notice]]:
+    frame = pl.DataFrame(
+        [objects(*column) if isinstance(column, tuple) else column for column in pickle.loads(payload.data)]
+    )
+    with _all_warnings() as notices:
+        results = list(worker(frame, jobs, True))
+    return results, list(dict.fromkeys(notices))

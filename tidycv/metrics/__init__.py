@@ -1,0 +1,1 @@
+"""Each metric once, as a polars expression, and summaries of results."""

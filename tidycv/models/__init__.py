@@ -1,0 +1,1 @@
+"""`lm`, `glm` and `knn`, each beside its sweep, and adapters. The only part that touches statsmodels."""

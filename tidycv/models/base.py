@@ -1,0 +1,122 @@
+"""What every tidycv model offers."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Literal, overload
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import SpecError, listing, one_of
+from tidycv.core.frames import DataLike, floats
+from tidycv.core.levels import Factor
+from tidycv.core.notices import UnseenLevelWarning, warn
+from tidycv.formula.design import Design, Evaluated
+from tidycv.formula.scope import Scope
+from tidycv.formula.values import Variable
+from tidycv.models.guess import Classes, Guess
+
+
+class Model(ABC):
+    """A fitted model, with its `formula` and `nobs`, the number of rows that it used."""
+
+    formula: str
+    nobs: int
+    classes: Classes | None = None
+
+    @abstractmethod
+    def guess(self, scope: Scope, unseen: str) -> Guess:
+        """Predict on the response scale. `unseen` may also be "warn", for held-out rows."""
+
+    @abstractmethod
+    def truth(self, scope: Scope) -> Variable:
+        """What the predictions are compared with."""
+
+    @overload
+    def predict(self, data: DataLike, type: Literal["prob"], *, unseen: str = ...) -> pl.DataFrame: ...
+    @overload
+    def predict(self, data: DataLike, type: str = ..., *, unseen: str = ...) -> pl.Series: ...
+    def predict(self, data: DataLike, type: str = "response", *, unseen: str = "error") -> pl.Series | pl.DataFrame:
+        """Predict every row of `data`, with null where a predictor is missing.
+
+        `type` is `"response"` or `"link"`; for classifiers also `"class"`, or `"prob"` for a frame with a column
+        per class. A level unseen in training is an error, or null with `unseen="null"`.
+        """
+        one_of("type", type, ("response", "link", "class", "prob"))
+        one_of("unseen", unseen, ("error", "null"))
+        if type in ("class", "prob") and not self.classes:
+            raise SpecError(f"type={type!r} needs a classifier, but this model predicts numbers; use type='response'")
+        return self._predict(Scope.of(data, empty=True), type, unseen)
+
+    def _predict(self, scope: Scope, type: str, unseen: str) -> pl.Series | pl.DataFrame:
+        guess = self.guess(scope, unseen)
+        if (type == "prob" and not guess.has_prob) or (type == "link" and self.classes):
+            raise SpecError(f"this model has no type={type!r}; use type='class'")
+        return guess.probabilities() if type == "prob" else guess.series()
+
+    def response(self, data: DataLike) -> pl.Series:
+        """The formula's left side on `data`."""
+        truth = self.truth(Scope.of(data, empty=True))
+        if isinstance(truth, Factor) or self.classes:
+            classes = Classes.of(truth)
+            if isinstance(truth, Factor) and self.classes:
+                classes = Classes(tuple(dict.fromkeys(self.classes.labels + classes.labels)))
+            return classes.series("truth", classes.codes(truth))
+        return floats("truth", truth.values)
+
+
+class DesignModel(Model):
+    """A model whose predictors come from a design."""
+
+    def __init__(self, design: Design, nobs: int) -> None:
+        self.design, self.formula, self.nobs = design, design.formula, nobs
+
+    def truth(self, scope: Scope) -> Variable:
+        assert self.design.terms.response
+        evaluator = self.design.evaluator(scope)
+        return evaluator.variable(self.design.terms.response)
+
+    def evaluate(self, scope: Scope, unseen: str) -> tuple[Evaluated, Array | None]:
+        """The predictors of new rows, and the rows that can be predicted, or None for all."""
+        evaluated = self.design.evaluate(scope)
+        for name, lost in evaluated.unseen:
+            if unseen == "error":
+                raise ValueError(
+                    f"{name} has the level {listing(lost.used())}, unseen in training; "
+                    "merge rare levels, or predict with unseen='null'"
+                )
+            for level in lost.used() if unseen == "warn" else ():
+                warn(f"{name} = {level}", UnseenLevelWarning)
+        evaluated.require_finite(evaluated.present)
+        return evaluated, None if evaluated.present.all() else np.flatnonzero(evaluated.present)
+
+
+def spread(values: Array, rows: Array | None, n: int) -> Array:
+    """Values for some of `n` rows, with NaN for the rest."""
+    if rows is None:
+        return values
+    whole = np.full((*values.shape[:-1], n), np.nan)
+    whole[..., rows] = values
+    return whole
+
+
+class Proxy(ABC):
+    """Acts as another model."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def unwrap(self) -> Any:
+        """The model that this one acts as."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # polars, pickle and IPython probe for such names
+            raise AttributeError(name)
+        return getattr(self.unwrap(), name)
+
+
+def unwrap(model: Any) -> Any:
+    """The model behind any proxies."""
+    while isinstance(model, Proxy):
+        model = model.unwrap()
+    return model

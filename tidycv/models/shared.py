@@ -1,0 +1,196 @@
+"""One design matrix on all rows, serving every fold of a chain of nested formulas."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tidycv.core.arrays import Array
+from tidycv.core.notices import gather_notices, warn
+from tidycv.core.threads import thread_map
+from tidycv.formula.design import Training, learn
+from tidycv.formula.scope import Scope
+from tidycv.formula.sharing import has_fixed_span, nested_columns, size_of
+from tidycv.formula.terms import Terms, terms_of
+from tidycv.formula.values import Variable
+from tidycv.models.families import Family
+from tidycv.models.guess import Guess
+from tidycv.models.problem import Response, read_response
+from tidycv.models.regression import as_truth
+from tidycv.models.sweeping import Swept, Task
+from tidycv.models.triangle import Triangle, inverse_root, triangulate, working_basis
+from tidycv.resample.folds import Folds, stacks
+
+# A fit drops a column at a variance inflation of 1e14. Anywhere near that, the fit itself must decide.
+_NEARLY_ALIASED = 1e13
+
+
+@dataclass(eq=False)
+class Shared:
+    """Task i uses the first `widths[i]` of `columns`, a well-conditioned basis of the design on all rows.
+
+    `augmented` is `columns` and one column of working space. Rows that no fit uses have weight 0, and rows that
+    cannot be predicted hold zeros. `triangle` factors the design, and `transform` turns it into the basis.
+    """
+
+    tasks: list[Task]
+    widths: Array
+    training: Training
+    response: Response
+    family: Family
+    augmented: Array
+    triangle: Triangle
+    transform: Array | None
+    weights: Array | None
+
+    @property
+    def columns(self) -> Array:
+        return self.augmented[:-1]
+
+    @cached_property
+    def y(self) -> Array:
+        usable, y = self.response.usable, self.response.y
+        return y if self.weights is None else np.where(usable, y, y[usable.argmax()])
+
+    @cached_property
+    def offset(self) -> Array | None:
+        offset = self.training.right.offset
+        return None if offset is None else np.where(np.isfinite(offset), offset, 0)
+
+    def chunks(self, folds: Folds, values_per_fold: int) -> Iterator[Array]:
+        """The folds, in runs that keep the working arrays to some tens of megabytes."""
+        step = max(1, 2**22 // values_per_fold)
+        return (np.arange(start, min(start + step, len(folds))) for start in range(0, len(folds), step))
+
+    def inflation(self, roots: Array, products: Array, squares: Array) -> Array:
+        """For each fold and task, the factor by which the fold's conditioning magnifies rounding in `products`.
+
+        `roots` are the folds' inverse triangles, and `squares` the sums of squares of the columns on all rows.
+        It is infinite where a fit could find an aliased column.
+        """
+
+        def worst(inverse: Array, sizes: Array) -> Array:
+            return (np.cumsum(inverse**2, axis=2)[:, :, self.widths - 1] * sizes[..., None]).max(axis=1)
+
+        with np.errstate(all="ignore"):
+            factor = worst(roots, squares)
+            if self.transform is not None:
+                sizes = ((products @ self.triangle.r) * self.triangle.r).sum(axis=1)
+                factor[~(worst(self.transform @ roots, sizes) < _NEARLY_ALIASED)] = np.inf
+        return np.where(np.isnan(factor), np.inf, factor)
+
+    def predict(self, folds: Folds, which: Array, betas: Array, out: Array) -> None:
+        """Write each task's linear predictors for the targets of some folds, given coefficients by fold and task."""
+        budget = max(1, 2**17 // max(len(self.columns), len(self.tasks)))
+
+        def write(stack: tuple[Array, Array]) -> None:
+            part, rows = stack
+            for start in range(0, rows.shape[1], budget):
+                block = self.columns.take(rows[:, start : start + budget], axis=1).transpose(1, 0, 2)
+                with np.errstate(all="ignore"):
+                    values = (betas[part - which[0]] @ block).transpose(1, 0, 2)
+                starts, length = folds.offsets[part] + start, values.shape[2]
+                if len(part) == 1:
+                    out[:, starts[0] : starts[0] + length] = values[:, 0]
+                else:
+                    out[:, starts[:, None] + np.arange(length)] = values
+
+        list(thread_map(write, stacks(folds.targets, which, budget), folds.lengths[which].sum() * len(self.columns)))
+
+    def finish(self, folds: Folds, eta: Array, done: Array) -> Iterator[Swept]:
+        """The results, given each task's linear predictors without the offset, and the cells that were solved."""
+        right = self.training.right
+        if right.offset is not None:
+            eta += right.offset[folds.rows]
+        if not right.present.all():
+            eta[:, ~right.present[folds.rows]] = np.nan
+        # Such rows give a warning or an error, which is for a real fit to raise.
+        doubtful = [flags for _, flags in right.infinite] + [lost.codes >= 0 for _, lost in right.unseen]
+        if doubtful:
+            done = done & ~folds.any_target(np.any(doubtful, axis=0)[folds.rows])[:, None]
+        assert self.training.response
+        truth: Variable = as_truth(self.training.response)
+        for task, line, solved in zip(self.tasks, eta, done.T, strict=True):
+            with np.errstate(all="ignore"):
+                mean = line if self.family.link_name == "identity" else self.family.link.inverse(line)
+            yield Swept(task, truth, Guess.of_second(mean, self.response.classes), solved)
+
+
+def fold_products(folds: Folds, which: Array, columns: Array, total: Array) -> Array:
+    """The cross-products of `columns` over the training rows of some folds."""
+
+    def add_up(rows: Array) -> Array:
+        block = columns.take(rows, axis=1).transpose(1, 0, 2)
+        return block @ block.transpose(0, 2, 1)
+
+    return folds.train_sums(which, total, add_up, len(columns))
+
+
+def inverse_roots(products: Array) -> Array:
+    return np.array([inverse_root(matrix) for matrix in products])
+
+
+def shared_designs(tasks: Sequence[Task], scope: Scope, family: Family) -> Iterator[Shared]:
+    """Build as few designs as will serve the tasks, which differ only in formula. Some tasks may get none."""
+    parsed: dict[Task, Terms] = {}
+    for task in tasks:
+        try:
+            parsed[task] = terms_of(task.formula, scope.frame.columns)
+        except ValueError:
+            continue
+    pending = sorted(parsed, key=lambda task: -size_of(parsed[task]))
+    while pending:
+        head = pending.pop(0)
+        try:
+            with gather_notices() as notices:
+                shared = _build(head, {task: parsed[task] for task in pending}, scope, family)
+        except (ValueError, TypeError):
+            continue
+        if shared:
+            for category, message in notices:
+                warn(message, category)
+            pending = [task for task in pending if task not in shared.tasks]
+            yield shared
+
+
+def _build(head: Task, others: dict[Task, Terms], scope: Scope, family: Family) -> Shared | None:
+    training = learn(head.formula, scope, head.args["context"], head.args["weights"])
+    right, design = training.right, training.right.design
+    if not has_fixed_span(design):
+        return None
+    response = read_response(training, family)
+    weights = response.weights
+    if not response.usable.all():
+        weights = np.where(response.usable, 1.0 if weights is None else weights, 0)
+    augmented = right.matrix(spare=1)
+    augmented[-1] = 0
+    for flags in (~right.present, *(flags & ~response.usable for _, flags in right.infinite)):
+        augmented[:, np.flatnonzero(flags)] = 0
+    chain = {head: np.arange(len(augmented) - 1)}
+    for task, terms in others.items():
+        same_rows = len(terms.variables) == len(design.terms.variables) or right.present.all()
+        columns = nested_columns(design, terms) if same_rows else None
+        if columns is not None and np.isin(columns, list(chain.values())[-1]).all():
+            chain[task] = columns
+    # Put the columns of the smallest formula first, so that every formula takes a leading block.
+    order = np.argsort(-np.bincount(np.concatenate(list(chain.values()))), kind="stable")
+    if (order != np.arange(len(order))).any():
+        augmented = augmented[np.append(order, -1)]
+    triangle = triangulate(augmented, weights, 1e-13)
+    if len(triangle.aliased):
+        if len(chain) > 1:
+            return _build(head, {}, scope, family)
+        if not has_fixed_span(design, aliased=True) or not triangle.estimable(augmented[:-1]).all():
+            return None
+    if not len(triangle.kept):
+        return None
+    basis, transform = working_basis(augmented[:-1], triangle)
+    if transform is not None:
+        augmented = augmented[: len(basis) + 1]
+        augmented[:-1] = basis
+    for task in list(chain)[1:]:
+        for note in others[task].notes:
+            warn(note)
+    widths = np.array([min(len(columns), len(basis)) for columns in chain.values()])
+    return Shared(list(chain), widths, training, response, family, augmented, triangle, transform, weights)

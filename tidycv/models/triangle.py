@@ -1,0 +1,142 @@
+"""Reduce a tall least-squares problem to a small triangular one, dropping aliased columns as R does.
+
+Matrices are stored column by column: `columns[j]` is the j-th column.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from tidycv.core.arrays import Array
+from tidycv.core.threads import thread_map
+
+# Cross-products square the condition number. Up to this variance inflation, that still leaves eleven digits.
+_MOST_INFLATION = 1e4
+
+
+def blocks(n: int, width: int) -> list[slice]:
+    """Cut `n` rows of `width` values into pieces that stay in the processor's cache."""
+    step = max(2**16 // max(width, 1), 4 * min(width, 512), 64)
+    return [slice(start, start + step) for start in range(0, n, step)]
+
+
+def cross_products(columns: Array, weights: Array | None = None) -> Array:
+    """X'WX."""
+
+    def product(rows: slice) -> Array:
+        part = columns[:, rows] if weights is None else columns[:, rows] * np.sqrt(weights[rows])
+        return part @ part.T
+
+    with np.errstate(all="ignore"):
+        pieces = blocks(columns.shape[1], len(columns))
+        return sum(thread_map(product, pieces, columns.size), np.zeros((len(columns), len(columns))))
+
+
+def r_factor(rows: Array) -> Array:
+    """The R of the QR factorization of a matrix, or of a stack of them, stored row by row."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+def invert_triangle(triangle: Array) -> Array:
+    """The inverse of an upper triangle, with NaN in the columns from the first zero on its diagonal."""
+    if not triangle.size:
+        return triangle
+    inverse, failed_at = lapack.dtrtri(triangle)
+    return _padded(invert_triangle(triangle[: failed_at - 1, : failed_at - 1]), len(triangle)) if failed_at else inverse
+
+
+def inverse_root(products: Array) -> Array:
+    """The inverse Cholesky factor of cross-products, with NaN in the columns from the first dependent one."""
+    if not products.size:
+        return products
+    triangle, failed_at = lapack.dpotrf(products)
+    if failed_at:
+        return _padded(inverse_root(products[: failed_at - 1, : failed_at - 1]), len(products))
+    return invert_triangle(triangle)
+
+
+def _padded(corner: Array, size: int) -> Array:
+    whole = np.zeros((size, size))
+    whole[: len(corner), : len(corner)], whole[:, len(corner) :] = corner, np.nan
+    return whole
+
+
+@dataclass(frozen=True, eq=False)
+class Triangle:
+    """`X[:, kept] = Q @ r`, and `Q' y` as `effects`. The other columns equal `X[:, kept] @ aliases`."""
+
+    r: Array
+    effects: Array
+    kept: Array
+    aliased: Array
+    aliases: Array
+    alias_norms: Array
+    inflation: float = np.inf
+
+    def estimable(self, columns: Array) -> Array:
+        """Which rows keep the relations between columns that held in training. Only those have one prediction."""
+        own, kept = columns[self.aliased], columns[self.kept]
+        slack = 1e-7 * (np.abs(own) + np.abs(self.aliases.T) @ np.abs(kept) + 2 * self.alias_norms[:, None])
+        return (np.abs(own - self.aliases.T @ kept) <= slack).all(axis=0)
+
+
+def triangulate(augmented: Array, weights: Array | None, tolerance: float) -> Triangle:
+    """Factor a design that has the response as its last column.
+
+    Left to right, a column is aliased if less than `tolerance` of its norm lies outside the columns kept so far.
+    """
+    p = len(augmented) - 1
+    products, none = cross_products(augmented, weights), np.empty(0, dtype=np.int64)
+    squares = products.diagonal()[:p]
+    if p and np.isfinite(products).all() and squares.min() > 1e-250:
+        inverse = inverse_root(products[:p, :p])
+        inflation = ((inverse**2).sum(axis=1) * squares).max()
+        if inflation < _MOST_INFLATION:
+            effects = products[p, :p] @ inverse
+            return Triangle(invert_triangle(inverse), effects, np.arange(p), none, np.empty((p, 0)), none, inflation)
+    small = _householder(augmented, weights)
+    if not np.isfinite(small).all():
+        raise ValueError("a product of terms is infinite or too large for floating point; rescale the columns")
+    norms = np.hypot.reduce(small[:, :p], axis=0)
+    kept = np.arange(p)
+    if len(small) < p or (np.abs(small.diagonal()[:p]) <= tolerance * norms).any():
+        kept = _independent(small[:, :p] / np.where(norms > 0, norms, 1), tolerance)
+    aliased, rank = np.setdiff1d(np.arange(p), kept, assume_unique=True), len(kept)
+    if len(aliased):
+        small = r_factor(small[:, np.concatenate((kept, aliased, [p]))])
+    r = small[:rank, :rank]
+    aliases = solve_triangular(r, small[:rank, rank:p]) if rank and len(aliased) else np.zeros((rank, len(aliased)))
+    return Triangle(r, small[:rank, p], kept, aliased, aliases, norms[aliased])
+
+
+def _householder(columns: Array, weights: Array | None) -> Array:
+    """The R of a QR factorization, block by block: the R of stacked Rs is the R of the whole."""
+
+    def factor(rows: slice) -> Array:
+        part = columns[:, rows] if weights is None else columns[:, rows] * np.sqrt(weights[rows])
+        return r_factor(part.T)
+
+    parts = list(thread_map(factor, blocks(columns.shape[1], len(columns)), columns.size))
+    return parts[0] if len(parts) == 1 else r_factor(np.concatenate(parts))
+
+
+def _independent(unit: Array, tolerance: float) -> Array:
+    kept: list[int] = []
+    basis = np.empty((len(unit), len(unit)))
+    for at, column in enumerate(unit.T):
+        found = basis[: len(kept)]
+        for _ in range(2):  # the second pass removes the rounding of the first
+            column = column - (found @ column) @ found
+        if (left := np.linalg.norm(column)) > tolerance and len(kept) < len(unit):
+            basis[len(kept)] = column / left
+            kept.append(at)
+    return np.array(kept, dtype=np.int64)
+
+
+def working_basis(columns: Array, triangle: Triangle) -> tuple[Array, Array | None]:
+    """Well-conditioned columns Z with the span of the kept ones, and T with `Z = X @ T`, or None if Z is X."""
+    if triangle.inflation < 100:
+        return columns, None
+    transform = invert_triangle(triangle.r)
+    return transform.T @ (columns[triangle.kept] if len(triangle.aliased) else columns), transform

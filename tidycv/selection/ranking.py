@@ -1,0 +1,66 @@
+"""Rank candidates, or refuse to."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import listing
+from tidycv.core.schema import as_results
+from tidycv.fitting.candidate import Candidate
+from tidycv.fitting.cell import ModelCell
+from tidycv.metrics.cells import Cells
+from tidycv.metrics.comparable import objection
+from tidycv.metrics.metric import Metric, require_metrics
+from tidycv.metrics.summaries import Summary
+
+_TIE = 1e-9  # scores that agree to rounding are tied
+
+
+class Ranking:
+    """The validation scores of comparable candidates. `loss` is their mean, signed so that lower is better."""
+
+    def __init__(self, results: pl.DataFrame, metric: Metric, common_rows: bool, pooled: bool | None) -> None:
+        results = as_results(results, "set", "predictions", "n_train")
+        if len(metrics := require_metrics([metric])) != 1:
+            raise TypeError("candidates are ranked by one metric; give just one")
+        is_valid = results["set"] == "valid"
+        if not is_valid.any():
+            raise ValueError(
+                f"only validation scores (set 'valid') can rank candidates, but these results have the set "
+                f"{listing(results['set'].unique())}: in-sample scores reward overfitting, and choosing by test "
+                "scores uses the test up; run map_models on crossv_kfold(data) or validation_set(split)"
+            )
+        self.cells = Cells(results if is_valid.all() else results.filter(is_valid))
+        if reason := objection(self.cells, common_rows=common_rows):
+            raise ValueError(reason)
+        self.summary = Summary(self.cells, metrics, pooled)
+        self.loss = self.summary.mean[0] * (1 if metrics[0].direction == "minimize" else -1)
+        if np.isnan(self.loss).all():
+            raise ValueError(
+                f"no candidate has a {metrics[0].name} on every resample, so none can be chosen; see the error column "
+                "and add_metrics, and for small held-out parts pass pooled=True"
+            )
+
+    def within(self, limit: float) -> Array:
+        """The candidates whose loss is at most `limit`, in the order given."""
+        return np.flatnonzero(self.loss <= (limit + _TIE * abs(limit) if np.isfinite(limit) else limit))
+
+    def first_best(self, among: Array) -> int:
+        """The best of some candidates, and of tied ones the first given."""
+        return int(np.intersect1d(self.within(np.nanmin(self.loss[among])), among)[0])
+
+    @cached_property
+    def best(self) -> int:
+        return self.first_best(np.arange(len(self.loss)))
+
+    def candidate(self, at: int) -> Candidate:
+        labels = self.summary.labels().row(at, named=True)
+        label, formula = labels.pop("candidate"), labels.pop("formula", "")
+        results = self.cells.results
+        cell = results["model"][int(self.summary.first[at])] if "model" in results.columns else None
+        if isinstance(cell, ModelCell):
+            own = cell.candidate
+            return Candidate(label, own.formula, dict(own.params), own.fitter, own.args)
+        return Candidate(label, formula, {name: value for name, value in labels.items() if value is not None})

@@ -1,0 +1,82 @@
+"""Fitters that tune themselves, for nested cross-validation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from tidycv.core.checks import brief
+from tidycv.core.frames import DataLike
+from tidycv.fitting.candidate import Candidate
+from tidycv.fitting.grid import Grid, grid_rows
+from tidycv.fitting.many import map_models
+from tidycv.formula.scope import Scope
+from tidycv.metrics.metric import Metric, require_metrics
+from tidycv.models.base import Proxy
+from tidycv.models.fitters import Adapter, Fitter, Parameters, name_of, parameters_of
+from tidycv.resample.cells import Resample
+from tidycv.resample.units import has_copies
+from tidycv.selection.select import select_best
+
+
+class TunedModel(Proxy):
+    """Acts as the fit of `.best`, the candidate that won on the inner resamples."""
+
+    def __init__(self, best: Candidate, model: Any) -> None:
+        self.best, self._model = best, model
+
+    def unwrap(self) -> Any:
+        return self._model
+
+    @property
+    def formula(self) -> str:
+        return self.best.formula
+
+    def __repr__(self) -> str:
+        return f"tuned to {self._model!r}"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Tuned(Adapter):
+    fitter: Fitter
+    grid: Grid
+    resampler: Callable[[Any], pl.DataFrame]
+    metric: Metric
+
+    def __repr__(self) -> str:
+        return f"tuned({name_of(self.fitter)}, {', '.join(grid_rows(self.grid)[0])})"
+
+    def parameters(self) -> Parameters:
+        inner, tuned_here = parameters_of(self.fitter), grid_rows(self.grid)[0]
+        return Parameters(((name, value) for name, value in inner.items() if name not in tuned_here), inner.is_open)
+
+    def __call__(self, formula: str, data: DataLike, **params: Any) -> TunedModel:
+        scope = Scope.of(data)
+        cell = None if scope.rows is None else Resample(scope.frame, scope.rows)
+        # A bootstrap sample stays a Resample, so that the inner folds keep the copies of a row together.
+        resamples = self.resampler(cell if has_copies(cell) else scope.to_polars())
+        results = map_models(resamples, self.fitter, formula, grid=self.grid, n_jobs=1, progress=False, **params)
+        best = select_best(results, self.metric)
+        return TunedModel(best, best.fit(scope))
+
+
+def tuned(fitter: Fitter, *, grid: Grid, resampler: Callable[[Any], pl.DataFrame], metric: Metric) -> Fitter:
+    """Make a fitter that picks its best grid row on `resampler(data)`, then fits that to all of `data`.
+
+    Its model has `.best`. Passing it to `map_models` is nested cross-validation: the score is that of the whole
+    procedure, tuning included.
+
+    >>> inner = lambda data: tc.crossv_kfold(data, 5, repeats=10, seed=1)
+    >>> fitter = tc.tuned(tc.lm, grid={"degree": range(1, 9)}, resampler=inner, metric=tc.rmse)
+    >>> fitter("y ~ poly(x, degree)", tc.datasets.cubic()).best.params
+    {'degree': 3}
+    """
+    if not callable(resampler):
+        raise TypeError(f"resampler must be a function like lambda data: crossv_kfold(data, 5), not {brief(resampler)}")
+    parameters_of(fitter)
+    require_metrics([metric])
+    if isinstance(grid, dict):  # a generator could be read only once
+        grid = {name: list(values) if hasattr(values, "__next__") else values for name, values in grid.items()}
+    grid_rows(grid)
+    return _Tuned(fitter, grid, resampler, metric)

@@ -1,0 +1,1 @@
+"""modelr's and broom's verbs: thin fronts over the models."""

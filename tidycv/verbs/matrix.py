@@ -1,0 +1,18 @@
+"""A formula's design matrix as a frame."""
+
+import polars as pl
+
+from tidycv.core.frames import DataLike
+from tidycv.formula.design import learn
+from tidycv.formula.evaluate import Context
+from tidycv.formula.scope import Scope
+
+
+def model_matrix(data: DataLike, formula: str, *, context: Context | None = None) -> pl.DataFrame:
+    """The design matrix, under R's column names, as modelr's `model_matrix`. Incomplete rows are dropped.
+
+    >>> tc.model_matrix({"x": [1, 2], "g": ["a", "b"]}, "~ x + g").columns
+    ['(Intercept)', 'x', 'gb']
+    """
+    training = learn(formula, Scope.of(data), context, response=False)
+    return pl.DataFrame(list(map(pl.Series, training.right.design.names, training.right.matrix(training.rows))))
