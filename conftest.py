@@ -1,9 +1,16 @@
-"""The names that doctests use."""
+"""The names that doctests use, and seeded, quick property tests."""
 
 import polars as pl
 import pytest
+from hypothesis import HealthCheck, settings
 
 import tidycv as tc
+
+settings.register_profile(
+    "quick", max_examples=100, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("long", settings.get_profile("quick"), max_examples=10_000, derandomize=False)
+settings.load_profile("quick")
 
 
 @pytest.fixture(autouse=True)

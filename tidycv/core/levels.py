@@ -9,7 +9,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array, quantiles
 from tidycv.core.frames import nan_as_null
-from tidycv.core.text import collation_key, interval_labels, label_of
+from tidycv.core.text import collation_key, interval_labels, label_of, respelt
 
 LOGICAL = ("FALSE", "TRUE")
 
@@ -37,7 +37,9 @@ class Factor:
         if levels == self.levels:
             return self
         position = {label: code for code, label in enumerate(levels)}
-        mapping = np.array([*(position.get(label, -1) for label in self.levels), -1])
+        mapping = np.array(
+            [*(position[label] if label in position else position.get(respelt(label), -1) for label in self.levels), -1]
+        )
         return replace(self, codes=np.asarray(mapping[self.codes]), levels=tuple(levels))
 
     def compact(self) -> "Factor":

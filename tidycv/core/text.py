@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import unicodedata
 
 # The Unicode collation order of what comes before the digits and letters.
@@ -27,6 +28,13 @@ def number_label(value: float) -> str:
     digits = sum(character.isdigit() for character in mantissa)
     scientific, fixed = f"{mantissa}e{exponent}", f"{value + 0.0:.{max(0, digits - 1 - int(exponent))}f}"
     return fixed if len(fixed) <= len(scientific) else scientific
+
+
+def respelt(label: str) -> str:
+    """R labels 100000 in full if it is an integer, and as 1e+05 if it is a double. Turn either into the other."""
+    if re.fullmatch(r"-?[1-9]\d{0,10}0000", label):
+        return number_label(float(label))
+    return f"{float(label):.0f}" if re.fullmatch(r"-?\d(\.\d+)?e\+(0\d|1[0-4])", label) else label
 
 
 def label_of(value: object) -> str:

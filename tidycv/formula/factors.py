@@ -132,7 +132,7 @@ def _as_numeric(call: Call, x: Value) -> Numbers:
 
 
 def _as_integer(call: Call, x: Value) -> Value:
-    return call.elementwise(np.trunc, _as_numeric(call, x))
+    return replace(call.elementwise(np.trunc, _as_numeric(call, x)), kind="integer")
 
 
 FACTOR_FUNCTIONS: dict[str, Function] = {

@@ -8,7 +8,7 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError
 from tidycv.core.levels import Factor
-from tidycv.core.text import label_of
+from tidycv.core.text import label_of, respelt
 from tidycv.formula.calls import Call
 from tidycv.formula.terms import MAX_COLUMNS
 from tidycv.formula.values import Numbers, Value, Vector, constant, constants, factor_of, logical, missing, numbers
@@ -77,8 +77,9 @@ def _sequence(start: float, stop: float) -> Vector:
 def _is_in(value: Value, items: tuple[Any, ...]) -> Numbers:
     has_na = any(item != item for item in items)
     if isinstance(value, Factor) or any(isinstance(item, str) for item in items):
-        factor, labels = factor_of(value), set(map(label_of, items))
-        return logical(np.array([*(level in labels for level in factor.levels), has_na])[factor.codes])
+        factor = factor_of(value)
+        listed = factor.recode([label_of(item) for item in items if item == item]).codes >= 0
+        return logical(listed | (has_na & missing(factor)))
     values = numbers(value)
     return logical(np.isin(values, items) | (has_na & np.isnan(values)))
 
@@ -99,7 +100,8 @@ def _comparable(call: Call, operator: str, value: Value, other: Value, flipped: 
     sides = [factor_of(side) for side in ((other, value) if flipped else (value, other))]
     ranked = [side for side in sides if side.codes.ndim and (side.kind == "ordered" or side.declared)]
     if operator in ("==", "!="):
-        levels = tuple(dict.fromkeys(sides[0].levels + sides[1].levels))
+        known = {*sides[0].levels, *map(respelt, sides[0].levels)}
+        levels = (*sides[0].levels, *(level for level in sides[1].levels if level not in known))
     elif call.training and not ranked:
         raise SpecError(f"text has no order for {operator}; read the column as numbers, or use %in% or ordered()")
     else:

@@ -160,7 +160,7 @@ def _leaf(token: Token) -> Node:
         digits = token.text.removesuffix("L")
         value = float(int(digits, 16)) if digits[:2].lower() == "0x" else float(digits)
         return Node(
-            f"{value:.0f}L" if digits != token.text and value % 1 == 0 else number_label(value), "literal", value
+            f"{value:.0f}" if digits != token.text and value % 1 == 0 else number_label(value), "literal", value
         )
     if token.text in _LITERALS:
         return Node(token.text, "literal", _LITERALS[token.text])

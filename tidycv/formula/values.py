@@ -21,7 +21,7 @@ class Numbers:
     """
 
     values: Array
-    kind: Literal["number", "logical", "date", "datetime"] = "number"
+    kind: Literal["number", "integer", "logical", "date", "datetime"] = "number"
     suffixes: tuple[str, ...] = ()
 
 
@@ -43,6 +43,8 @@ def from_series(values: pl.Series) -> Variable:
         return as_factor(values)
     if dtype == pl.Boolean:
         return Numbers(to_floats(values), "logical")
+    if dtype.is_integer():
+        return Numbers(to_floats(values), "integer")
     if dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Null:
         return Numbers(
             to_floats(values), "date" if dtype == pl.Date else "datetime" if dtype == pl.Datetime else "number"
@@ -144,7 +146,9 @@ def factor_of(value: Value) -> Factor:
     if (np.abs(values[np.isfinite(values)]) >= 1e15).any():
         raise SpecError("numbers of over 15 digits would merge as levels; cast the column to pl.String")
     column = floats("", values.ravel())
-    if isinstance(value, Numbers) and value.kind == "date":
+    if isinstance(value, Numbers) and value.kind == "integer":
+        column = column.cast(pl.Int64, strict=False)
+    elif isinstance(value, Numbers) and value.kind == "date":
         column = column.cast(pl.Int32).cast(pl.Date)
     elif isinstance(value, Numbers) and value.kind == "datetime":
         column = (column * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
