@@ -1,0 +1,181 @@
+"""What is timed. In R, `d` is the data frame, `m` its linear model, and `cv(f)` runs `f(train, test)` on its folds."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn import linear_model as linear
+from sklearn import metrics
+from sklearn import model_selection as selection
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import tidycv as tc
+from benchmarks.inputs import LINEAR, LOGISTIC, Inputs
+
+Call = Callable[[Inputs], Any]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`goal` is the ratio to the fastest peer that is aimed at. `usual` is a number of rows; `width` one of columns."""
+
+    name: str
+    goal: int
+    ours: Call
+    r: str | None = None
+    python: Call | None = None
+    usual: int = 20_000
+    width: int = 4
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        return min(200, self.usual // 2), self.usual, 10 * self.usual
+
+
+def score(resamples: pl.DataFrame, fitter: Any, formula: str, **args: Any) -> pl.DataFrame:
+    return tc.collect_metrics(tc.map_models(resamples, fitter, formula, **args))
+
+
+def validate(d: Inputs, model: Any, y: str, x: Any = None, cv: Any = None, **args: Any) -> Any:
+    x = d.design if x is None else x
+    return selection.cross_val_score(model, x, d.columns[y], cv=d.pairs if cv is None else cv, **args)
+
+
+def ridge() -> Any:
+    """scikit-learn's fastest least squares."""
+    return linear.Ridge(1e-12)
+
+
+def neighbours(ks: Any, cv: Any, kind: Any = KNeighborsRegressor) -> Any:
+    pipeline = make_pipeline(StandardScaler(), kind(n_jobs=2))
+    return selection.GridSearchCV(pipeline, {f"{pipeline.steps[-1][0]}__n_neighbors": ks}, cv=cv, refit=cv == 3)
+
+
+def script(code: str) -> None:
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+R_ERRORS = f"function(r) mapply(function(a, b) rmse(lm({LINEAR}, a), b), r$train, r$test)"
+R_SPLITS = f"function(r) sapply(r$splits, function(s) rmse(lm({LINEAR}, analysis(s)), assessment(s)))"
+R_SLOPES = f"lapply(modelr::bootstrap(d, 2000)$strap, function(s) coef(summary(lm({LINEAR}, s))))"
+POISSON = "claims ~ x0 + x1 + x2 + g + offset(log(exposure))"
+SIX = {"k": range(1, 12, 2)}
+COLD = "import numpy as np; x = np.random.default_rng(0).normal(size=({0}, 2)); "
+
+# fmt: off
+JOBS = [
+    Workload("k-fold lm", 2, lambda d: score(d.folds, tc.lm, LINEAR),
+             f"cv(function(a, b) predict(lm({LINEAR}, a), b))", lambda d: validate(d, ridge(), "y")),
+    Workload("tall lm, 20 columns", 2, lambda d: score(d.folds, tc.lm, f"y ~ {d.everything}"),
+             python=lambda d: validate(d, ridge(), "y", d.x), usual=100_000, width=20),
+    Workload("bootstrap lm, 100", 2, lambda d: score(tc.bootstrap(d.frame, 100, seed=1), tc.lm, LINEAR),
+             f"({R_SPLITS})(bootstraps(d, 100))", usual=5000),
+    Workload("Monte Carlo lm, 100", 2, lambda d: score(tc.crossv_mc(d.frame, 100, seed=1), tc.lm, LINEAR),
+             f"({R_ERRORS})(crossv_mc(d, 100))",
+             lambda d: validate(d, ridge(), "y", cv=selection.ShuffleSplit(100, test_size=0.2)), usual=5000),
+    Workload("grouped lm", 2, lambda d: score(tc.crossv_kfold(d.frame, 10, group="site", seed=1), tc.lm, LINEAR),
+             f"({R_SPLITS})(group_vfold_cv(d, site, 10))",
+             lambda d: validate(d, ridge(), "y", cv=selection.GroupKFold(10), groups=d.columns["site"])),
+    Workload("rolling lm, 100", 2, lambda d: score(tc.rolling_origin(d.frame, d.n // 2, d.n // 200, skip=d.n // 200 - 1), tc.lm, LINEAR),
+             python=lambda d: validate(d, ridge(), "y", cv=selection.TimeSeriesSplit(100, test_size=d.n // 200), scoring="neg_mean_squared_error")),
+    Workload("leave-one-out lm", 2, lambda d: score(tc.crossv_loo(d.frame), tc.lm, LINEAR),
+             f"({R_ERRORS})(crossv_loo(d))", usual=1000),
+    Workload("splines, 9 df", 2, lambda d: score(d.folds, tc.lm, "y ~ ns(x0, p) + x1 + g", grid={"p": range(2, 11)}),
+             "lapply(2:10, function(p) cv(function(a, b) predict(lm(y ~ ns(x0, p) + x1 + g, a), b)))", usual=5000),
+    Workload("500-level factor", 2, lambda d: score(d.folds, tc.lm, "y ~ x0 + many"),
+             python=lambda d: validate(d, linear.LinearRegression(tol=1e-10), "y", d.sparse)),
+    Workload("tidy, 2,000 bootstrap fits", 2, lambda d: tc.tidy(tc.map_models(tc.bootstrap(d.frame, 2000, seed=1), tc.lm, LINEAR)),
+             R_SLOPES, usual=500),
+    Workload("a fit and tidy per 50 rows", 2, lambda d: tc.tidy(tc.fit_with(d.frame, tc.lm, "y ~ x0 + x1", by="site")),
+             "lapply(split(d, d$site), function(s) coef(summary(lm(y ~ x0 + x1, s))))", usual=50_000),
+    Workload("a glm and tidy per 50 rows", 2, lambda d: tc.tidy(tc.fit_with(d.frame, tc.glm, "claims ~ x0", by="site", family="poisson")),
+             "lapply(split(d, d$site), function(s) coef(summary(glm(claims ~ x0, poisson, s))))", usual=50_000),
+    Workload("bootstrap of a median, 500", 2, lambda d: tc.boot_intervals(tc.map_resamples(tc.bootstrap(d.frame[["y"]], 500, seed=1), lambda s: s["y"].median())),
+             "quantile(sapply(modelr::bootstrap(d['y'], 500)$strap, function(s) median(as.data.frame(s)$y)))", usual=2000),
+    Workload("caret.train, 5 x 10 folds", 2, lambda d: tc.caret.train(LINEAR, d.frame, control=tc.caret.train_control("repeatedcv", 10, 5), seed=1),
+             f"train({LINEAR}, d, method = 'lm', trControl = trainControl('repeatedcv', 10, 5))", usual=5000),
+    Workload("Gamma glm", 2, lambda d: score(d.folds, tc.glm, "cost ~ x0 + x1 + x2 + g", family="Gamma", link="log"),
+             "cv(function(a, b) predict(glm(cost ~ x0 + x1 + x2 + g, Gamma('log'), a), b))",
+             lambda d: validate(d, linear.GammaRegressor(alpha=0, solver="newton-cholesky", tol=1e-8), "cost")),
+    Workload("Poisson glm with an offset", 2, lambda d: score(d.folds, tc.glm, POISSON, family="poisson"),
+             f"cv(function(a, b) predict(glm({POISSON}, poisson, a), b))",
+             lambda d: selection.cross_val_score(linear.PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-8), d.design,
+                                                 d.columns["claims"] / d.columns["exposure"], cv=d.pairs, params={"sample_weight": d.columns["exposure"]})),
+    Workload("bootstrap logistic, 100", 2, lambda d: score(tc.bootstrap(d.frame, 100, seed=1), tc.glm, LOGISTIC, family="binomial"),
+             f"lapply(bootstraps(d, 100)$splits, function(s) predict(glm({LOGISTIC}, binomial, analysis(s)), assessment(s)))", usual=2000),
+    Workload("knn, 30 columns, 6 k", 2, lambda d: score(d.folds, tc.knn, f"y ~ {d.everything}", grid=SIX),
+             python=lambda d: neighbours(SIX["k"], d.pairs).fit(d.x, d.columns["y"]), usual=3000, width=30),
+    Workload("knn, 30 columns, 1 k", 2, lambda d: score(d.folds, tc.knn, f"y ~ {d.everything}"),
+             python=lambda d: neighbours([5], d.pairs).fit(d.x, d.columns["y"]), usual=3000, width=30),
+    Workload("knn classes, 6 k", 2, lambda d: score(d.folds, tc.knn, f"kind ~ {d.everything}", grid=SIX),
+             python=lambda d: neighbours(SIX["k"], d.pairs, KNeighborsClassifier).fit(d.x, d.columns["kind"]), usual=5000),
+    Workload("nested knn, 6 k", 2, lambda d: score(d.folds, tc.tuned(tc.knn, grid=SIX, resampler=lambda s: tc.crossv_kfold(s, 3, seed=1), metric=tc.rmse), f"y ~ {d.everything}"),
+             python=lambda d: validate(d, neighbours(SIX["k"], 3), "y", d.x), usual=2000),
+    Workload("scikit-learn Ridge, 5 alphas", 1, lambda d: score(d.folds, tc.estimator(ridge()), LINEAR, grid={"alpha": range(1, 6)}),
+             python=lambda d: selection.GridSearchCV(ridge(), {"alpha": range(1, 6)}, cv=d.pairs, refit=False).fit(d.design, d.columns["y"])),
+    Workload("script from a cold start", 1,
+             lambda d: script(COLD.format(d.n) + "import tidycv as tc; tc.collect_metrics(tc.map_models(tc.crossv_kfold({'x': x[:, 0], 'y': x[:, 1]}), tc.lm, 'y ~ poly(x, d)', grid={'d': range(1, 9)}))"),
+             """system2('Rscript', c('-e', shQuote(sprintf('library(modelr); r <- crossv_kfold(data.frame(x = rnorm(%1$d), y = rnorm(%1$d))); s <- lapply(1:8, function(p) mapply(function(a, b) rmse(lm(y ~ poly(x, p), a), b), r$train, r$test))', nrow(d)))))""",
+             lambda d: script(COLD.format(d.n) + "from sklearn import linear_model as l, model_selection as m; [m.cross_val_score(l.LinearRegression(), np.vander(x[:, 0], p + 1), x[:, 1]) for p in range(1, 9)]")),
+]
+
+CALLS = [
+    Workload("Rng.sample", 1, lambda d: tc.Rng(1).sample(d.n), "{set.seed(1); sample.int(nrow(d))}", usual=1_000_000, width=0),
+    Workload("crossv_kfold", 1, lambda d: tc.crossv_kfold(d.frame, 10, seed=1), "vfold_cv(d, 10)",
+             lambda d: list(selection.KFold(10, shuffle=True).split(d.columns["y"])), usual=1_000_000, width=0),
+    Workload("crossv_kfold, strata", 1, lambda d: tc.crossv_kfold(d.frame, 10, strata="kind", seed=1), "vfold_cv(d, 10, strata = kind)",
+             lambda d: list(selection.StratifiedKFold(10, shuffle=True).split(d.x, d.columns["kind"]))),
+    Workload("crossv_kfold, group", 1, lambda d: tc.crossv_kfold(d.frame, 10, group="patient", seed=1),
+             python=lambda d: list(selection.GroupKFold(10).split(d.x, groups=d.columns["patient"])), usual=50_000),
+    Workload("crossv_mc", 1, lambda d: tc.crossv_mc(d.frame, 20, seed=1), "crossv_mc(d, 20)", lambda d: list(selection.ShuffleSplit(20).split(d.x))),
+    Workload("crossv_loo", 1, lambda d: tc.crossv_loo(d.frame), "crossv_loo(d)", usual=1000),
+    Workload("crossv_manual", 1, lambda d: d.folds, python=lambda d: list(selection.PredefinedSplit(d.columns["fold"]).split())),
+    Workload("bootstrap", 1, lambda d: tc.bootstrap(d.frame, 100, seed=1), "modelr::bootstrap(d, 100)"),
+    Workload("permute", 1, lambda d: tc.permute(d.frame, 20, "y", seed=1), "permute(d, 20, y)"),
+    Workload("resample_partition", 1, lambda d: tc.resample_partition(d.frame, {"a": 0.7, "b": 0.3}, seed=1), "resample_partition(d, c(a = 0.7, b = 0.3))"),
+    Workload("initial_split", 1, lambda d: tc.initial_split(d.frame, strata="y", seed=1).train, "training(initial_split(d, strata = y))"),
+    Workload("initial_time_split", 1, lambda d: tc.initial_time_split(d.frame, order_by="day").train, "training(initial_time_split(d[order(d$day), ]))"),
+    Workload("rolling_origin", 1, lambda d: tc.rolling_origin(d.frame, "3mo", "1w", order_by="day"),
+             "sliding_period(d[order(d$day), ], day, 'week', lookback = Inf, skip = 12)"),
+    Workload("check_leakage", 1, lambda d: tc.check_leakage(d.folds, by=["patient", "g"]),
+             "{key <- paste(d$patient, d$g); sapply(0:9, function(j) sum(key[d$fold == j] %in% key[d$fold != j]))}"),
+    Workload("create_folds", 1, lambda d: tc.caret.create_folds(d.frame["y"], seed=1), "createFolds(d$y)"),
+    Workload("create_data_partition", 1, lambda d: tc.caret.create_data_partition(d.frame["y"], seed=1), "createDataPartition(d$y)"),
+    Workload("model_matrix", 1, lambda d: tc.model_matrix(d.frame, "~ poly(x0, 3) + x1 * g"), "model_matrix(d, ~ poly(x0, 3) + x1 * g)"),
+    Workload("lm", 1, lambda d: tc.lm(LINEAR, d.frame), f"lm({LINEAR}, d)", usual=100_000),
+    Workload("glm", 1, lambda d: tc.glm(LOGISTIC, d.frame, family="binomial"), f"glm({LOGISTIC}, binomial, d)", usual=100_000),
+    Workload("predict", 1, lambda d: d.model.predict(d.frame), "predict(m, d)", usual=100_000),
+    Workload("knn and predict", 1, lambda d: tc.knn(f"y ~ {d.everything}", d.frame).predict(d.frame),
+             "{x <- scale(d[1:4]); knn.reg(x, x, d$y, 5)}", lambda d: make_pipeline(StandardScaler(), KNeighborsRegressor()).fit(d.x, d.columns["y"]).predict(d.x)),
+    Workload("add_predictions, interval", 1, lambda d: tc.add_predictions(d.frame, d.model, interval="confidence"), "cbind(d, predict(m, d, interval = 'confidence'))"),
+    Workload("add_residuals", 1, lambda d: tc.add_residuals(d.frame, d.model), "add_residuals(d, m)"),
+    Workload("gather_predictions", 1, lambda d: tc.gather_predictions(d.frame, a=d.model, b=d.larger), "gather_predictions(d, a = m, b = m)"),
+    Workload("spread_residuals", 1, lambda d: tc.spread_residuals(d.frame, a=d.model, b=d.larger), "spread_residuals(d, a = m, b = m)"),
+    Workload("data_grid", 1, lambda d: tc.data_grid(d.frame, "g", x0=tc.seq_range(d.frame["x0"], 50), model=d.model), "data_grid(d, g, x0 = seq_range(x0, 50), .model = m)"),
+    Workload("tidy", 1, lambda d: tc.tidy(d.model), "tidy(m)"),
+    Workload("glance", 1, lambda d: tc.glance(d.model), "glance(m)"),
+    Workload("augment", 1, lambda d: tc.augment(d.model), "augment(m)"),
+    Workload("anova", 1, lambda d: tc.anova(d.model, d.larger), "anova(m, larger)"),
+    Workload("rmse(model, data)", 1, lambda d: tc.rmse(d.model, d.frame), "rmse(m, d)"),
+    Workload("qae", 1, lambda d: tc.qae(d.model, d.frame), "qae(m, d)"),
+    Workload("collect_metrics", 1, lambda d: tc.collect_metrics(d.results),
+             python=lambda d: [(metrics.root_mean_squared_error(*p), metrics.mean_absolute_error(*p)) for p in d.predictions]),
+    Workload("select_best", 1, lambda d: tc.select_best(d.results, tc.rmse), python=lambda d: np.argmin([metrics.root_mean_squared_error(*p) for p in d.predictions])),
+    Workload("class metrics", 1, lambda d: tc.add_metrics(d.classified, tc.log_loss, tc.roc_auc, tc.f1, tc.kappa),
+             python=lambda d: [(metrics.log_loss(s["truth"], s["prob"]), metrics.roc_auc_score(s["truth"], s["prob"]), metrics.f1_score(s["truth"], s["pred"]),
+                                metrics.cohen_kappa_score(s["truth"], s["pred"])) for s in d.scored]),
+    Workload("confusion_matrix", 1, lambda d: tc.confusion_matrix(d.classified), python=lambda d: sum(metrics.confusion_matrix(s["truth"], s["pred"]) for s in d.scored)),
+    Workload("roc_curve", 1, lambda d: tc.roc_curve(d.classified),
+             python=lambda d: metrics.roc_curve(*(np.concatenate([s[name] for s in d.scored]) for name in ("truth", "prob")))),
+    Workload("compare_models", 1, lambda d: tc.compare_models(d.results, tc.rmse)),
+    Workload("collect_predictions", 1, lambda d: tc.collect_predictions(d.results)),
+]
+# fmt: on
+
+WORKLOADS = {workload.name: workload for workload in JOBS + CALLS}

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+from helpers import assert_close, sample_data
+
+import tidycv as tc
+
+DATA = sample_data()
+
+
+def test_intervals_are_percentiles_of_each_candidate_and_term():
+    straps = tc.bootstrap(DATA, 50, seed=1)
+    slopes = [tc.lm("y ~ z", cell).coef["z"] for cell in straps["train"]]
+    table = tc.boot_intervals(tc.tidy(tc.map_models(straps, tc.lm, ["y ~ z", "y ~ x + z"])), 0.8)
+    assert table.height == 5
+    assert_close(table.row(1)[2:], [np.mean(slopes), np.std(slopes, ddof=1), *np.quantile(slopes, [0.1, 0.9])])
+
+
+def test_permutations_break_only_the_columns_named():
+    found = tc.map_resamples(
+        tc.permute(DATA, 3, "y", seed=1), lambda d: {"sum": d["y"].sum(), "first": d["y"][0], "x": d["x"][0]}
+    )
+    assert_close(found.filter(term="sum")["estimate"], [DATA["y"].sum()] * 3)
+    assert found.filter(term="first")["estimate"].n_unique() == 3
+    assert found.filter(term="x")["estimate"].unique().item() == DATA["x"][0]
+
+
+def test_the_held_out_side_and_faults():
+    folds = tc.crossv_kfold(DATA, 3)
+    assert tc.map_resamples(folds, len, on="test")["estimate"].to_list() == [20] * 3
+    with pytest.raises(TypeError, match="number or a dict"):
+        tc.map_resamples(folds, lambda data: data["y"])
+    with pytest.raises(ZeroDivisionError, match="Fold1"):
+        tc.map_resamples(folds, lambda data: 1 / 0)

@@ -1,0 +1,95 @@
+import io
+import os
+import signal
+import subprocess
+import sys
+import warnings
+
+import joblib
+import numpy as np
+import pytest
+from helpers import predicted, sample_data
+
+import tidycv as tc
+from tidycv.fitting import progress
+
+FOLDS = tc.crossv_kfold(sample_data(), 4, seed=1)
+
+
+def run(**args):
+    def noisy(formula, data, seed=None):
+        warnings.warn(f"{len(data)} rows", RuntimeWarning, stacklevel=1)
+        if "z" in formula and data["x"].sum() > 230:
+            raise KeyError("unlucky")
+        return tc.lm(formula, data.with_columns(y=data["y"] + np.random.default_rng(seed).normal(size=len(data))))
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        results = tc.map_models(FOLDS, noisy, ["y ~ x^2", "y ~ z"], seed=tc.Rng(1), **args)
+    said = [(w.category, str(w.message)) for w in caught if w.category in (UserWarning, RuntimeWarning)]
+    return predicted(results).to_list(), results["error"].to_list(), results["model"][0].coef, said
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_results_warnings_and_draws_do_not_depend_on_the_workers(backend):
+    alone = run()
+    assert len(alone[3]) == 3
+    with joblib.parallel_config(backend):
+        assert run(n_jobs=2) == alone
+
+
+def test_a_dask_cluster_gives_the_same():
+    from distributed import Client, LocalCluster
+
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        with Client(cluster), joblib.parallel_config(backend="dask"):
+            spread, pids = run(n_jobs=-1), tc.map_resamples(FOLDS, lambda data: os.getpid())["estimate"]
+        assert spread == run()
+        assert os.getpid() not in pids.to_list()
+
+
+def test_an_error_in_every_worker_is_raised_as_itself():
+    with pytest.raises(ZeroDivisionError):
+        tc.map_models(FOLDS, lambda formula, data: 1 / 0, "y ~ x", n_jobs=2)
+
+
+def test_a_dead_worker_is_an_error():
+    with pytest.raises(RuntimeError, match="worker died"):
+        tc.map_models(FOLDS, lambda formula, data: os._exit(1), "y ~ x", n_jobs=2)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_an_interrupt_stops_the_run(n_jobs):
+    code = f"""
+import signal, time, tidycv as tc
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def slow(formula, data):
+    print("fitting", flush=True)
+    time.sleep(600)
+tc.map_models(tc.crossv_loo(tc.datasets.cubic()), slow, "y ~ x", n_jobs={n_jobs})
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert "KeyboardInterrupt" in process.communicate(timeout=120)[1]
+
+
+@pytest.mark.parametrize(
+    ("terminal", "patience", "asked", "shown"),
+    [
+        (True, 0, None, True),
+        (True, 60, None, False),
+        (False, 0, None, False),
+        (False, 60, True, True),
+        (True, 0, False, False),
+    ],
+)
+def test_the_bar_needs_a_terminal_and_long_work_unless_asked(terminal, patience, asked, shown, monkeypatch):
+    stream = type("Stream", (io.StringIO,), {"isatty": lambda self: terminal})()
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(progress, "_PATIENCE", patience)
+    tc.map_models(FOLDS, tc.lm, ["y ~ x", "y ~ ns(x, 3)"], progress=asked)
+    assert ("8/8" if asked else "/8") in stream.getvalue() if shown else stream.getvalue() == ""
