@@ -38,7 +38,7 @@ class Inputs:
             kind=labels("k", np.digitize(signal + rng.normal(size=n), [-0.5, 0.5])),
             g=labels("g", rng.permutation(n) % 4),
             many=labels("m", rng.permutation(n) % min(500, n // 20)),
-            site=rng.permutation(n) % max(n // 50, 5),
+            site=rng.permutation(n) % max(n // 50, 10),
             patient=rng.permutation(n) % (n * 4 // 5),
             day=pl.Series(rng.permutation(n) % 200).cast(pl.Date) + dt.timedelta(days=18_000),
             fold=rng.permutation(n) % 10,

@@ -19,7 +19,8 @@ from benchmarks.workloads import WORKLOADS
 PATIENCE = 30  # seconds for an R peer
 _R = """
 suppressMessages(for (name in c({packages})) library(name, character.only = TRUE))
-d <- if ({width}) read.csv('d.csv', stringsAsFactors = TRUE, colClasses = c(day = 'Date')) else data.frame(y = rnorm({n}))
+d <- data.frame(y = rnorm({n}))
+if ({width}) d <- read.csv('d.csv', stringsAsFactors = TRUE, colClasses = c(day = 'Date'))
 if ({width}) {{m <- lm({linear}, d); larger <- update(m, ~ . + x3)}}
 cv <- function(f) lapply(0:9, function(j) f(d[d$fold != j, ], d[d$fold == j, ]))
 job <- function() {code}

@@ -21,20 +21,21 @@ def test_the_results_frame_has_its_schema():
         FOLDS, tc.knn, "y ~ poly(x, d)", grid={"d": [1, 2], "k": np.array([3]), "scale": [True], "ties": ["all"]}
     )
     assert dict(results.schema) == {
-
-            "candidate": pl.String,
-            "formula": pl.String,
-            "d": pl.Int64,
-            "k": pl.Int64,
-            "scale": pl.Boolean,
-            "ties": pl.String
-        ,
-        "id": pl.String, "repeat": pl.Int64, "train": pl.Object, "test": pl.Object, "model": pl.Object,
-        "n_train": pl.Int64, "set": pl.String,
-
-            "predictions": pl.List(pl.Struct({"row": pl.Int64, "truth": pl.Float64, "pred": pl.Float64})),
-            "error": pl.String
-        ,
+        "candidate": pl.String,
+        "formula": pl.String,
+        "d": pl.Int64,
+        "k": pl.Int64,
+        "scale": pl.Boolean,
+        "ties": pl.String,
+        "id": pl.String,
+        "repeat": pl.Int64,
+        "train": pl.Object,
+        "test": pl.Object,
+        "model": pl.Object,
+        "n_train": pl.Int64,
+        "set": pl.String,
+        "predictions": pl.List(pl.Struct({"row": pl.Int64, "truth": pl.Float64, "pred": pl.Float64})),
+        "error": pl.String,
     }
     row = results.row(-1, named=True)
     assert row["candidate"] == "knn(y ~ poly(x, 2), k=3, scale=True, ties='all')"

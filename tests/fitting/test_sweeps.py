@@ -1,6 +1,7 @@
 """A sweep must give what refitting gives: the same predictions, errors and warnings."""
 
 import warnings
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -35,7 +36,11 @@ def assert_sweep_is_exact(resamples, fitter, formulas, tolerance=1e-6, **args):
     got, want = tc.collect_predictions(swept), tc.collect_predictions(refitted)
     assert got.select("candidate", "id", "row", "truth").equals(want.select("candidate", "id", "row", "truth"))
     if "prob" not in got.columns:
-        assert_close(got["pred"], want["pred"], tolerance)
+        # Beside a huge response, both ways are only as exact as its rounding.
+        sizes = want["truth"].abs().drop_nulls().append(pl.Series([1.0]))
+        np.testing.assert_allclose(
+            got["pred"], want["pred"], tolerance, tolerance * sizes.median() + 1e-11 * sizes.max()
+        )
         return
     assert got["pred"].equals(want["pred"])
     got, want = (t["prob"].struct.unnest() if t["prob"].dtype == pl.Struct else t[["prob"]] for t in (got, want))
@@ -109,6 +114,17 @@ def with_grid(formulas, **grid):
 def test_lm(data, scheme, rights, weights, more):
     formulas = [f"y ~ {right}" + " + offset(x)" * more for right in rights]
     assert_sweep_is_exact(scheme(data), tc.lm, formulas, grid=with_grid(formulas), weights=weights, include_train=more)
+
+
+@given(awkward_data(), SCHEMES, right_sides(), st.sampled_from([None, "w", "x"]), st.integers(0, 99))
+def test_lm_with_an_absorbed_factor(data, scheme, right, weights, seed):
+    data = pl.concat([data, data.with_columns(pl.col("x", "z", "y").reverse())])
+    sites = pl.Series(np.random.default_rng(seed).zipf(1.6, len(data)) % 9).replace(8, None)
+    formulas = [f"y ~ factor(site) + {right}", "y ~ factor(site)", "y ~ 1"]
+    with mock.patch("tidycv.models.absorb._FEWEST_LEVELS", 1):
+        assert_sweep_is_exact(
+            scheme(data.with_columns(site=sites)), tc.lm, formulas, grid=with_grid(formulas), weights=weights
+        )
 
 
 MODELS = [

@@ -99,9 +99,12 @@ def test_a_level_matches_whether_it_is_an_integer_or_a_float():
 
 @pytest.mark.parametrize(
     "term",
-    ["I(x - mean(x))", "I(x / sd(x))", "I(x > median(x))", "I(x / max(x)):g", "cut(x, 3)", "scale(x)", "poly(x, 3)", "ns(x, 3)",
-     "bs(x, df = 5)", "as.numeric(factor(g))", "factor(g, labels = c('u', 'v', 'w'))", "relevel(factor(g), 2)", "I(ordered(g) > 'a')"],
-)  # fmt: skip
+    [
+        *("I(x - mean(x))", "I(x / sd(x))", "I(x > median(x))", "I(x / max(x)):g", "cut(x, 3)", "scale(x)"),
+        *("poly(x, 3)", "ns(x, 3)", "bs(x, df = 5)", "as.numeric(factor(g))", "relevel(factor(g), 2)"),
+        *("factor(g, labels = c('u', 'v', 'w'))", "I(ordered(g) > 'a')"),
+    ],
+)
 def test_a_prediction_depends_on_its_own_row_alone(term):
     model, new = tc.lm(f"y ~ {term}", DATA), sample_data(6, seed=1).with_columns(pl.col("x") * 3 - 9)
     together = model.predict(new)

@@ -12,7 +12,7 @@ DATA = sample_data()
 def test_the_table_summarizes_the_scores_of_the_rows():
     results = tc.map_models(tc.crossv_kfold(DATA, 4, repeats=5, seed=1), tc.knn, "y ~ x", grid={"k": [9, 2]})
     table = tc.collect_metrics(results.with_columns(kind=pl.lit("near"), varies=pl.col("repeat")))
-    assert table.columns == ["candidate", "formula", "k", "kind", "set", "metric", "mean", "sd", "std_err", "n", "n_failed", "n_unscored"]
+    assert " ".join(table.columns) == "candidate formula k kind set metric mean sd std_err n n_failed n_unscored"
     assert table.select("k", "metric").rows() == [(9, "rmse"), (9, "mae"), (2, "rmse"), (2, "mae")]
     scores = tc.add_metrics(results, tc.mae)["mae"][20:]
     assert_close(table.row(3)[6:], [scores.mean(), scores.std(), scores.std() / 2, 20, 0, 0])

@@ -50,7 +50,7 @@ def test_a_classifier_without_probabilities_is_scored_on_classes():
 def test_a_misspelt_parameter_and_an_unwrapped_estimator_are_errors():
     with pytest.raises(ValueError, match="did you mean 'alpha'"):
         tc.map_models(FOLDS, tc.estimator(Ridge()), "y ~ x", grid={"alhpa": [1]})
-    with pytest.raises(TypeError, match="tc.estimator"):
+    with pytest.raises(TypeError, match=r"tc\.estimator"):
         tc.map_models(FOLDS, Ridge(), "y ~ x")
 
 

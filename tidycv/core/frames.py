@@ -105,8 +105,8 @@ def nan_as_null(values: pl.Series) -> pl.Series:
 
 def require_complete(values: pl.Series, argument: str) -> pl.Series:
     """`values`, in which none may be missing."""
-    missing = nan_as_null(values).is_null()
-    if missing.any():
+    if nan_as_null(values).has_nulls():
+        missing = nan_as_null(values).is_null()
         raise SpecError(
             f"{argument} {values.name!r} has {missing.sum():,} missing (null) values, the first in row "
             f"{missing.arg_max()}; fill them or drop those rows"
@@ -127,4 +127,4 @@ def to_floats(values: pl.Series) -> Array:
 
 def floats(name: str, values: Array) -> pl.Series:
     """A Float64 column with null for NaN."""
-    return pl.Series(name, values, nan_to_null=True)
+    return pl.Series(name, values, nan_to_null=bool(np.isnan(values).any()))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from tidycv.core.frames import nan_as_null
 from tidycv.core.text import collation_key, interval_labels, label_of, respelt
 
 LOGICAL = ("FALSE", "TRUE")
+_SHORT = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,24 +63,40 @@ def is_text(values: pl.Series) -> bool:
 
 
 def _codes(numbered: pl.Series) -> Array:
-    return numbered.cast(pl.Int64).fill_null(-1).to_numpy()
+    codes = numbered.cast(pl.Int64)
+    return (codes.fill_null(-1) if codes.has_nulls() else codes).to_numpy()
+
+
+def _numbered(values: list[Any]) -> tuple[Array, list[Any]]:
+    """Codes by first appearance, and the distinct values. On a short column, this beats starting a polars query."""
+    places = {value: place for place, value in enumerate(dict.fromkeys(values))}
+    return np.fromiter(map(places.__getitem__, values), np.int64, len(values)), list(places)
 
 
 def as_factor(values: pl.Series) -> Factor:
     """A column as a factor: an Enum in its declared order, text as R sorts it, anything else by value."""
     if isinstance(values.dtype, pl.Enum):
         return Factor(_codes(values.to_physical()), tuple(values.dtype.categories), declared=True)
-    if is_text(values):
-        levels = sorted(values.unique().drop_nulls().to_list(), key=collation_key)
-        codes = _codes(values.cast(pl.String).cast(pl.Enum(levels)).to_physical())
-        return Factor(codes, tuple(levels), "text" if values.dtype == pl.String else "category")
-    values = nan_as_null(values)
-    distinct = values.unique().drop_nulls().sort()
-    physical = values.to_physical()
-    codes = np.searchsorted(distinct.to_physical().to_numpy(), physical.fill_null(strategy="zero").to_numpy())
-    if values.has_nulls():
-        codes[values.is_null().to_numpy()] = -1
-    labels = tuple(map(label_of, distinct.to_list()))
+    values, is_labels = nan_as_null(values), is_text(values)
+    codes, found = _numbered(values.to_list()) if len(values) <= _SHORT else (None, values.unique().to_list())
+    distinct = sorted((value for value in found if value is not None), key=collation_key if is_labels else None)
+    if codes is not None:
+        places = {value: place for place, value in enumerate(distinct)}
+        codes = np.array([places.get(value, -1) for value in found], dtype=np.int64)[codes]
+    elif is_labels:
+        codes = _codes(values.cast(pl.String).cast(pl.Enum(distinct)).to_physical())
+    elif (
+        values.dtype.is_integer()
+        and distinct
+        and distinct[-1] - distinct[0] == len(distinct) - 1
+        and distinct[0] in (0, 1)
+    ):
+        codes = _codes(values - distinct[0])  # the usual fold column
+    else:
+        codes = _codes(values.rank("dense") - 1)
+    if is_labels:
+        return Factor(codes, tuple(distinct), "text" if values.dtype == pl.String else "category")
+    labels = tuple(map(label_of, distinct))
     # Numbers that agree to 15 digits are one level, as in R.
     return Factor(codes, labels).recode(tuple(dict.fromkeys(labels)))
 
@@ -102,6 +119,9 @@ def quantile_bins(values: Array, probs: Array) -> Factor:
 
 def group_codes(columns: Sequence[pl.Series]) -> tuple[Array, int]:
     """Number the distinct rows of some columns in order of first appearance; also give their count."""
+    if len(columns[0]) <= _SHORT and not any(values.dtype.is_nested() for values in columns):
+        codes, distinct = _numbered(list(zip(*(nan_as_null(values).to_list() for values in columns), strict=True)))
+        return codes, len(distinct)
     keys = pl.DataFrame([nan_as_null(values).alias(f"key{i}") for i, values in enumerate(columns)])
     first = keys.with_row_index("row").select(pl.col("row").first().over(keys.columns)).to_series().to_numpy()
     numbers = np.cumsum(first == np.arange(len(first))) - 1

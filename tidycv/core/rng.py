@@ -1,5 +1,6 @@
 """R's default random stream: Mersenne Twister, inversion, and rejection or rounding for samples."""
 
+import math
 import secrets
 
 import numpy as np
@@ -10,7 +11,11 @@ from tidycv.core.checks import SpecError, one_of, whole_number
 
 _MAX_SEED = 2**31 - 1
 _BLOCK = 1 << 16
-_SHORT = 400  # up to this many draws, a loop beats the array code
+_SHORT = 512  # up to this bound, a loop beats the array code
+_POWERS = np.cumprod(np.r_[1, np.full(675, 69069)].astype(np.uint32), dtype=np.uint32)
+_SUMS = np.cumsum(_POWERS[:-1], dtype=np.uint32)
+_STEPS = np.arange(_BLOCK, dtype=np.float32)
+_PLACEHOLDER = np.random.SeedSequence(0)
 
 
 class Rng:
@@ -28,15 +33,12 @@ class Rng:
 
     def __init__(self, seed: int | None = None, sample_kind: str = "rejection") -> None:
         self.sample_kind = one_of("sample_kind", str(sample_kind).lower(), ("rejection", "rounding"))
-        self.seed = secrets.randbelow(_MAX_SEED) if seed is None else whole_number("seed", seed, -_MAX_SEED)
-        if self.seed > _MAX_SEED:
-            raise SpecError(f"seed={seed} is too large for R; use at most {_MAX_SEED}")
+        self.seed = fix_seed(seed)
         # R steps a congruential generator 51 times, and takes its next 624 values as the state.
-        powers = np.cumprod(np.r_[1, np.full(675, 69069)].astype(np.uint32), dtype=np.uint32)
-        key = powers[1:] * np.uint32(self.seed % 2**32) + np.cumsum(powers[:-1], dtype=np.uint32)
-        self._bits = np.random.MT19937(0)
-        self._bits.state = {"bit_generator": "MT19937", "state": {"key": key[51:], "pos": 624}}
-        self._unused: Array = np.empty(0, dtype=np.int64)
+        key = _POWERS[1:] * np.uint32(self.seed % 2**32) + _SUMS
+        self._bits = np.random.MT19937(_PLACEHOLDER)
+        self._bits.state = {"bit_generator": "MT19937", "state": {"key": key[51:].tolist(), "pos": 624}}
+        self._unused: Array = np.empty(0, dtype=np.uint32)
 
     def __repr__(self) -> str:
         return f"Rng({self.seed})"
@@ -69,18 +71,23 @@ class Rng:
         if n > _MAX_SEED:
             raise SpecError(f"n={n} is too large; use at most {_MAX_SEED}")
         if replace or size < 2:
-            return self._below(n, size, shrink=False)
+            return self._below(n, size, shrink=False).astype(np.int64)
         if n > 1e7 and size <= n / 2:
             return self._redraw_duplicates(n, size)
-        if size <= _SHORT and self.sample_kind == "rejection" and n < 2**15:
-            return self._short_sample(n, size)
+        if n <= _SHORT and self.sample_kind == "rejection":
+            pool, drawn = list(range(n)), []
+            for pick in self._short_picks(n, size):
+                drawn.append(pool[pick])
+                pool[pick] = pool[-1]
+                pool.pop()
+            return np.array(drawn)
         return _follow_swaps(self._below(n, size, shrink=True), n)
 
     def _peek(self, count: int) -> Array:
         """The next 32-bit words, which stay in the stream until `_skip`."""
         if count > len(self._unused):
-            fresh = self._bits.random_raw(max(count - len(self._unused), 1024)).view(np.int64)
-            self._unused = np.concatenate((self._unused, fresh))
+            fresh = self._bits.random_raw(max(count - len(self._unused), 1024))
+            self._unused = np.concatenate((self._unused, fresh), dtype=np.uint32, casting="unsafe")
         return self._unused[:count]
 
     def _skip(self, count: int) -> None:
@@ -94,79 +101,102 @@ class Rng:
     def _below(self, n: int, size: int, *, shrink: bool) -> Array:
         """`size` draws below `n`; with `shrink`, that bound drops by one after each."""
         if self.sample_kind == "rounding":
-            return (self._uniform(size) * (n - np.arange(size) if shrink else n)).astype(np.int64)
-        drawn, done = np.empty(size, dtype=np.int64), 0
+            return (self._uniform(size) * (n - np.arange(size) if shrink else n)).astype(np.int32)
+        drawn, done = np.empty(size, dtype=np.int32), 0
         while done < size:
             bound = n - done if shrink else n
+            if shrink and bound <= _SHORT:
+                drawn[done:] = self._short_picks(bound, size - done)
+                break
             bits = (bound - 1).bit_length()
-            width = bits // 16 + 1  # each word gives its upper 16 bits
-            wanted = min(size - done, bound - (1 << bits) // 2) if shrink else size - done
-            words = self._peek(width * min(2 * wanted + 16, _BLOCK)) >> 16
-            tries = (words if width == 1 else words[::2] << 16 | words[1::2]) & ((1 << bits) - 1)
-            kept = (_accepted(tries, bound) if shrink else np.flatnonzero(tries < bound))[:wanted]
+            width, span = bits // 16 + 1, 1 << bits  # each word gives its upper 16 bits
+            wanted = min(size - done, bound - span // 2) if shrink else size - done
+            expected = span * math.log(bound / (bound - wanted)) if shrink else span * wanted / bound
+            words = self._peek(width * min(int(expected + 4 * expected**0.5) + 8, _BLOCK))
+            tries = words >> 16 if width == 1 else words[::2] & 0xFFFF0000 | words[1::2] >> 16
+            tries = (tries & np.uint32(span - 1)).view(np.int32)
+            kept = (_accepted(tries, bound, span) if shrink else (tries < bound).nonzero()[0])[:wanted]
             self._skip(width * (int(kept[-1]) + 1 if len(kept) == wanted else len(tries)))
-            drawn[done : done + len(kept)] = tries[kept]
+            tries.take(kept, out=drawn[done : done + len(kept)], mode="clip")
             done += len(kept)
         return drawn
 
-    def _short_sample(self, n: int, size: int) -> Array:
-        moved: dict[int, int] = {}
-        drawn: list[int] = []
+    def _short_picks(self, n: int, size: int) -> list[int]:
+        """`_below` with a shrinking bound, one draw at a time."""
+        picks, last, mask = [], n - size, (1 << (n - 1).bit_length()) - 1
         while True:
-            words = (self._peek(2 * size + 8) >> 16).tolist()
+            words = (self._peek(2 * (n - last) + 8) >> 16).tolist()
             for used, word in enumerate(words, 1):
-                pick = word & ((1 << (n - 1).bit_length()) - 1)
-                if pick < n:
+                if word & mask < n:
+                    picks.append(word & mask)
                     n -= 1
-                    drawn.append(moved.get(pick, pick))
-                    moved[pick] = moved.get(n, n)
-                    if len(drawn) == size:
+                    if n == last:
                         self._skip(used)
-                        return np.array(drawn)
+                        return picks
+                    if n == mask + 1 >> 1:
+                        mask >>= 1
             self._skip(len(words))
 
     def _redraw_duplicates(self, n: int, size: int) -> Array:
-        drawn = pl.Series(dtype=pl.Int64)
+        drawn = pl.Series(dtype=pl.Int32)
         while len(drawn) < size:
             fresh = pl.Series(self._below(n, size - len(drawn), shrink=False)).unique(maintain_order=True)
             drawn.append(fresh.filter(~fresh.is_in(drawn.implode())))
-        return drawn.to_numpy(writable=True)
+        return drawn.to_numpy().astype(np.int64)
 
 
-def _accepted(tries: Array, bound: int) -> Array:
-    """Which tries fall below `bound` less the number accepted before them."""
-    accepted = tries < bound - np.arange(len(tries))
-    open_ = np.flatnonzero(~accepted & (tries < bound))
-    room = bound - np.cumsum(accepted)[open_] - tries[open_]
-    # Each pass settles at least the first open try, and in practice nearly all.
-    guess = room > 0
-    while not np.array_equal(guess, better := room > np.cumsum(guess) - guess):
-        guess = better
-    accepted[open_] = guess
-    return np.flatnonzero(accepted)
+def _accepted(tries: Array, bound: int, span: int) -> Array:
+    """Which tries, each uniform below `span`, fall below `bound` less the number accepted before them."""
+    # The bound decays almost exactly exponentially, so only the tries near that curve are in doubt.
+    curve = np.exp(_STEPS[: len(tries)] * np.float32(-1 / span))
+    curve = bound - ((1 - curve) * np.float32(bound)).astype(np.int32)
+    slack = 18 + (bound >> 21)  # for the tries between two checks, and for single precision
+    margin, below = int(1.5 * len(tries) ** 0.5) + slack, curve - tries
+    while True:
+        accepted = below > margin
+        doubtful = ((below > -margin) & ~accepted).nonzero()[0]
+        room = bound - np.searchsorted(accepted.nonzero()[0], doubtful) - tries[doubtful]
+        # Each pass settles at least the first doubtful try, and in practice nearly all.
+        guess = below[doubtful] > 0
+        while ((better := room > guess.cumsum() - guess) != guess).any():
+            guess = better
+        accepted[doubtful] = guess
+        kept = accepted.nonzero()[0]
+        # The bound and the curve each fall by at most 1 a try, so every 16th try shows whether they stayed close.
+        checked = np.arange(0, len(tries), 16)
+        if np.abs(bound - np.searchsorted(kept, checked) - curve[::16]).max() + slack <= margin:
+            return kept
+        margin *= 4
 
 
 def _follow_swaps(picks: Array, n: int) -> Array:
     """What a shuffle draws, when step t takes slot `picks[t]` and refills it from the last slot, `n - 1 - t`."""
     size = len(picks)
-    keys = picks << 32 | np.arange(size)
+    source = np.arange(size, dtype=np.int32)
+    keys = np.left_shift(picks, 32, dtype=np.int64)
+    keys |= source
     keys.sort()
-    slots, steps = keys >> 32, keys & 0xFFFFFFFF
-    repeated = slots[1:] == slots[:-1]
-    # The filler of step t is the filler of the last step that refilled slot n - 1 - t, or else that slot's own number.
-    # (If that is step t itself, the slot leaves the pool and its filler is never read.)
-    last = np.flatnonzero(np.append(~repeated, True) & (slots >= n - size))
-    source = np.arange(size)
-    linked = n - 1 - slots[last]
-    source[linked] = steps[last]
+    steps = keys.astype(np.int32)
+    slots = np.right_shift(keys, 32, out=keys)
+    is_last = np.ones(size, dtype=bool)
+    np.not_equal(slots[1:], slots[:-1], out=is_last[:-1])
+    # Step t's filler is that of the last step that refilled slot n - 1 - t, or else that slot's own number.
+    # (If that is step t itself, the slot leaves the pool, and its filler is never read.)
+    start = np.searchsorted(slots, n - size)
+    last = start + is_last[start:].nonzero()[0]
+    source[n - 1 - slots.take(last)] = steps.take(last)
+    again = (~is_last).nonzero()[0]
+    origin = source.take(steps.take(again))
+    linked = np.arange(len(origin))
+    nearer = origin
     while len(linked):
-        nearer = source[linked]
-        further = source[nearer]
-        source[linked] = further
-        linked = linked[further != nearer]
-    again = np.flatnonzero(repeated)
-    picks[steps[again + 1]] = n - 1 - source[steps[again]]
-    return picks
+        further = source.take(nearer)
+        moved = (further != nearer).nonzero()[0]
+        linked, nearer = linked.take(moved), further.take(moved)
+        origin[linked] = nearer
+    keys[:] = picks
+    keys[steps[1:].take(again)] = n - 1 - origin
+    return keys
 
 
 Seed = int | Rng | None
@@ -179,5 +209,8 @@ def as_rng(seed: Seed) -> Rng:
 
 def fix_seed(seed: Seed) -> int:
     """An int seed that gives the same draws each time it is used."""
-    rng = as_rng(seed)
-    return int(rng.sample(_MAX_SEED, 1)[0]) if rng is seed else rng.seed
+    if isinstance(seed, Rng):
+        return int(seed.sample(_MAX_SEED, 1)[0])
+    if seed is not None and whole_number("seed", seed, -_MAX_SEED) > _MAX_SEED:
+        raise SpecError(f"seed={seed} is too large for R; use at most {_MAX_SEED}")
+    return secrets.randbelow(_MAX_SEED) if seed is None else int(seed)

@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 import unicodedata
+from functools import lru_cache
 
 # The Unicode collation order of what comes before the digits and letters.
 _MARKS = "\t\n\r _-\u2013\u2014,;:!?.'\"()[]{}@*/\\&#%`^\u00b0+\u00b1<=>|~\u2264\u2265$\u00a3\u00a5\u20ac"
@@ -13,6 +14,7 @@ _SECONDARY = {ord(accent): chr(0x300 + rank) for rank, accent in enumerate(_ACCE
 _LIGATURES = str.maketrans({"æ": "a\u0304e", "œ": "o\u0304e", "ø": "o\u0338", "ł": "l\u0338", "đ": "d\u0338"})
 
 
+@lru_cache(maxsize=2**14)
 def collation_key(text: str) -> tuple[str, str, str]:
     """Sort as R does in English: by letters, then by accents, then lower case first."""
     letters = unicodedata.normalize("NFKD", text.casefold()).translate(_LIGATURES)

@@ -264,8 +264,7 @@ def _check_text(node: Node, factor: Factor, levels: tuple[str, ...], rows: int) 
 
 def _shape(node: Node, value: Variable, rows: Array | None) -> Shape:
     if isinstance(value, Numbers):
-        is_factor = is_logical(value) and not value.suffixes
-        return Shape("logical", LOGICAL) if is_factor else Shape(value.kind, None, value.suffixes)
+        return Shape("logical", LOGICAL) if is_logical(value) else Shape(value.kind, None, value.suffixes)
     levels = value.used(rows)
     _check_text(node, value, levels, len(value.codes) if rows is None else int(rows.sum()))
     if len(levels) < 2:

@@ -32,9 +32,16 @@ _COMPARISONS: dict[str, Callable[..., Array]] = {
 }
 
 
+def _plain(value: Value) -> Array:
+    """The floats of a value that is compared or negated."""
+    if (values := numbers(value)).ndim == 2:
+        raise SpecError("a matrix cannot be compared or negated; use one column")
+    return values
+
+
 def unary(call: Call, sign: str, value: Value) -> Value:
     if sign == "!":
-        return logical(numbers(value) == 0, np.isnan(numbers(value)))
+        return logical(_plain(value) == 0, np.isnan(_plain(value)))
     if isinstance(value, Vector):
         return binary(call, sign, Numbers(np.array(0.0)), value)
     return call.elementwise(np.negative if sign == "-" else np.positive, value)
@@ -53,7 +60,7 @@ def binary(call: Call, operator: str, left: Value, right: Value) -> Value:
         return _sequence(constant(left, "the start of a:b"), constant(right, "the end of a:b"))
     if operator in ("&&", "||"):
         raise SpecError(f"{operator} does not work row by row; use {operator[0]}")
-    a, b = numbers(left), numbers(right)
+    a, b = _plain(left), _plain(right)
     unknown = np.isnan(a) | np.isnan(b)
     # One known side can settle it: FALSE & NA is FALSE, and TRUE | NA is TRUE.
     settled = (a == 0) | (b == 0) if operator == "&" else (np.abs(a) > 0) | (np.abs(b) > 0)
@@ -80,7 +87,7 @@ def _is_in(value: Value, items: tuple[Any, ...]) -> Numbers:
         factor = factor_of(value)
         listed = factor.recode([label_of(item) for item in items if item == item]).codes >= 0
         return logical(listed | (has_na & missing(factor)))
-    values = numbers(value)
+    values = _plain(value)
     return logical(np.isin(values, items) | (has_na & np.isnan(values)))
 
 
@@ -88,7 +95,7 @@ def _compare(call: Call, operator: str, left: Value, right: Value) -> Numbers:
     if isinstance(left, Factor) or isinstance(right, Factor):
         a, b = _comparable(call, operator, left, right), _comparable(call, operator, right, left, flipped=True)
     else:
-        a, b = numbers(left), numbers(right)
+        a, b = _plain(left), _plain(right)
     return logical(_COMPARISONS[operator](a, b), np.isnan(a) | np.isnan(b))
 
 
@@ -96,7 +103,7 @@ def _comparable(call: Call, operator: str, value: Value, other: Value, flipped: 
     """One side of a comparison with text or levels, as numbers on a scale that both sides share."""
     times = {side.kind for side in (value, other) if isinstance(side, Numbers)} & {"date", "datetime"}
     if times:
-        return value.values if isinstance(value, Numbers) else _read_time(value, times == {"date"})
+        return _plain(value) if isinstance(value, Numbers) else _read_time(value, times == {"date"})
     sides = [factor_of(side) for side in ((other, value) if flipped else (value, other))]
     ranked = [side for side in sides if side.codes.ndim and (side.kind == "ordered" or side.declared)]
     if operator in ("==", "!="):

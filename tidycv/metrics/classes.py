@@ -10,8 +10,8 @@ from tidycv.core.levels import as_factor, is_text
 from tidycv.core.text import label_of
 from tidycv.formula.values import factor_of, from_series
 from tidycv.metrics.fields import Fields, weight_field
-from tidycv.metrics.metric import Metric, score_cells
-from tidycv.metrics.numeric import Weight, average, documented, total
+from tidycv.metrics.metric import Metric, documented, score_cells
+from tidycv.metrics.numeric import Weight, average, total
 from tidycv.models.guess import Classes
 
 _EPSILON = float(np.finfo(float).eps)
@@ -136,32 +136,41 @@ def _area(true: pl.Expr, prob: pl.Expr, weight: Weight) -> pl.Expr:
 log_loss = documented(
     _ClassMetric("log_loss", _log_loss, "minimize", "prob"),
     "Minus the mean log probability of the true class, clipped at machine epsilon.",
+    0.4845,
 )
 brier = documented(
     _ClassMetric("brier", _brier, "minimize", "prob"),
     "The mean squared error of the probability; beyond two classes, half its sum over them, as in yardstick.",
+    0.165,
 )
 roc_auc = documented(
     _ClassMetric("roc_auc", _roc_auc, "maximize", "prob"),
     "The area under the ROC curve; beyond two classes, its mean over each class against the rest.",
+    0.75,
 )
-accuracy = documented(_ClassMetric("accuracy", _accuracy, "maximize", "class"), "The share of classes predicted right.")
-kappa = documented(_ClassMetric("kappa", _kappa, "maximize", "class"), "Cohen's kappa: accuracy beyond chance.")
+accuracy = documented(
+    _ClassMetric("accuracy", _accuracy, "maximize", "class"), "The share of classes predicted right.", 0.8
+)
+kappa = documented(_ClassMetric("kappa", _kappa, "maximize", "class"), "Cohen's kappa: accuracy beyond chance.", 0.6154)
 precision = documented(
     _ClassMetric("precision", _per_event(lambda y, p: (y & p, p)), "maximize", "class"),
     "The share of predicted events that are events.",
+    1.0,
 )
 recall = documented(
     _ClassMetric("recall", _per_event(lambda y, p: (y & p, y)), "maximize", "class"),
     "The share of events that are predicted.",
+    0.6667,
 )
 specificity = documented(
     _ClassMetric("specificity", _per_event(lambda y, p: (~y & ~p, ~y)), "maximize", "class"),
     "The share of non-events that are predicted as such.",
+    1.0,
 )
 f1 = documented(
     _ClassMetric(
         "f1", _per_event(lambda y, p: (y & p, (y.cast(pl.Float64) + p.cast(pl.Float64)) / 2)), "maximize", "class"
     ),
     "The harmonic mean of precision and recall; 0 if events occur but none is predicted.",
+    0.8,
 )

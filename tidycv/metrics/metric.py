@@ -141,6 +141,23 @@ class Metric:
         return f"{self.name} needs {self.domain.rule if self.domain else 'other values'}, and some are not"
 
 
+_EXAMPLES = {
+    "numeric": '{"y": [1.0, 2, 4], "pred": [1.5, 2, 3]}',
+    "class": '{"y": [1, 1, 1, 0, 0], "pred": [1, 1, 0, 0, 0]}',
+    "prob": '{"y": [1, 1, 0, 0], "pred": [0.9, 0.4, 0.5, 0.2]}',
+}
+
+
+def documented(metric: Metric, text: str, example: float) -> Metric:
+    """Give a built-in metric its help, with a doctest that expects `example`."""
+    metric.__doc__ = (
+        f"{text} {'Lower' if metric.direction == 'minimize' else 'Higher'} is better.\n\n"
+        f">>> table = pl.DataFrame({_EXAMPLES[metric.needs]})\n"
+        f'>>> table.select(tc.{metric.name}.expr("y", "pred").round(4)).item()\n{example}\n'
+    )
+    return metric
+
+
 def weights_for(scope: Scope, column: str, rows: Array | None = None) -> pl.Series:
     """A metric's weights on all or some rows, as a field."""
     weights = scope.weights(column)

@@ -10,7 +10,7 @@ from tidycv.core.arrays import quantiles
 from tidycv.core.checks import SpecError, brief
 from tidycv.core.frames import DataLike
 from tidycv.formula.scope import Scope
-from tidycv.metrics.metric import Domain, Metric
+from tidycv.metrics.metric import Domain, Metric, documented
 from tidycv.models.outcome import outcome_of
 
 Weight = pl.Expr | None
@@ -46,11 +46,6 @@ def _rsquare_cor(truth: pl.Expr, pred: pl.Expr, weight: Weight = None) -> pl.Exp
     return pl.when(_varies(truth, weight) & _varies(pred, weight)).then(squared)
 
 
-def documented(metric: Metric, text: str) -> Metric:
-    metric.__doc__ = text
-    return metric
-
-
 def deviance_tweedie(power: float) -> Metric:
     """The mean Tweedie deviance of a given power: 0 is `mse`, 1 is Poisson, 2 is Gamma. Lower is better.
 
@@ -82,9 +77,13 @@ def _deviance(name: str, power: float) -> Metric:
     return Metric(name, lambda y, mu, weight=None: 2 * average(unit(y, mu), weight), domain=domain)
 
 
-mse = documented(Metric("mse", _mse), "The mean squared error.")
-rmse = documented(Metric("rmse", lambda y, p, weight=None: _mse(y, p, weight).sqrt()), "The root mean squared error.")
-mae = documented(Metric("mae", lambda y, p, weight=None: average((y - p).abs(), weight)), "The mean absolute error.")
+mse = documented(Metric("mse", _mse), "The mean squared error.", 0.4167)
+rmse = documented(
+    Metric("rmse", lambda y, p, weight=None: _mse(y, p, weight).sqrt()), "The root mean squared error.", 0.6455
+)
+mae = documented(
+    Metric("mae", lambda y, p, weight=None: average((y - p).abs(), weight)), "The mean absolute error.", 0.5
+)
 mape = documented(
     Metric(
         "mape",
@@ -92,6 +91,7 @@ mape = documented(
         domain=Domain("truths that are non-zero", lambda y, p: y == 0),
     ),
     "The mean absolute error relative to the truth, as a fraction.",
+    0.25,
 )
 rsae = documented(
     Metric(
@@ -100,14 +100,18 @@ rsae = documented(
         domain=Domain("truths that are non-zero", lambda y, p: (y == 0).all()),
     ),
     "The sum of absolute errors over the sum of absolute truths.",
+    0.2143,
 )
-rsquare = documented(Metric("rsquare", _rsquare, "maximize"), "1 - SSE/SST, at most 1; null for a constant truth.")
+rsquare = documented(
+    Metric("rsquare", _rsquare, "maximize"), "1 - SSE/SST, at most 1; null for a constant truth.", 0.7321
+)
 rsquare_cor = documented(
     Metric("rsquare_cor", _rsquare_cor, "maximize"),
     "The squared correlation of truth and prediction, as caret's Rsquared; null if either is constant.",
+    1.0,
 )
-deviance_gamma = documented(_deviance("deviance_gamma", 2), "The mean Gamma deviance.")
-deviance_poisson = documented(_deviance("deviance_poisson", 1), "The mean Poisson deviance.")
+deviance_gamma = documented(_deviance("deviance_gamma", 2), "The mean Gamma deviance.", 0.0785)
+deviance_poisson = documented(_deviance("deviance_poisson", 1), "The mean Poisson deviance.", 0.1635)
 
 
 def qae(

@@ -86,9 +86,13 @@ class DesignModel(Model):
                     "merge rare levels, or predict with unseen='null'"
                 )
             for level in lost.used() if unseen == "warn" else ():
-                warn(f"{name} = {level}", UnseenLevelWarning)
+                warn_unseen(name, level)
         evaluated.require_finite(evaluated.present)
         return evaluated, None if evaluated.present.all() else np.flatnonzero(evaluated.present)
+
+
+def warn_unseen(name: str, level: str) -> None:
+    warn(f"{name} = {level}", UnseenLevelWarning)
 
 
 def spread(values: Array, rows: Array | None, n: int) -> Array:

@@ -1,6 +1,7 @@
 """scikit-learn estimators as fitters."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -91,23 +92,25 @@ class _EstimatorFitter(Adapter):
             return " > ".join(brief(step, 200).removesuffix("()") for _, step in self.template.steps)
         return brief(self.template, 200).removesuffix("()")
 
+    @cached_property
+    def _defaults(self) -> dict[str, Any]:
+        return self.template.get_params()
+
     def parameters(self) -> Parameters:
-        return Parameters((dict.fromkeys(("weights", "seed", "context")) | self.template.get_params()).items())
+        return Parameters((dict.fromkeys(("weights", "seed", "context")) | self._defaults).items())
 
     def __call__(
         self, formula: str, data: DataLike, *, context: Context | None = None, **params: Any
     ) -> EstimatorModel:
         from sklearn.base import clone
 
-        own = self.template.get_params()
         # The estimator's own parameter of that name comes first, as `weights` does in KNeighborsRegressor.
-        weights = None if "weights" in own else params.pop("weights", None)
-        seed: Seed = None if "seed" in own else params.pop("seed", None)
-        unfitted = clone(clone(self.template).set_params(**params))
-        unseeded = [
-            name for name, value in unfitted.get_params().items() if name.endswith("random_state") and value is None
-        ]
-        if unseeded:
+        weights = None if "weights" in self._defaults else params.pop("weights", None)
+        seed: Seed = None if "seed" in self._defaults else params.pop("seed", None)
+        swaps_a_step = any(hasattr(value, "get_params") for value in params.values())
+        unfitted = clone(self.template).set_params(**clone(params, safe=False))
+        settings = unfitted.get_params() if swaps_a_step else self._defaults | params
+        if unseeded := [name for name, value in settings.items() if name.endswith("random_state") and value is None]:
             unfitted.set_params(**dict.fromkeys(unseeded, fix_seed(seed) % 2**32))
         return EstimatorModel(learn(formula, Scope.of(data), context, weights), unfitted)
 
@@ -125,4 +128,6 @@ def estimator(obj: Any) -> Fitter:
     """
     if isinstance(obj, type) or not all(hasattr(obj, method) for method in ("fit", "get_params", "set_params")):
         raise TypeError(f"estimator needs a scikit-learn estimator such as Ridge(), not {brief(obj)}")
-    return _EstimatorFitter(obj)
+    from sklearn.base import clone
+
+    return _EstimatorFitter(clone(obj))

@@ -157,6 +157,11 @@ class Family:
         return self.canonical or (self.custom is None and (self.base, self.link_name) in _CONCAVE)
 
     @property
+    def has_units(self) -> bool:
+        """Whether the linear predictor scales with the response. Under a log or logit, its errors are relative."""
+        return self.link_name in ("identity", "inverse", "1/mu^2", "sqrt")
+
+    @property
     def fixed_dispersion(self) -> bool:
         return self.name in ("poisson", "binomial", "NegativeBinomial")
 

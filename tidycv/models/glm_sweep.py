@@ -29,7 +29,7 @@ def sweep_glm(tasks: Sequence[Task], scope: Scope, folds: Folds, tick: Tick) -> 
             family = resolve_family(group[0].args["family"], group[0].args["link"])
         except (ValueError, TypeError):
             continue
-        for shared in shared_designs(group, scope, family) if family.has_one_optimum else ():
+        for shared in shared_designs(group, scope, family) if family.has_one_optimum and not folds.are_small else ():
             # Without an intercept, a fit can fail to start or can converge on a single class.
             if shared.training.right.design.terms.intercept:
                 yield from _sweep(shared, folds, tick)
@@ -127,9 +127,8 @@ class _Batch:
         return betas, done
 
     def _scale(self, beta: Array) -> Array | float:
-        """What an error in the linear predictor is measured against. Under a log or logit it is already relative."""
-        has_units = self.merged.family.link_name in ("identity", "inverse", "1/mu^2")
-        return np.sqrt(beta**2 @ self.merged.sizes) / 10 if has_units else 1.0
+        """What an error in the linear predictor is measured against."""
+        return np.sqrt(beta**2 @ self.merged.sizes) / 10 if self.merged.family.has_units else 1.0
 
     def _steps(self, roots: Array, gradient: Array) -> tuple[Array, Array]:
         step = (roots @ (gradient[:, None] @ roots).transpose(0, 2, 1))[:, :, 0]

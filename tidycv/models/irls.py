@@ -48,12 +48,12 @@ class Likelihood:
                 gradient = self.columns @ (self.weights * self.family.score(self.y, point.eta, point.mu))
                 step = self._solve(curvature, gradient)
                 gain, size = gradient @ step, point.deviance + 0.1 * counts * self.weights.mean()
-                rounding = 1e-28 * (curvature @ point.eta**2)
-                moved, whole = self._advance(point, step, 1e-10 * size + rounding)
+                magnitude = curvature @ (point.eta**2 + (not self.family.has_units))  # sets the size of rounding
+                moved, whole = self._advance(point, step, 1e-10 * size + 1e-15 * magnitude)
                 # Under separation the deviance levels off while some rows keep heading for infinity.
                 adrift = counts and gain < 1e-11 * size and np.abs(moved.eta - point.eta).max() > 0.01
                 drifting, stuck, point = (drifting + 1) * adrift, moved is point, moved
-                settled = gain <= tolerance * size + rounding or before <= gain < 1e-14 * size
+                settled = gain <= tolerance * size + 1e-28 * magnitude or before <= gain < 1e-14 * size
                 if whole and (drifting == 2 or (settled and not adrift)):
                     return Optimum(point.beta, iteration, converged=True, separated=bool(drifting))
                 if stuck:

@@ -141,7 +141,7 @@ class NearestNeighbors(DesignModel):
         """
         evaluated, rows = self.evaluate(Scope.of(data, empty=True), one_of("unseen", unseen, ("error", "null")))
         queries, voters = self.neighbourhood.points(self.space.features(evaluated, rows)), self.neighbourhood.voters
-        voters.search.prepare(len(queries))
+        voters.search.prepare(len(queries), self.k)
         parts = [voters.members(near, self.k) for near in voters.near(queries, np.arange(len(queries)), self.k)]
         empty = (np.empty(0, dtype=np.int64),) * 2 + (np.empty(0),) * 2
         found, owner, distance, weight = (np.concatenate(side) for side in zip(empty, *parts, strict=True))

@@ -40,7 +40,7 @@ class _Sweep:
         right, self.values = training.right, space.values(training)
         self.means = np.empty((len(self.values), len(ks), len(folds.rows)))
         self.done = np.zeros((len(ks), len(folds)), dtype=bool)
-        self.is_shared = not (right.design.memory.varying or right.unseen or right.infinite_anywhere)
+        self.is_shared = not (right.design.memory.varying or right.unseen or right.infinite_anywhere or folds.are_small)
         if self.is_shared:
             features = space.features(right, None)
             features[:, np.flatnonzero(~right.present)] = 0

@@ -6,6 +6,8 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.formula.scope import Scope
+from tidycv.models.absorb import LevelSums
+from tidycv.models.base import warn_unseen
 from tidycv.models.families import GAUSSIAN
 from tidycv.models.shared import Shared, fold_products, inverse_roots, shared_designs
 from tidycv.models.sweeping import Swept, Task, Tick, alike
@@ -18,46 +20,66 @@ _MOST_FOR_PRODUCTS, _MOST_FOR_QR = 1e5, 1e12
 
 def sweep_lm(tasks: Sequence[Task], scope: Scope, folds: Folds, tick: Tick) -> Iterator[Swept]:
     for group in alike(tasks, lambda task: (task.args["weights"], task.args["context"])):
-        for shared in shared_designs(group, scope, GAUSSIAN):
+        for shared in shared_designs(group, scope, GAUSSIAN, absorb=True):
             system = _System(shared, folds)
-            eta = np.empty((len(shared.tasks), len(folds.rows)))
-            done = np.zeros((len(folds), len(shared.tasks)), dtype=bool)
-            if folds.leaves_one_out:
-                system.by_leverage(eta, done)
-                tick(done.size)
+            if folds.leaves_one_out and not shared.absorbed:
+                system.by_leverage()
+                tick(system.done.size)
             else:
-                for which in shared.chunks(folds, 4 * len(shared.augmented) ** 2):
-                    betas, done[which] = system.solve(which)
-                    shared.predict(folds, which, betas, eta)
-                    tick(done[which].size)
-            yield from shared.finish(folds, eta, done)
+                size, levels = len(shared.augmented), len(shared.absorbed.levels) if shared.absorbed else 0
+                for which in shared.chunks(folds, 4 * size**2 + levels * (3 * size + len(shared.tasks))):
+                    system.by_products(which)
+                    tick(len(which) * len(shared.tasks))
+            yield from shared.finish(folds, system.eta, system.done)
 
 
 class _System:
-    """The weighted design and response on all rows, with their cross-products."""
+    """The weighted design and response on all rows, with their cross-products. It fills `eta` and `done`."""
 
     def __init__(self, shared: Shared, folds: Folds) -> None:
         self.shared, self.folds = shared, folds
-        shared.augmented[-1] = shared.y if shared.offset is None else shared.y - shared.offset
+        self.eta = np.empty((len(shared.tasks), len(folds.rows)))
+        self.done = np.zeros((len(folds), len(shared.tasks)), dtype=bool)
         self.weighted = shared.augmented if shared.weights is None else shared.augmented * np.sqrt(shared.weights)
-        self.total = cross_products(self.weighted)
+        self.total = shared.triangle.products if shared.transform is None else cross_products(self.weighted)
         self.squares = self.total.diagonal()[:-1]
+        self.by_level = shared.absorbed and LevelSums(shared.absorbed, shared.augmented, shared.weights)
 
-    def solve(self, which: Array) -> tuple[Array, Array]:
-        """The coefficients by fold and task, and whether each set can be trusted."""
+    def by_products(self, which: Array) -> None:
+        """Solve some folds from their cross-products, or by QR where those are ill-conditioned."""
         shared = self.shared
         products = fold_products(self.folds, which, self.weighted, self.total)
+        # A huge held-out response would swamp the rest when it is subtracted.
+        sound = (products[:, -1, -1] >= 1e-6 * self.total[-1, -1]) | ~self.folds.inverted[which]
+        if self.by_level:
+            means, between, accepted = self.by_level.of(self.folds, which)
+            products, sound = products - between, sound & accepted
         roots = inverse_roots(products[:, :-1, :-1])
         effects = (products[:, None, -1, :-1] @ roots)[:, 0]
-        done = shared.inflation(roots, products[:, :-1, :-1], self.squares) < _MOST_FOR_PRODUCTS
-        # A huge held-out response would swamp the rest when it is subtracted.
-        done &= (products[:, -1, -1] >= 1e-6 * self.total[-1, -1])[:, None] | ~self.folds.inverted[which, None]
-        if len(poor := np.flatnonzero(~done.all(axis=1))):
+        done = (shared.inflation(roots, products[:, :-1, :-1], self.squares) < _MOST_FOR_PRODUCTS) & sound[:, None]
+        if not self.by_level and len(poor := np.flatnonzero(~done.all(axis=1))):
             roots[poor], effects[poor] = self._by_qr(which[poor])
             done[poor] = shared.inflation(roots[poor], products[poor, :-1, :-1], self.squares) < _MOST_FOR_QR
-        # The formulas are nested, so each one's coefficients are a partial sum.
+        self.done[which] = done
         with np.errstate(all="ignore"):
-            return np.cumsum(roots * effects[:, None], axis=2)[:, :, shared.widths - 1].transpose(0, 2, 1), done
+            # The formulas are nested, so each one's coefficients are a partial sum.
+            betas = shared.by_task(roots * effects[:, None]).transpose(0, 2, 1)
+            shared.predict(self.folds, which, betas, self.eta)
+            if self.by_level:
+                self._add_levels(which, means[:, None, -1] - betas @ means[:, :-1], np.isnan(means[:, -1]))
+
+    def _add_levels(self, which: Array, effects: Array, lacking: Array) -> None:
+        """Add each target's own effect, given effects by fold, task and level."""
+        absorbed, slots = self.shared.absorbed, self.folds.slots(which)
+        assert absorbed
+        rows, fold = self.folds.rows[slots], np.repeat(np.arange(len(which)), self.folds.lengths[which])
+        codes = absorbed.codes[rows]
+        unseen = lacking[fold, codes]
+        self.eta[:, slots] += np.where(unseen, np.nan, effects[fold, :, codes].T)
+        # Where the level is the only thing amiss, a fit would say just this.
+        self.done[which[fold[unseen & ~self.shared.training.right.present[rows]]]] = False
+        for code in np.unique(codes[unseen & self.done[which].any(axis=1)[fold]]):
+            warn_unseen(absorbed.name, absorbed.levels[code])
 
     def _by_qr(self, which: Array) -> tuple[Array, Array]:
         size = len(self.weighted)
@@ -70,20 +92,20 @@ class _System:
                 triangles[start + part, : found.shape[1]] = found
         return np.array([invert_triangle(triangle[:-1, :-1]) for triangle in triangles]), triangles[:, :-1, -1]
 
-    def by_leverage(self, eta: Array, done: Array) -> None:
+    def by_leverage(self) -> None:
         """Leave-one-out: a row's held-out residual is its residual in the whole fit, over one less its leverage."""
         shared, products = self.shared, self.total[:-1, :-1]
         root = inverse_root(products)
-        effects, ends = self.total[-1, :-1] @ root, shared.widths - 1
+        effects = self.total[-1, :-1] @ root
         # Leaving out a row inflates by at most 1 / (1 - leverage), so test the whole fit with that much to spare.
         safe = np.isfinite(shared.inflation(root[None] * 1e2, products[None], self.squares))
         for part in blocks(len(self.folds), len(root)):
             rows = self.folds.rows[part]
-            orthogonal = root.T @ shared.columns.take(rows, axis=1)
-            fitted = np.cumsum(orthogonal * effects[:, None], axis=0)[ends]
-            leverage = np.cumsum(orthogonal**2, axis=0)[ends] * (1 if shared.weights is None else shared.weights[rows])
+            orthogonal = shared.columns.take(rows, axis=1).T @ root
+            fitted = shared.by_task(orthogonal * effects).T
+            leverage = shared.by_task(orthogonal**2).T * (1 if shared.weights is None else shared.weights[rows])
             y = shared.augmented[-1, rows]
             with np.errstate(all="ignore"):
-                eta[:, part] = (fitted - leverage * y) / (1 - leverage)
+                self.eta[:, part] = (fitted - leverage * y) / (1 - leverage)
             modest = self.weighted[-1, rows] ** 2 <= (1 - 1e-6) * self.total[-1, -1]
-            done[part] = (leverage < 1 - 1e-4).T & modest[:, None] & safe
+            self.done[part] = (leverage < 1 - 1e-4).T & modest[:, None] & safe

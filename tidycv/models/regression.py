@@ -114,7 +114,7 @@ class Regression(DesignModel):
             lines = [self.beta @ self.kept(columns)]
             if se:
                 lines.append(np.sqrt(self.dispersion * ((self.root.T @ self.kept(columns)) ** 2).sum(axis=0)))
-        result = np.array(lines)
+        result = np.array(lines) if se else lines[0][None]
         if len(self.triangle.aliased) and not (estimable := self.triangle.estimable(columns)).all():
             warn(
                 "some predictions are null, because the fit has aliased columns and cannot estimate those rows, "

@@ -7,7 +7,6 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 
-_MOST_TREE_DIMENSIONS = 9
 _GROUP = 16
 
 
@@ -20,9 +19,13 @@ class Search:
     def __reduce__(self) -> tuple[Any, ...]:
         return Search, (self.points, self.dimensions)
 
-    def prepare(self, queries: int) -> None:
-        """Build what that many queries will need, before threads share it."""
-        self._uses_tree = self.dimensions <= _MOST_TREE_DIMENSIONS and (queries > 24 or "_tree" in vars(self))
+    def prepare(self, queries: int, count: int) -> None:
+        """Choose the quicker method for that many queries, and build what it needs before threads share it."""
+        n, width = self.points.shape
+        # Both in microseconds, as measured on normal points.
+        by_tree = (count + 10) / 4 * 1.7 ** (min(self.dimensions, 30) - 5) * (n / 24_000) ** 0.25
+        by_products = n * (4e-4 + 1e-5 * width) + 0.15 * count + 1
+        self._uses_tree = queries * (by_products - by_tree) > 0.1 * n * ("_tree" not in vars(self))
         _ = self._tree if self._uses_tree else self._single
 
     def nearest(self, queries: Array, count: int) -> tuple[Array, Array, Array]:
@@ -45,7 +48,7 @@ class Search:
     def _tree(self) -> Any:
         from scipy.spatial import KDTree
 
-        return KDTree(self.points, leafsize=24, balanced_tree=False)
+        return KDTree(self.points, leafsize=48, balanced_tree=False)
 
     @cached_property
     def _single(self) -> tuple[Array, Array, float]:

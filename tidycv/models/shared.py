@@ -9,18 +9,19 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.notices import gather_notices, warn
 from tidycv.core.threads import thread_map
-from tidycv.formula.design import Training, learn
+from tidycv.formula.design import Design, Training, learn
 from tidycv.formula.scope import Scope
 from tidycv.formula.sharing import has_fixed_span, nested_columns, size_of
 from tidycv.formula.terms import Terms, terms_of
 from tidycv.formula.values import Variable
+from tidycv.models.absorb import Absorbed
 from tidycv.models.families import Family
 from tidycv.models.guess import Guess
 from tidycv.models.problem import Response, read_response
 from tidycv.models.regression import as_truth
 from tidycv.models.sweeping import Swept, Task
-from tidycv.models.triangle import Triangle, inverse_root, triangulate, working_basis
-from tidycv.resample.folds import Folds, stacks
+from tidycv.models.triangle import Triangle, cross_products, inverse_root, invert_triangle, triangulate, working_basis
+from tidycv.resample.folds import Folds, pieces
 
 # A fit drops a column at a variance inflation of 1e14. Anywhere near that, the fit itself must decide.
 _NEARLY_ALIASED = 1e13
@@ -30,8 +31,9 @@ _NEARLY_ALIASED = 1e13
 class Shared:
     """Task i uses the first `widths[i]` of `columns`, a well-conditioned basis of the design on all rows.
 
-    `augmented` is `columns` and one column of working space. Rows that no fit uses have weight 0, and rows that
+    `augmented` is `columns` and the response less its offset. Rows that no fit uses have weight 0, and rows that
     cannot be predicted hold zeros. `triangle` factors the design, and `transform` turns it into the basis.
+    With an `absorbed` factor, the design is that of the other terms, centred within its levels.
     """
 
     tasks: list[Task]
@@ -43,6 +45,7 @@ class Shared:
     triangle: Triangle
     transform: Array | None
     weights: Array | None
+    absorbed: Absorbed | None = None
 
     @property
     def columns(self) -> Array:
@@ -63,6 +66,13 @@ class Shared:
         step = max(1, 2**22 // values_per_fold)
         return (np.arange(start, min(start + step, len(folds))) for start in range(0, len(folds), step))
 
+    def by_task(self, values: Array) -> Array:
+        """Along the last axis, which has an entry per column, the sum over each task's columns."""
+        ends = np.unique(self.widths)
+        if len(ends) == 1:
+            return np.repeat(values[..., : ends[0]].sum(axis=-1, keepdims=True), len(self.widths), axis=-1)
+        return np.where(self.widths > 0, np.cumsum(values, axis=-1)[..., self.widths - 1], 0)
+
     def inflation(self, roots: Array, products: Array, squares: Array) -> Array:
         """For each fold and task, the factor by which the fold's conditioning magnifies rounding in `products`.
 
@@ -71,7 +81,7 @@ class Shared:
         """
 
         def worst(inverse: Array, sizes: Array) -> Array:
-            return (np.cumsum(inverse**2, axis=2)[:, :, self.widths - 1] * sizes[..., None]).max(axis=1)
+            return (self.by_task(inverse**2) * sizes[..., None]).max(axis=1, initial=0)
 
         with np.errstate(all="ignore"):
             factor = worst(roots, squares)
@@ -82,21 +92,20 @@ class Shared:
 
     def predict(self, folds: Folds, which: Array, betas: Array, out: Array) -> None:
         """Write each task's linear predictors for the targets of some folds, given coefficients by fold and task."""
-        budget = max(1, 2**17 // max(len(self.columns), len(self.tasks)))
 
-        def write(stack: tuple[Array, Array]) -> None:
-            part, rows = stack
-            for start in range(0, rows.shape[1], budget):
-                block = self.columns.take(rows[:, start : start + budget], axis=1).transpose(1, 0, 2)
-                with np.errstate(all="ignore"):
-                    values = (betas[part - which[0]] @ block).transpose(1, 0, 2)
-                starts, length = folds.offsets[part] + start, values.shape[2]
-                if len(part) == 1:
-                    out[:, starts[0] : starts[0] + length] = values[:, 0]
-                else:
-                    out[:, starts[:, None] + np.arange(length)] = values
+        def write(piece: tuple[Array, int, Array]) -> None:
+            part, start, rows = piece
+            block = self.columns.take(rows, axis=1).transpose(1, 0, 2)
+            with np.errstate(all="ignore"):
+                values = (betas[part - which[0]] @ block).transpose(1, 0, 2)
+            starts, length = folds.offsets[part] + start, rows.shape[1]
+            if len(part) == 1:
+                out[:, starts[0] : starts[0] + length] = values[:, 0]
+            else:
+                out[:, starts[:, None] + np.arange(length)] = values
 
-        list(thread_map(write, stacks(folds.targets, which, budget), folds.lengths[which].sum() * len(self.columns)))
+        work = pieces(folds.targets, which, max(1, 2**17 // max(len(self.columns), len(self.tasks))))
+        list(thread_map(write, work, folds.lengths[which].sum() * len(self.columns)))
 
     def finish(self, folds: Folds, eta: Array, done: Array) -> Iterator[Swept]:
         """The results, given each task's linear predictors without the offset, and the cells that were solved."""
@@ -131,7 +140,7 @@ def inverse_roots(products: Array) -> Array:
     return np.array([inverse_root(matrix) for matrix in products])
 
 
-def shared_designs(tasks: Sequence[Task], scope: Scope, family: Family) -> Iterator[Shared]:
+def shared_designs(tasks: Sequence[Task], scope: Scope, family: Family, absorb: bool = False) -> Iterator[Shared]:
     """Build as few designs as will serve the tasks, which differ only in formula. Some tasks may get none."""
     parsed: dict[Task, Terms] = {}
     for task in tasks:
@@ -144,53 +153,80 @@ def shared_designs(tasks: Sequence[Task], scope: Scope, family: Family) -> Itera
         head = pending.pop(0)
         try:
             with gather_notices() as notices:
-                shared = _build(head, {task: parsed[task] for task in pending}, scope, family)
+                training = learn(head.formula, scope, head.args["context"], head.args["weights"])
+                shared = _share(head, {task: parsed[task] for task in pending}, training, family, absorb)
         except (ValueError, TypeError):
             continue
         if shared:
             for category, message in notices:
                 warn(message, category)
+            for note in (note for task in shared.tasks for note in parsed[task].notes):
+                warn(note)
             pending = [task for task in pending if task not in shared.tasks]
             yield shared
 
 
-def _build(head: Task, others: dict[Task, Terms], scope: Scope, family: Family) -> Shared | None:
-    training = learn(head.formula, scope, head.args["context"], head.args["weights"])
+def _share(head: Task, others: dict[Task, Terms], training: Training, family: Family, absorb: bool) -> Shared | None:
+    """The leanest design that serves `head`, and as many `others` as it can."""
     right, design = training.right, training.right.design
     if not has_fixed_span(design):
         return None
     response = read_response(training, family)
-    weights = response.weights
-    if not response.usable.all():
-        weights = np.where(response.usable, 1.0 if weights is None else weights, 0)
-    augmented = right.matrix(spare=1)
-    augmented[-1] = 0
-    for flags in (~right.present, *(flags & ~response.usable for _, flags in right.infinite)):
-        augmented[:, np.flatnonzero(flags)] = 0
-    chain = {head: np.arange(len(augmented) - 1)}
+    chain = {head: np.arange(sum(design.widths(design.codings)))}
     for task, terms in others.items():
         same_rows = len(terms.variables) == len(design.terms.variables) or right.present.all()
         columns = nested_columns(design, terms) if same_rows else None
         if columns is not None and np.isin(columns, list(chain.values())[-1]).all():
             chain[task] = columns
+    absorbed = Absorbed.find(right) if absorb and np.array_equal(response.usable, training.complete) else None
+    if absorbed:
+        lean = {task: at for task, at in chain.items() if (~absorbed.is_left[at]).sum() == (~absorbed.is_left).sum()}
+        if shared := _build(lean, training, response, family, absorbed):
+            return shared
+    shared = _build(chain, training, response, family, None)
+    return shared or (_build({head: chain[head]}, training, response, family, None) if len(chain) > 1 else None)
+
+
+def _build(
+    chain: dict[Task, Array], training: Training, response: Response, family: Family, absorbed: Absorbed | None
+) -> Shared | None:
+    """`chain` gives the columns of each task, the largest first."""
+    right, design, weights = training.right, training.right.design, response.weights
+    if not response.usable.all():
+        weights = np.where(response.usable, 1.0 if weights is None else weights, 0)
+    codings = design.codings
+    if absorbed:
+        codings = [coding for term, coding in enumerate(codings) if term not in (0, absorbed.term)]
+        places = np.cumsum(absorbed.is_left) - 1
+        chain = {task: places[columns[absorbed.is_left[columns]]] for task, columns in chain.items()}
+    augmented = right.matrix(codings=codings, spare=1)
+    with np.errstate(invalid="ignore"):
+        np.subtract(response.y, 0 if right.offset is None else right.offset, out=augmented[-1])
+    augmented[-1, np.flatnonzero(~response.usable)] = 0
+    for flags in (~right.present, *(flags & ~response.usable for _, flags in right.infinite)):
+        augmented[:, np.flatnonzero(flags)] = 0
     # Put the columns of the smallest formula first, so that every formula takes a leading block.
     order = np.argsort(-np.bincount(np.concatenate(list(chain.values()))), kind="stable")
     if (order != np.arange(len(order))).any():
         augmented = augmented[np.append(order, -1)]
+    if absorbed:
+        squares = cross_products(augmented[:-1], weights).diagonal()
+        augmented[:-1] -= absorbed.means(augmented[:-1], weights)
     triangle = triangulate(augmented, weights, 1e-13)
-    if len(triangle.aliased):
-        if len(chain) > 1:
-            return _build(head, {}, scope, family)
-        if not has_fixed_span(design, aliased=True) or not triangle.estimable(augmented[:-1]).all():
-            return None
-    if not len(triangle.kept):
+    if len(triangle.aliased) and (
+        absorbed or len(chain) > 1 or not _is_aliased_throughout(design, triangle, augmented)
+    ):
+        return None
+    if absorbed and ((invert_triangle(triangle.r) ** 2).sum(axis=1) * squares > _NEARLY_ALIASED * 1e-5).any():
         return None
     basis, transform = working_basis(augmented[:-1], triangle)
     if transform is not None:
-        augmented = augmented[: len(basis) + 1]
+        augmented = augmented[-len(basis) - 1 :]
         augmented[:-1] = basis
-    for task in list(chain)[1:]:
-        for note in others[task].notes:
-            warn(note)
     widths = np.array([min(len(columns), len(basis)) for columns in chain.values()])
-    return Shared(list(chain), widths, training, response, family, augmented, triangle, transform, weights)
+    return Shared(list(chain), widths, training, response, family, augmented, triangle, transform, weights, absorbed)
+
+
+def _is_aliased_throughout(design: Design, triangle: Triangle, augmented: Array) -> bool:
+    """Whether every fit would drop the same columns, and could predict every row."""
+    return has_fixed_span(design, aliased=True) and bool(triangle.estimable(augmented[:-1]).all())

@@ -25,12 +25,12 @@ def cross_products(columns: Array, weights: Array | None = None) -> Array:
     """X'WX."""
 
     def product(rows: slice) -> Array:
-        part = columns[:, rows] if weights is None else columns[:, rows] * np.sqrt(weights[rows])
-        return part @ part.T
+        with np.errstate(all="ignore"):
+            part = columns[:, rows] if weights is None else columns[:, rows] * np.sqrt(weights[rows])
+            return part @ part.T
 
-    with np.errstate(all="ignore"):
-        pieces = blocks(columns.shape[1], len(columns))
-        return sum(thread_map(product, pieces, columns.size), np.zeros((len(columns), len(columns))))
+    parts = thread_map(product, blocks(columns.shape[1], len(columns)), columns.size)
+    return sum(parts, next(parts))
 
 
 def r_factor(rows: Array) -> Array:
@@ -64,8 +64,12 @@ def _padded(corner: Array, size: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Triangle:
-    """`X[:, kept] = Q @ r`, and `Q' y` as `effects`. The other columns equal `X[:, kept] @ aliases`."""
+    """`X[:, kept] = Q @ r`, and `Q' y` as `effects`. The other columns equal `X[:, kept] @ aliases`.
 
+    `products` are the cross-products of all columns and the response.
+    """
+
+    products: Array
     r: Array
     effects: Array
     kept: Array
@@ -94,7 +98,9 @@ def triangulate(augmented: Array, weights: Array | None, tolerance: float) -> Tr
         inflation = ((inverse**2).sum(axis=1) * squares).max()
         if inflation < _MOST_INFLATION:
             effects = products[p, :p] @ inverse
-            return Triangle(invert_triangle(inverse), effects, np.arange(p), none, np.empty((p, 0)), none, inflation)
+            return Triangle(
+                products, invert_triangle(inverse), effects, np.arange(p), none, np.empty((p, 0)), none, inflation
+            )
     small = _householder(augmented, weights)
     if not np.isfinite(small).all():
         raise ValueError("a product of terms is infinite or too large for floating point; rescale the columns")
@@ -107,7 +113,7 @@ def triangulate(augmented: Array, weights: Array | None, tolerance: float) -> Tr
         small = r_factor(small[:, np.concatenate((kept, aliased, [p]))])
     r = small[:rank, :rank]
     aliases = solve_triangular(r, small[:rank, rank:p]) if rank and len(aliased) else np.zeros((rank, len(aliased)))
-    return Triangle(r, small[:rank, p], kept, aliased, aliases, norms[aliased])
+    return Triangle(products, r, small[:rank, p], kept, aliased, aliases, norms[aliased])
 
 
 def _householder(columns: Array, weights: Array | None) -> Array:

@@ -46,8 +46,11 @@ class Voters:
         """The mean of the neighbours' values, by value, k and query."""
         top = int(ks.max())
         means = np.empty((len(self.values), len(ks), len(queries)))
-        self.search.prepare(len(queries))
-        step = max(16, 2**16 // (top * max(1, len(self.values) // 4)))
+        self.search.prepare(len(queries), top)
+        # An even number of equal parts, to share among threads.
+        parts = 2 * -(-len(queries) * top * max(1, len(self.values) // 4) // 2**16)
+        work = len(queries) * top * 30
+        step = max(16, -(-len(queries) // max(parts, 1)) if work > 3e5 else len(queries))
 
         def fill(start: int) -> None:
             for queries_, places in self._places(queries, np.arange(start, min(start + step, len(queries))), top):
@@ -55,7 +58,7 @@ class Voters:
                 found = places[:, :, ks - 1] if self.ties == "all" else places.cumsum(axis=2)[:, :, ks - 1] / ks
                 means[:, :, queries_] = found.transpose(0, 2, 1)
 
-        list(thread_map(fill, range(0, len(queries), step), len(queries) * top * 30))
+        list(thread_map(fill, range(0, len(queries), step), work))
         return means
 
     def _places(self, queries: Array, which: Array, top: int) -> Iterator[tuple[Array, Array]]:
@@ -84,14 +87,10 @@ class Voters:
             step, left = max(1, 2**20 // count), []
             for part in (which[start : start + step] for start in range(0, len(which), step)):
                 distances, points, horizon = self.search.nearest(queries[part], count)
-                counts = self.counts[points]
-                through = counts.cumsum(axis=1)
-                last = np.minimum((through < k).sum(axis=1), points.shape[1] - 1)
-                edge = distances[np.arange(len(part)), last] * _TIE
-                certain = (through[:, -1] >= k) & ((edge < horizon) | np.isinf(horizon))
+                near, certain = _runs(part, points, distances, self.counts[points], horizon, k)
                 left.append(part[~certain])
                 if certain.any():
-                    yield _runs(part[certain], points, distances, through - counts, np.where(certain, edge, -1), k)
+                    yield near
             which, count = np.concatenate(left), 2 * count + 2
 
     @cached_property
@@ -122,9 +121,15 @@ class Voters:
         return rows, near.queries[owner], distances, share
 
 
-def _runs(queries: Array, points: Array, distances: Array, before: Array, edge: Array, k: int) -> Near:
-    starts = np.ones(distances.shape, dtype=bool)
-    starts[:, 1:] = (distances[:, 1:] > distances[:, :-1] * _TIE) & (before[:, 1:] < k)
-    kept = distances <= edge[:, None]
-    runs = np.flatnonzero(starts[kept])
-    return Near(queries, points[kept], distances[kept], runs, before[kept][runs])
+def _runs(queries: Array, points: Array, distances: Array, counts: Array, horizon: Array, k: int) -> tuple[Near, Array]:
+    """What is near to those queries for which the search reached past the k-th place and its ties; and which they are."""
+    before, width = counts.cumsum(axis=1) - counts, distances.shape[1]
+    starts = np.ones((len(queries), width + 1), dtype=bool)
+    np.greater(distances[:, 1:], distances[:, :-1] * _TIE, out=starts[:, 1:-1])
+    is_full = np.column_stack((before >= k, before[:, -1] + counts[:, -1] >= k))
+    ends = (starts & is_full).argmax(axis=1)
+    edge = distances[np.arange(len(queries)), ends - 1] * _TIE
+    certain = (ends > 0) & ((edge < horizon) | np.isinf(horizon))
+    kept = np.arange(width) < (ends * certain)[:, None]
+    runs = np.flatnonzero(starts[:, :-1][kept])
+    return Near(queries[certain], points[kept], distances[kept], runs, before[kept][runs]), certain

@@ -22,6 +22,19 @@ def stacks(lists: Sequence[Array], which: Array, budget: int) -> Iterator[tuple[
             yield part, lists[part[0]][None] if len(part) == 1 else np.array([lists[i] for i in part.tolist()])
 
 
+def pieces(lists: Sequence[Array], which: Array, budget: int) -> list[tuple[Array, int, Array]]:
+    """`stacks`, with long lists cut up: `(positions, start, rows)`.
+
+    Pieces from the same stretch of the data come together, so that all but the first find it in the cache.
+    """
+    cut = [
+        (part, start, rows[:, start : start + budget])
+        for part, rows in stacks(lists, which, budget)
+        for start in range(0, rows.shape[1], budget)
+    ]
+    return sorted(cut, key=lambda piece: piece[1])
+
+
 @dataclass(frozen=True, eq=False)
 class Folds:
     """For each fold, the cell that trains and the rows to predict, which are called its targets."""
@@ -66,6 +79,11 @@ class Folds:
         pairs = zip(self.stored, self.targets, strict=True)
         return bool(self.inverted.all() and (self.lengths == 1).all()) and all(a is b for a, b in pairs)
 
+    @cached_property
+    def are_small(self) -> bool:
+        """Whether training parts are so small, as with a fit per group, that a pass over all rows for each is waste."""
+        return self.data.height > max(1000, 10 * self.train_sizes.mean())
+
     def slots(self, folds: Array) -> Array | slice:
         """Where the targets of some ascending folds lie in `rows`."""
         if len(folds) and folds[-1] - folds[0] == len(folds) - 1:
@@ -93,14 +111,11 @@ class Folds:
         grown = [i for i in grown if not self.inverted[folds[i - 1 : i + 1]].any()]
         for i in reversed(grown):
             lists[i] = lists[i][len(lists[i - 1]) :]
-        budget = max(1, 2**17 // width)
-
-        def add(stack: tuple[Array, Array]) -> None:
-            part, rows = stack
-            sums[part] = sum(add_up(rows[:, start : start + budget]) for start in range(0, rows.shape[1], budget))
-
+        work = pieces(lists, np.arange(len(lists)), max(64, 2**17 // width, width))
+        found = thread_map(add_up, [rows for _, _, rows in work], sum(map(len, lists)) * width)
         sums = np.zeros((len(folds), *total.shape))
-        list(thread_map(add, stacks(lists, np.arange(len(lists)), budget), sum(map(len, lists)) * width))
+        for (part, _, _), added in zip(work, found, strict=True):
+            sums[part] += added
         for i in grown:
             sums[i] += sums[i - 1]
         inverted = self.inverted[folds]

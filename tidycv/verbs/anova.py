@@ -67,10 +67,12 @@ def _check_pair(smaller: Regression, larger: Regression) -> None:
     a, b, names = smaller.problem, larger.problem, f"{smaller.formula!r} and {larger.formula!r}"
     if smaller.nobs != larger.nobs:
         raise ValueError(f"{names} use different rows, {smaller.nobs} and {larger.nobs}; drop incomplete rows first")
-    if not np.array_equal(a.y, b.y) or not np.array_equal(a.prior, b.prior):
+    if not np.array_equal(a.y, b.y) or not ((a.weights is b.weights) or np.array_equal(a.prior, b.prior)):
         raise ValueError(f"{names} have different responses, rows or weights, so anova cannot compare them")
     if (smaller.family.name, smaller.family.link_name) != (larger.family.name, larger.family.link_name):
         raise ValueError(f"{names} have different families or links, so anova cannot compare them")
+    if {*smaller.design.names} <= {*larger.design.names} and np.array_equal(a.shift, b.shift):
+        return
     both = np.vstack([larger.kept(b.columns), smaller.kept(a.columns), np.zeros(len(a.y)) + a.shift - b.shift, a.y])
     if (triangulate(both, None, 1e-6).kept >= len(larger.beta)).any():
         warn(f"{names} are not nested, so the test between them is not valid; use compare_models on resamples")

@@ -1,0 +1,71 @@
+"""The README, the manual, the vignettes and the docstrings must run, and print what they say."""
+
+import doctest
+import inspect
+import re
+import runpy
+from pathlib import Path
+
+import polars as pl
+import pytest
+from helpers import assert_close, checksum, quiet, recorded
+
+import tidycv as tc
+
+ROOT = Path(__file__).parent.parent
+BLOCK = re.compile(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    (tmp_path / "tests").symlink_to(ROOT / "tests")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "vignettes")
+
+
+def run(page, capsys):
+    names = {}
+    for code, output in BLOCK.findall(page.read_text(encoding="utf-8")):
+        exec(code, names)
+        assert capsys.readouterr().out == output
+    return names
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_a_page_prints_what_it_shows(page, capsys):
+    run(page, capsys)
+    links = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_recipes_give_rs_numbers(capsys):
+    names, (r,) = run(ROOT / "docs" / "resampling.md", capsys), recorded("others")
+    assert_close([names["cv_glm"], *names["boot"]], [r["cv_glm"], *r["boot"]])
+    assert [checksum(cell.idx) for cell in names["mc_cv"]["train"]] == r["mc_cv"]
+
+
+@pytest.mark.parametrize(
+    ("name", "finding"),
+    [
+        ("polynomial", "Chosen by RMSE: degree = 3"),
+        ("diamonds", "Prediction: 4907.8"),
+        ("duplicates", "Degree 8 has a test deviance of 0.01523814"),
+        ("splits", "<Split: 192 train, 48 test>"),
+        ("classification", "recall_malignant"),
+        ("many_models", "median price"),
+    ],
+)
+def test_a_vignette_runs_and_saves_its_plots(name, finding, capsys):
+    with quiet():
+        runpy.run_path(str(ROOT / "vignettes" / f"{name}.py"))
+    assert finding in capsys.readouterr().out
+    assert list(Path("build/plots").glob("*.png"))
+
+
+@pytest.mark.parametrize("name", [name for name in tc.__all__ if not inspect.ismodule(getattr(tc, name))])
+def test_every_public_name_has_an_example(name):
+    thing = getattr(tc, name)
+    example = doctest.DocTestParser().get_doctest(thing.__doc__, {"tc": tc, "pl": pl}, name, None, 0)
+    assert example.examples
+    if isinstance(thing, tc.Metric):  # pytest collects the doctests of functions and classes, but not of instances
+        assert doctest.DocTestRunner().run(example).failed == 0
