@@ -90,6 +90,8 @@ JOBS = [
              "lapply(2:10, function(p) cv(function(a, b) predict(lm(y ~ ns(x0, p) + x1 + g, a), b)))", usual=5000),
     Workload("500-level factor", 2, lambda d: score(d.folds, tc.lm, "y ~ x0 + many"),
              python=lambda d: validate(d, linear.LinearRegression(tol=1e-10), "y", d.sparse)),
+    Workload("500-level factor, logistic", 2, lambda d: score(d.folds, tc.glm, "ill ~ x0 + many", family="binomial"),
+             python=lambda d: validate(d, linear.LogisticRegression(C=np.inf, tol=1e-8, max_iter=1000), "ill", d.sparse)),
     Workload("tidy, 2,000 bootstrap fits", 2, lambda d: tc.tidy(tc.map_models(tc.bootstrap(d.frame, 2000, seed=1), tc.lm, LINEAR)),
              R_SLOPES, usual=500),
     Workload("a fit and tidy per 50 rows", 2, lambda d: tc.tidy(tc.fit_with(d.frame, tc.lm, "y ~ x0 + x1", by="site")),

@@ -79,6 +79,14 @@ def test_any_column_name_is_just_a_name(name, tmp_path, monkeypatch):
 def test_accents_match_however_they_are_encoded():
     data = DATA.rename({"x": unicodedata.normalize("NFD", "café")})
     assert tc.lm("y ~ café", data).nobs == 60
+    levels = ["nord", "süd", unicodedata.normalize("NFD", "süd")]
+    assert list(tc.lm("y ~ g", {"g": levels, "y": [1, 2, 3]}).coef) == ["(Intercept)", "gsüd"]
+
+
+@pytest.mark.parametrize("twin", ["North", "north."])
+def test_levels_that_look_alike_warn(twin):
+    with pytest.warns(UserWarning, match="look alike"):
+        tc.lm("y ~ g", {"g": ["north", "south", twin], "y": [1, 2, 3]})
 
 
 def test_dates_count_days_and_datetimes_seconds():
@@ -155,6 +163,7 @@ def test_a_removed_column_with_gaps_drops_rows_as_in_r_but_says_so():
         ("y,dose\n1,low\n2,NA\n3,high\n", {}, "dose .*null_values='NA'"),
         ("y,dose\n1,low\n2,low \n3,high\n", {}, "dose .*stray spaces"),
         ("y,dose\n1,2020-01-01\n2,2020-02-01\n3,2021-01-01\n", {}, "dose .*try_parse_dates"),
+        ('y,dose\n1,5 Jan 2020\n2,"Feb 11, 2020"\n', {}, "dose is text but holds dates"),
         ("y;dose\n1;2\n", {}, "separator="),
         ("y, dose\n1,2\n", {}, "did you mean ' dose'"),
         ("y,dose\n1,a\n2,a\n", {}, "dose has only one level"),
@@ -162,7 +171,7 @@ def test_a_removed_column_with_gaps_drops_rows_as_in_r_but_says_so():
         ("y,dose\n1,\n2,\n", {}, "missing in 'dose'"),
         ("y,dose\n" + "".join(f"1,id{i // 2}\n" for i in range(4000)), {}, "dose has 2,000 levels .* ID"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_misread_file_names_the_column_and_the_fix(text, options, message):
     with pytest.raises(ValueError, match=message):

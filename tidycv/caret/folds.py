@@ -10,6 +10,7 @@ from tidycv.core.arrays import Array, rows_by_code
 from tidycv.core.checks import SpecError, proportion, whole_number
 from tidycv.core.frames import as_series, require_complete, to_floats
 from tidycv.core.levels import Factor, as_factor, quantile_bins
+from tidycv.core.misread import check_labels
 from tidycv.core.rng import Rng, Seed, as_rng
 
 _MOST_CUTS = 5
@@ -24,7 +25,7 @@ def _outcome(y: Any) -> pl.Series:
 
 def _strata(y: pl.Series, cuts: int) -> Factor:
     if not y.dtype.is_numeric():
-        return as_factor(y)
+        return as_factor(check_labels(y, "the outcome", codes=False))
     return quantile_bins(to_floats(y), np.append(np.arange(cuts - 1) * (1 / (cuts - 1)), 1))
 
 

@@ -1,5 +1,6 @@
 """Levels and their order."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -94,11 +95,10 @@ def as_factor(values: pl.Series) -> Factor:
         codes = _codes(values - distinct[0])  # the usual fold column
     else:
         codes = _codes(values.rank("dense") - 1)
-    if is_labels:
-        return Factor(codes, tuple(distinct), "text" if values.dtype == pl.String else "category")
-    labels = tuple(map(label_of, distinct))
-    # Numbers that agree to 15 digits are one level, as in R.
-    return Factor(codes, labels).recode(tuple(dict.fromkeys(labels)))
+    # Text that differs only in how its accents are encoded is one level, as are numbers that agree to 15 digits.
+    labels = tuple(unicodedata.normalize("NFC", value) if is_labels else label_of(value) for value in distinct)
+    factor = Factor(codes, labels, "text" if values.dtype == pl.String else "category" if is_labels else "factor")
+    return factor.recode(tuple(dict.fromkeys(labels)))
 
 
 def bin_codes(values: Array, breaks: Array, *, right: bool = True, closed: bool = True) -> Array:

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import rows_by_code
-from tidycv.core.frames import Columns, DataLike, as_frame, columns_of, require_complete
+from tidycv.core.frames import Columns, DataLike, as_frame, columns_of
 from tidycv.core.levels import as_factor, group_codes
+from tidycv.core.misread import as_key
 from tidycv.core.schema import RESULTS_COLUMNS, as_resamples
 from tidycv.fitting.candidate import Formulas, make_candidates
 from tidycv.fitting.engine import Options, fit_all
@@ -78,7 +79,7 @@ def fit_with(
     if by is None:
         resamples = new_resamples(frame, ["All"], train=[np.arange(frame.height)])
     else:
-        keys = [require_complete(values, "by") for values in columns_of(frame, by, "by")]
+        keys = [as_key(values, "by") for values in columns_of(frame, by, "by")]
         resamples = _groups(frame, keys)
         formulas = _without(formulas, [key.name for key in keys])
     resamples = resamples.with_columns(resamples["train"].alias("test"))

@@ -10,11 +10,11 @@ import numpy as np
 from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import SpecError, brief, listing
 from tidycv.core.levels import LOGICAL, Factor
+from tidycv.core.misread import check_text
 from tidycv.core.notices import warn
 from tidycv.formula.calls import Memory, check_size
 from tidycv.formula.evaluate import Context, Evaluator
 from tidycv.formula.matrix import code_levels, interactions, level_suffixes, product_names
-from tidycv.formula.misread import check_text
 from tidycv.formula.parser import Node, parse_response
 from tidycv.formula.scope import Scope
 from tidycv.formula.terms import Coding, Terms, terms_of

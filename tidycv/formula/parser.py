@@ -1,6 +1,7 @@
 """Read R expressions with R's precedence. Each node carries the text that R would print for it."""
 
 import math
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -155,7 +156,7 @@ class _Parser:
 
 def _leaf(token: Token) -> Node:
     if token.kind == "string":
-        return Node(quote_string(token.content), "literal", token.content)
+        return Node(quote_string(token.content), "literal", unicodedata.normalize("NFC", token.content))
     if token.kind == "number":
         digits = token.text.removesuffix("L")
         value = float(int(digits, 16)) if digits[:2].lower() == "0x" else float(digits)

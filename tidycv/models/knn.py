@@ -57,9 +57,9 @@ class Space:
         widths = design.with_numbers(self.ranks).widths(self.codings)
         is_onehot = [settings.encode == "onehot" and all(at in design.factors for at, _ in c) for c in self.codings]
         self.scaled = np.repeat(~np.array(is_onehot) & settings.scale, widths)
-        # A tree copes with many levels of one factor about as with two more numbers.
+        # For a tree, a factor's columns are about as hard as the square root of that many numbers.
         pairs = zip(widths, self.codings, strict=True)
-        self.dimensions = sum(min(width, 2) if c[0][0] in design.factors else width for width, c in pairs)
+        self.dimensions = round(sum(width**0.5 if c[0][0] in design.factors else width for width, c in pairs))
 
         response, rows = training.response, training.rows
         assert response and design.terms.response

@@ -78,7 +78,7 @@ class _System:
         self.eta[:, slots] += np.where(unseen, np.nan, effects[fold, :, codes].T)
         # Where the level is the only thing amiss, a fit would say just this.
         self.done[which[fold[unseen & ~self.shared.training.right.present[rows]]]] = False
-        for code in np.unique(codes[unseen & self.done[which].any(axis=1)[fold]]):
+        for code in np.unique(codes[unseen & self.done[which[fold]].any(axis=1)]):
             warn_unseen(absorbed.name, absorbed.levels[code])
 
     def _by_qr(self, which: Array) -> tuple[Array, Array]:

@@ -122,7 +122,7 @@ class Voters:
 
 
 def _runs(queries: Array, points: Array, distances: Array, counts: Array, horizon: Array, k: int) -> tuple[Near, Array]:
-    """What is near to those queries for which the search reached past the k-th place and its ties; and which they are."""
+    """What is near to the queries whose search reached past the k-th place and its ties; and which those are."""
     before, width = counts.cumsum(axis=1) - counts, distances.shape[1]
     starts = np.ones((len(queries), width + 1), dtype=bool)
     np.greater(distances[:, 1:], distances[:, :-1] * _TIE, out=starts[:, 1:-1])

@@ -8,8 +8,9 @@ import polars as pl
 
 from tidycv.core.arrays import rows_by_code
 from tidycv.core.checks import SpecError, brief
-from tidycv.core.frames import DataLike, as_frame, as_series, column, require_complete
+from tidycv.core.frames import DataLike, as_frame, as_series, column
 from tidycv.core.levels import as_factor
+from tidycv.core.misread import as_key
 from tidycv.resample.cells import new_resamples, numbered, require_apart, row_numbers
 
 
@@ -39,7 +40,7 @@ def crossv_manual(data: DataLike, folds: Any) -> pl.DataFrame:
 def _from_labels(frame: pl.DataFrame, labels: pl.Series) -> pl.DataFrame:
     if len(labels) != frame.height:
         raise SpecError(f"folds has {len(labels):,} labels for {frame.height:,} rows; give one label per row")
-    factor = as_factor(require_complete(labels, "the fold column")).compact()
+    factor = as_factor(as_key(labels, "the fold column")).compact()
     if len(factor.levels) < 2:
         raise SpecError(f"folds has the one label {factor.levels[0]!r}, which leaves nothing to train on; use two")
     return new_resamples(frame, factor.levels, test=rows_by_code(factor.codes, len(factor.levels)))

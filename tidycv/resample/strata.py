@@ -7,6 +7,7 @@ import numpy as np
 from tidycv.core.arrays import Array, rows_by_code
 from tidycv.core.frames import column, to_floats
 from tidycv.core.levels import Factor, as_factor, is_text, quantile_bins
+from tidycv.core.misread import check_labels
 from tidycv.core.notices import warn
 from tidycv.core.rng import Rng
 from tidycv.resample.units import Units
@@ -49,7 +50,7 @@ def strata_of(units: Units, name: str | None) -> Strata | None:
     """The strata that column `name` defines: its classes, or up to four quantile bins of its numbers."""
     if name is None:
         return None
-    values = column(units.frame, name, "strata")
+    values = check_labels(column(units.frame, name, "strata"), "strata", codes=False)
     n = len(values)
     if not is_text(values):
         numbers = to_floats(values)

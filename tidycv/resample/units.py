@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array, ranges, sort_codes
-from tidycv.core.frames import Columns, DataLike, as_frame, columns_of, require_complete
+from tidycv.core.frames import Columns, DataLike, as_frame, columns_of
 from tidycv.core.levels import group_codes
+from tidycv.core.misread import as_key
 from tidycv.resample.cells import Resample
 
 
@@ -58,7 +59,7 @@ def units_of(data: DataLike, group: Columns | None = None) -> Units:
     """The units of `data`. The copies of a row in a bootstrap `Resample` are one unit, or they would leak."""
     frame = as_frame(data)
     if group is not None:
-        keys = [require_complete(values, "group") for values in columns_of(frame, group, "group")]
+        keys = [as_key(values, "group") for values in columns_of(frame, group, "group")]
     elif has_copies(data):
         keys = [pl.Series(data.rows)]
     else:
