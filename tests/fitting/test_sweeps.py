@@ -118,7 +118,7 @@ def test_lm(data, scheme, rights, weights, more):
 
 @given(awkward_data(), SCHEMES, right_sides(), st.sampled_from([None, "w", "x"]), st.integers(0, 99))
 def test_lm_with_an_absorbed_factor(data, scheme, right, weights, seed):
-    data = pl.concat([data, data.with_columns(pl.col("x", "z", "y").reverse())])
+    data = pl.concat([data, data.with_columns(pl.col("x", "z", "y").reverse() + 0.01)])
     sites = pl.Series(np.random.default_rng(seed).zipf(1.6, len(data)) % 9).replace(8, None)
     formulas = [f"y ~ factor(site) + {right}", "y ~ factor(site)", "y ~ 1"]
     with mock.patch("tidycv.models.absorb._FEWEST_LEVELS", 1):

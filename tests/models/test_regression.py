@@ -148,6 +148,7 @@ def test_fractional_counts_warn():
         ("y ~ x", {"weights": "g"}, "text"),
         ("y ~ x", {"weights": [1, 2]}, "name of a column"),
         ("log(count) ~ x", {}, r"log\(count\) is infinite"),
+        ("y ~ poly(exp(4 * z), 30)", {}, "too high for these values"),
         ("y ~ poly(count, 30)", {}, "degree must be below the"),
     ],
 )

@@ -59,8 +59,11 @@ def _orthogonal(call: Call, values: Array, degree: int, state: dict[str, Any]) -
     from formulaic.transforms import poly
 
     basis = np.asarray(poly((values - state["centre"]) / state["width"], degree, _state=state)).T
-    if not all(0 < norm < math.inf for norm in state["norms2"].values()):
-        raise ValueError(f"{call.node.text}: the degree is too high for these values; lower it")
+    if call.training:
+        # Far outliers make the recurrence lose its digits, well after R's own `poly` gives up.
+        products = basis @ basis.T if np.isfinite(values.sum()) else np.nan_to_num(basis) @ np.nan_to_num(basis).T
+        if not np.abs(products - np.eye(degree)).max() < 0.01:
+            raise ValueError(f"{call.node.text}: the degree is too high for these values; lower it, or transform them")
     basis[:, np.isinf(values)] = np.inf
     return basis
 

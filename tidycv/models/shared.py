@@ -25,6 +25,7 @@ from tidycv.resample.folds import Folds, pieces
 
 # A fit drops a column at a variance inflation of 1e14. Anywhere near that, the fit itself must decide.
 _NEARLY_ALIASED = 1e13
+_RELEARNED = 1e-3  # a wider berth where a fit would learn other columns of the same span
 
 
 @dataclass(eq=False)
@@ -87,7 +88,8 @@ class Shared:
             factor = worst(roots, squares)
             if self.transform is not None:
                 sizes = ((products @ self.triangle.r) * self.triangle.r).sum(axis=1)
-                factor[~(worst(self.transform @ roots, sizes) < _NEARLY_ALIASED)] = np.inf
+                limit = _NEARLY_ALIASED * (_RELEARNED if self.training.right.design.memory.varying else 1)
+                factor[~(worst(self.transform @ roots, sizes) < limit)] = np.inf
         return np.where(np.isnan(factor), np.inf, factor)
 
     def predict(self, folds: Folds, which: Array, betas: Array, out: Array) -> None:
