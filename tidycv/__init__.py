@@ -29,9 +29,10 @@ from tidycv.models.glm import glm
 from tidycv.models.knn import knn
 from tidycv.models.lm import lm
 from tidycv.models.original_scale import original_scale
+from tidycv.plots.comparison import plot_comparison
 from tidycv.plots.fits import geom_ref_line, plot_fit, plot_residuals
 from tidycv.plots.resamples import plot_resamples
-from tidycv.plots.scores import plot_comparison, plot_metrics
+from tidycv.plots.scores import plot_metrics
 from tidycv.resample.bootstrap import bootstrap
 from tidycv.resample.cells import Resample, index_pairs
 from tidycv.resample.kfold import crossv_kfold, crossv_loo

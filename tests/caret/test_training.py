@@ -47,6 +47,11 @@ def test_any_fitter_and_metric():
     assert_close(trained.results["mape"], tc.collect_metrics(trained.resamples, tc.mape)["mean"])
 
 
+def test_the_result_goes_wherever_a_model_goes():
+    trained = caret.train("I(y^p) ~ x", sample_data(), grid={"p": [2]}, seed=1)
+    assert tc.tidy(trained).equals(tc.tidy(tc.lm("I(y^2) ~ x", sample_data())))
+
+
 def test_copies_in_a_bootstrap_stay_together():
     strap = tc.bootstrap(sample_data(), 1, seed=1)["train"].item()
     trained = caret.train("y ~ x", strap, control=caret.train_control("cv", 4), seed=1)
@@ -62,9 +67,10 @@ def test_copies_in_a_bootstrap_stay_together():
         (lambda: caret.train("y ~ x", sample_data(), metric="Accuracy"), "RMSE"),
         (lambda: caret.train("Ozone ~ Wind", r_data("airquality")), "missing"),
         (lambda: caret.train("y ~ x", sample_data(), method="knn", control=caret.train_control("none")), "one row"),
+        (lambda: caret.train("y ~ x", sample_data(), trControl=None), "control="),
         (lambda: caret.create_folds([1, 2, 3], 5), "k=5"),
     ],
 )
 def test_bad_input_is_named(call, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((ValueError, TypeError), match=message):
         call()

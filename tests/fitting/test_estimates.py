@@ -15,6 +15,11 @@ def test_intervals_are_percentiles_of_each_candidate_and_term():
     assert_close(table.row(1)[2:], [np.mean(slopes), np.std(slopes, ddof=1), *np.quantile(slopes, [0.1, 0.9])])
 
 
+def test_a_score_column_is_not_taken_for_a_label():
+    results = tc.map_models(tc.bootstrap(DATA, 20, seed=1), tc.lm, "y ~ I(x^p)", grid={"p": [0.5, 1.5]})
+    assert tc.boot_intervals(tc.tidy(tc.add_metrics(results))).equals(tc.boot_intervals(tc.tidy(results)))
+
+
 def test_permutations_break_only_the_columns_named():
     found = tc.map_resamples(
         tc.permute(DATA, 3, "y", seed=1), lambda d: {"sum": d["y"].sum(), "first": d["y"][0], "x": d["x"][0]}

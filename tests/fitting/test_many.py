@@ -126,6 +126,34 @@ def test_a_bad_row_fails_only_the_fits_that_train_on_it():
         ].is_null().arg_true().to_list() == [7]
 
 
+def test_one_groups_fault_is_not_anothers():
+    data = {"g": list("aaaabbbb"), "e": [1, 1, 2, 2, 1, 2, 3, 3], "y": range(8)}
+    with pytest.warns(UserWarning, match="1 of 2 fits failed"):
+        tc.fit_with(data, tc.lm, "y ~ factor(e, labels = c('lo', 'mid', 'hi'))", by="g")
+
+
+@pytest.mark.parametrize(
+    "convert", [pl.DataFrame.clone, pl.DataFrame.to_pandas, lambda d: {c.name: c.to_numpy(writable=True) for c in d}]
+)
+def test_a_later_edit_of_the_data_changes_no_fit(convert):
+    data = convert(DATA["x", "y"])
+    model, results = tc.lm("y ~ x", data), tc.fit_with(data, tc.lm, "y ~ x")
+    cell = tc.map_models(tc.crossv_loo(data), tc.lm, "y ~ x")["model"][5]
+    if isinstance(data, dict):
+        data["y"][0] = 1e6
+    else:
+        (data if isinstance(data, pl.DataFrame) else data.loc)[0, "y"] = 1e6
+    assert max(tc.glance(fit)["sigma"].item() for fit in (model, results, cell)) < 5
+
+
+def test_the_response_may_use_the_context_with_any_fitter():
+    def fitter(formula, data, context):
+        return type("Fit", (), {"predict": staticmethod(tc.lm(formula, data, context=context).predict)})()
+
+    results = tc.map_models(FOLDS, fitter, "f(y) ~ x", context={"f": np.log})
+    assert_close(predicted(results, "truth"), DATA["y"].log())
+
+
 def test_a_bootstrap_that_draws_every_row_has_nothing_to_score():
     straps = tc.bootstrap({"y": [1.0, 2, 4]}, 20, seed=1)
     scorable = sum(len(cell) > 0 for cell in straps["test"])

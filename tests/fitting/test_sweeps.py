@@ -72,7 +72,7 @@ VARIABLES = [
     *("poly(x, d)", "poly(x, d)", "poly(few, d)", "poly(holes, 2)", "poly(x, d, raw = TRUE)", "poly(x, z, degree = 2)"),
     *("scale(z)", "I(scale(x)^2)", "ns(x, d)", "bs(z, df = 4)", "cut(x, 3)", "cut(x, c(0, 2, 7, 8))", "log(z + 2)"),
     *("I(x > median(x))", "I(z - mean(z))", "as.numeric(factor(few))", "as.numeric(rare)", "relevel(rare, 'p')"),
-    "log(few - 1)",
+    *("log(few - 1)", "poly(cbind(x, z), d)", "I(g > 'a')"),
 ]
 SHAPES = ["{}", "{} + {}", "{} + {} + {}", "{} * {}", "{}:{}", "{} / {}", "{} + {}:{}", "({} + {}):{}"]
 
@@ -153,7 +153,7 @@ def test_glm(data, scheme, right, model, weights):
     st.sampled_from(["y", "g", "rare", "ill"]),
     st.fixed_dictionaries(
         {
-            "ties": st.sampled_from(["share", "all", "random"]),
+            "ties": st.sampled_from(["share", "all", "random", "caret"]),
             "encode": st.sampled_from(["onehot", "integer", "contrasts"]),
             "scale": st.booleans(),
         }

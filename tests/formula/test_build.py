@@ -7,6 +7,7 @@ from tidycv.formula.build import write_in
 def test_added_predictors_stay_one_unit():
     assert tc.add_predictors("y ~ x", "~a + b", "~c") == "y ~ x + a + b + c"
     assert tc.add_predictors("y ~ x", "~a + b", fun=":") == "y ~ x : (a + b)"
+    assert tc.add_predictors("y ~ x # base", "~z") == "y ~ x + z"
     assert tc.add_predictors("~x", "~a + b", fun="-") == "~ x - (a + b)"
 
 

@@ -43,6 +43,12 @@ def test_every_kind_of_frame_gives_the_clean_result(data):
     assert tc.lm("y ~ count + I(count^9) + g", data).coef == pytest.approx(CLEAN)
 
 
+@pytest.mark.parametrize("term", ["I(t > 0.1)", "I(t %in% c(0.1))", "factor(t)", "cut(t, c(0, 0.1, 1))"])
+def test_float32_values_equal_the_decimals_they_stand_for(term):
+    data = pl.DataFrame({"t": [0.1, 0.1, 0.2], "y": [1, 2, 4]})
+    assert tc.lm(f"y ~ {term}", data.cast({"t": pl.Float32})).coef == tc.lm(f"y ~ {term}", data).coef
+
+
 def test_declared_levels_keep_their_order():
     data = DATA.to_pandas().astype({"g": pd.CategoricalDtype(["c", "none", "b", "a"])})
     assert list(tc.lm("y ~ g", data).coef) == ["(Intercept)", "gb", "ga"]

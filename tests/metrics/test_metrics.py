@@ -102,6 +102,27 @@ def test_degenerate_rows_give_null_not_a_number():
     assert tc.f1(logistic, healthy.with_columns(ill=True)) == 0
 
 
+def test_an_expression_reads_true_as_one_and_refuses_what_is_no_class_or_probability():
+    table = pl.DataFrame({"y": [True, False], "class": [1, 0], "score": [2.5, -1], "word": ["yes", "no"]})
+    assert table.select(tc.accuracy.expr("y", "class")).item() == 1
+    for expr in (tc.roc_auc.expr("y", "score"), tc.accuracy.expr("y", "score"), tc.accuracy.expr("word", "class")):
+        with pytest.raises((ValueError, TypeError)):
+            table.select(expr)
+
+
+def test_numbers_for_a_zero_one_response_score_as_probabilities_even_beside_a_classifier():
+    folds = tc.crossv_kfold(DATA.with_columns(pl.col("ill").cast(int)), 3, seed=1)
+    share, logistic = (
+        tc.map_models(folds, tc.knn, "ill ~ z"),
+        tc.map_models(folds, tc.glm, "ill ~ z", family="binomial"),
+    )
+    apart = [tc.collect_metrics(results, tc.brier, tc.rmse, tc.accuracy)["mean"] for results in (share, logistic)]
+    both = pl.concat([share, logistic], how="vertical_relaxed")
+    assert_close(tc.collect_metrics(both, tc.brier, tc.rmse, tc.accuracy)["mean"], pl.concat(apart))
+    assert_close(apart[0][:1], tc.collect_metrics(share, tc.mse)["mean"])
+    assert_close(tc.collect_metrics(both, tc.rmse)["mean"], pl.concat(apart)[[1, 4]])
+
+
 def test_log_loss_is_clipped():
     assert pl.select(tc.log_loss.expr(pl.lit(True), pl.lit(0.0))).item() == pytest.approx(-np.log(np.finfo(float).eps))
 
@@ -141,7 +162,7 @@ def test_home_made_metrics_of_each_kind():
         (lambda model: tc.accuracy(model, DATA), "needs a classifier"),
         (lambda model: tc.rmse(tc.knn("g ~ x", DATA), DATA), "needs numeric"),
         (lambda model: tc.rmse(model, DATA.with_columns(z=None)), "nothing to score"),
-        (lambda model: tc.rmse(DATA, model), "data must be"),
+        (lambda model: tc.rmse(DATA, model), r"rmse\(model, data\)"),
         (lambda model: tc.rmse.weighted("z")(model, DATA), "negative"),
         (lambda model: tc.rmse.weighted("w")(model, DATA.with_columns(w=np.nan)), "missing weight"),
         (lambda model: tc.Metric("each", lambda y, p: y - p)(model, DATA), "one number"),

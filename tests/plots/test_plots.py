@@ -33,6 +33,38 @@ def test_scores_get_panels_colours_whole_breaks_and_one_best_each():
     assert {"rmse", "rsquare", "scale", "training", "validation", "1", "2", "4"} <= set(drawn_text(plot))
 
 
+def test_a_candidate_without_x_is_a_level_line_and_can_be_the_best():
+    results = pl.concat(
+        [
+            tc.map_models(FOLDS, tc.lm, {"cubic": "y ~ poly(x, 3) + z + g"}),
+            tc.map_models(FOLDS, tc.knn, "y ~ x", grid={"k": [1, 2]}),
+        ],
+        how="diagonal",
+    )
+    plot = tc.plot_metrics(tc.collect_metrics(results, tc.rmse), x="k")
+    assert not plot.data["best"].any()
+    assert "cubic, the best" in drawn_text(plot)
+
+
+def test_scores_of_different_responses_get_no_ring():
+    with pytest.warns(UserWarning, match="responses"):
+        scores = tc.collect_metrics(tc.map_models(FOLDS, tc.lm, ["y ~ x", "log(y) ~ x"]))
+    assert not tc.plot_metrics(scores).data["best"].any()
+
+
+def test_each_combination_of_the_other_labels_is_a_line():
+    results = tc.map_models(FOLDS, tc.knn, ["y ~ x", "y ~ z"], grid={"k": [1, 2], "scale": [True, False]})
+    table = tc.plot_metrics(tc.collect_metrics(results, tc.rmse), x="k", color="scale").data
+    assert (table["line"].nunique(), table["colour"].nunique()) == (4, 2)
+
+
+def test_users_can_map_the_datas_own_columns_and_levels_may_be_missing():
+    data = DATA.with_columns(DATA["g"].clone().scatter(0, None))
+    model = tc.lm("y ~ x + g", data)
+    assert "True" in drawn_text(tc.plot_residuals(model, data, "g") + p9.facet_wrap("ill"))
+    assert "count" in drawn_text(tc.plot_fit(model, data, "x") + p9.geom_point(p9.aes(color="count")))
+
+
 def test_a_wild_score_does_not_flatten_the_rest():
     results = tc.map_models(
         tc.crossv_kfold(tc.datasets.cubic(), repeats=20, seed=1), tc.lm, "y ~ poly(x, d)", grid={"d": range(1, 13)}
@@ -42,13 +74,14 @@ def test_a_wild_score_does_not_flatten_the_rest():
     assert scores["mean"].max() > 50 * scores["mean"].min()
     assert table["high"].max() < 10 * table["y"].min()
     assert table["where"].tolist()[-1] == "above"
-    assert_close(tc.plot_metrics(scores, x="d", log_y=True).data["y"], scores["mean"])
+    for options in ({"log_y": True}, {"clip": False}):
+        assert_close(tc.plot_metrics(scores, x="d", **options).data["y"], scores["mean"])
 
 
 def test_the_band_is_the_models_interval_at_typical_values():
     model = tc.lm("y ~ poly(x, 3) + z", DATA)
     curve = layer_data(tc.plot_fit(model, DATA, "x"), p9.geom_ribbon)
-    want = tc.add_predictions({"x": curve["x"], "z": DATA["z"].median()}, model, interval="confidence")
+    want = tc.add_predictions({"x": curve["_x"], "z": DATA["z"].median()}, model, interval="confidence")
     assert_close(curve["high"], want["pred_upper"])
 
 
@@ -68,7 +101,7 @@ def test_fits_and_residuals_draw_for_every_kind_of_column_and_model(fit, x, labe
     model = fit(data)
     assert label in drawn_text(tc.plot_fit(model, data, x))
     plot = tc.plot_residuals(model, data, x)
-    assert_close(plot.data["y"], tc.add_residuals(data, model)["resid"])
+    assert_close(plot.data["_y"], tc.add_residuals(data, model)["resid"])
     assert "residual" in drawn_text(plot)
 
 

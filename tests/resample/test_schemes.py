@@ -75,6 +75,11 @@ def test_durations_follow_the_calendar_and_fill_the_last_window():
     assert {len(cell) for cell in tc.rolling_origin(zoned, "1y", dt.timedelta(days=7), order_by="day")["test"]} == {7}
 
 
+def test_a_hole_in_the_series_does_not_let_a_short_last_window_in():
+    holed = pl.concat([DAYS[:100], DAYS[160:370]])
+    assert [len(cell) for cell in tc.rolling_origin(holed, "10mo", "1mo", order_by="day")["test"]] == [30, 31]
+
+
 def test_a_validation_set_counts_in_the_data_that_was_split():
     split = tc.manual_split(DATA, range(30), valid=[50, 40])
     assert tc.validation_set(split)["test"][0].idx.tolist() == [50, 40]
@@ -125,7 +130,8 @@ def test_too_few_rows_for_numeric_strata_warns():
         (lambda: tc.rolling_origin(DATA, 60), "longer than the data"),
         (lambda: tc.rolling_origin(DAYS, "2y", "1mo", order_by="day"), "longer than the data"),
         (lambda: tc.rolling_origin(DAYS, "1y", 3, order_by="day"), "assess=3 is not a duration"),
-        (lambda: tc.rolling_origin(DAYS, "1y", "1s", order_by="day"), "windows"),
+        (lambda: tc.rolling_origin(DAYS, "1y", "1m", order_by="day"), "a month is 'mo'"),
+        (lambda: tc.rolling_origin(DAYS.cast(pl.Datetime), "1y", "1s", order_by="day"), "windows"),
         (lambda: tc.rolling_origin(DATA, "1y", "1mo"), "order_by"),
         (lambda: tc.rolling_origin(DATA, 5, order_by="g"), "to_date"),
         (lambda: tc.initial_time_split(HOLES, order_by="x"), "missing"),

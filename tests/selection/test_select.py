@@ -23,7 +23,7 @@ GAPPY = tc.crossv_kfold(DATA.with_columns(pl.when(pl.col("x") > 2).then("z")), 5
     ("results", "reason"),
     [
         (lambda: tc.fit_with(DATA, tc.lm, ["y ~ x", "y ~ z"]), "only validation scores"),
-        (lambda: tc.last_fit(tc.initial_split(DATA), tc.select_best(fits("y ~ x"), tc.rmse)), "only validation scores"),
+        (lambda: tc.last_fit(tc.initial_split(DATA), fits("y ~ x")["model"][0].candidate), "only validation scores"),
         (lambda: pl.concat([fits("y ~ x"), fits("y ~ z", tc.crossv_kfold(DATA, 5, seed=2))]), "different rows"),
         (lambda: fits(["y ~ x", "y ~ z"])[1:], "lacks some resamples"),
         (lambda: pl.concat([fits("y ~ x")] * 2), "repeated"),
@@ -97,6 +97,20 @@ def test_both_workflows_end_in_one_fit_on_all_but_the_test_rows(resampler):
     final = tc.last_fit(split, best)
     assert final.select("d", "set", "n_train").row(0) == (3, "test", 48)
     assert_close(predicted(final), tc.lm("y ~ poly(x, 3)", pl.concat([split.train, split.valid])).predict(split.test))
+
+
+def test_a_test_score_warns_if_the_choice_saw_the_test_rows():
+    with pytest.warns(UserWarning, match="optimistic"):
+        tc.last_fit(tc.initial_split(DATA, seed=1), tc.select_best(fits("y ~ x"), tc.rmse))
+
+
+@pytest.mark.parametrize("seed", [None, tc.Rng(1)])
+def test_a_tuned_cell_gives_the_same_model_wherever_and_whenever_it_is_fitted(seed):
+    fitter = tc.tuned(
+        tc.knn, grid={"k": range(1, 20)}, resampler=lambda d: tc.crossv_kfold(d, 3, seed=seed), metric=tc.rmse
+    )
+    for cell in tc.map_models(FOLDS, fitter, "y ~ z", n_jobs=2)["model"]:
+        assert cell.candidate.fit(cell.train).best.params == cell.best.params
 
 
 def test_on_pure_noise_only_the_best_of_many_looks_better_than_chance():

@@ -86,7 +86,7 @@ def test_anova_refuses_or_warns_where_the_test_means_nothing():
         with pytest.raises(ValueError, match=message):
             tc.anova(line, other)
     with pytest.warns(UserWarning, match="not nested"):
-        tc.anova(line, tc.lm("y ~ z + g", DATA))
+        tc.anova(line, tc.lm("y ~ x + g", DATA.with_columns(x="z")))
 
 
 def test_seq_range_is_modelrs():

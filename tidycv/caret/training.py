@@ -9,20 +9,22 @@ import polars as pl
 from tidycv.caret.control import Control, train_control
 from tidycv.core.checks import SpecError, brief, one_of
 from tidycv.core.frames import DataLike, floats, require_complete
-from tidycv.core.levels import Factor
+from tidycv.core.levels import Factor, as_factor
 from tidycv.core.notices import gather_notices, warn
 from tidycv.core.rng import Rng, Seed, as_rng
 from tidycv.core.schema import beside
 from tidycv.fitting.candidate import make_candidates
 from tidycv.fitting.grid import Grid, grid_rows
 from tidycv.fitting.many import map_models
+from tidycv.formula.build import write_in
+from tidycv.formula.parser import parse_response
 from tidycv.formula.scope import Scope
 from tidycv.formula.values import is_logical, per_row
 from tidycv.metrics.classes import accuracy, kappa
 from tidycv.metrics.metric import Metric
 from tidycv.metrics.numeric import mae, rmse, rsquare_cor
 from tidycv.metrics.summaries import Summary
-from tidycv.models.base import Model, unwrap
+from tidycv.models.base import Model, Proxy, unwrap
 from tidycv.models.fitters import Fitter, name_of
 from tidycv.models.glm import glm
 from tidycv.models.guess import Classes
@@ -30,17 +32,20 @@ from tidycv.models.knn import knn
 from tidycv.models.lm import lm
 from tidycv.models.outcome import left_side
 from tidycv.models.summary import aligned
-from tidycv.resample.units import units_of
+from tidycv.resample.units import Units, units_of
 from tidycv.selection.ranking import Ranking
 
 _FOR_NUMBERS = {"RMSE": rmse, "Rsquared": rsquare_cor, "MAE": mae}
 _FOR_CLASSES = {"Accuracy": accuracy, "Kappa": kappa}
-_KNN = {"scale": False, "ties": "all", "encode": "contrasts"}
+_KNN = {"scale": False, "ties": "caret", "encode": "contrasts"}
+_R_NAMES = {"trControl": "control=", "tuneGrid": "grid=", "tuneLength": "grid=", "preProcess": "scale=True for knn"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Trained:
+class Trained(Proxy):
     """The result of `train`: `.results`, `.resamples` (the results frame), `.best_tune` and `.final_model`.
+
+    It goes wherever a model goes, and then acts as its final model.
 
     >>> caret.train("y ~ x", tc.datasets.cubic(), seed=1).results.columns
     ['RMSE', 'Rsquared', 'MAE', 'RMSESD', 'RsquaredSD', 'MAESD']
@@ -54,9 +59,8 @@ class Trained:
     best_tune: dict[str, Any]
     final_model: Any
 
-    @property
-    def formula(self) -> str:
-        return str(self.final_model.formula)
+    def unwrap(self) -> Any:
+        return self.final_model
 
     def predict(self, data: DataLike, type: str = "raw") -> Any:
         """The final model's numbers or classes; with `type="prob"`, a frame of class probabilities."""
@@ -66,7 +70,8 @@ class Trained:
         return self.final_model.predict(data, type=type)
 
     def __repr__(self) -> str:
-        lines = [self.title, f"Resampling: {self.control.describe()}"]
+        used = f", {self.final_model.nobs:,} rows" if hasattr(self.final_model, "nobs") else ""
+        lines = [self.title + used, f"Resampling: {self.control.describe()}"]
         if self.resamples is not None:
             shown = self.results[[name for name in self.results.columns if not name.endswith("SD")]]
             lines += ["", aligned([shown.columns, *shown.rows()])]
@@ -100,14 +105,10 @@ def train(
     control, units, rng = train_control() if control is None else control, units_of(data), as_rng(seed)
     if not isinstance(control, Control):
         raise TypeError(f"control must come from train_control(), not be {brief(control)}")
-    response = left_side(formula, Scope(units.frame))
-    has_classes = isinstance(response, Factor) or is_logical(response)
-    if has_classes:
-        classes = Classes.of(response)
-        y = classes.series("response", classes.codes(response))
-    else:
-        y = floats("response", per_row(response))
-    y = require_complete(y, "the").gather(units.first(np.arange(len(y))))
+    if unported := args.keys() & _R_NAMES:
+        raise TypeError("; ".join(f"for R's {name}, use {_R_NAMES[name]}" for name in sorted(unported)))
+    y = _outcome(write_in(formula, grid_rows(grid)[0], units.frame.columns), units, args.get("context"))
+    has_classes = not y.dtype.is_float()
     fitter, grid, args = _method(method, grid, args, has_classes)
     metrics = dict(_FOR_CLASSES if has_classes else _FOR_NUMBERS)
     if isinstance(metric, Metric):
@@ -115,7 +116,7 @@ def train(
         metrics[chosen] = metric
     else:
         chosen = next(iter(metrics)) if metric is None else one_of("metric", metric, metrics)
-    title = f"{name_of(fitter)}({formula}), {units.frame.height:,} rows"
+    title = f"{name_of(fitter)}({formula})"
 
     own_seed = int(rng.sample(2**31 - 1, 1)[0]) + 1  # caret draws a seed, and resamples under that
     if control.method == "none":
@@ -125,12 +126,23 @@ def train(
         return Trained(title, control, chosen, pl.DataFrame(), None, best.params, best.fit(data))
     resamples = control.resamples(units, y, Rng(own_seed, rng.sample_kind))
     results = map_models(resamples, fitter, formula, grid=grid, **args)
-    pooled = control.method == "LOOCV"
+    pooled, names = control.method == "LOOCV", list(grid_rows(grid)[0])
     ranking = Ranking(results, metrics[chosen], False, pooled)
-    # caret prefers the larger k in a tie.
-    best = ranking.candidate(int(ranking.within(ranking.loss[ranking.best])[-1]) if method == "knn" else ranking.best)
-    table = _table(ranking, metrics, list(grid_rows(grid)[0]), pooled)
+    tied = [ranking.candidate(int(at)) for at in ranking.within(ranking.loss[ranking.best])]
+    best = max(tied, key=lambda candidate: candidate.params.get("k", 0) if method == "knn" else 0)  # as in caret
+    table = _table(ranking, metrics, names, pooled)
     return Trained(title, control, chosen, table, results, best.params, best.fit(data))
+
+
+def _outcome(formula: str, units: Units, context: Any) -> pl.Series:
+    """The response of each unit, by which caret stratifies."""
+    response, name = left_side(formula, Scope(units.frame), context), parse_response(formula).text
+    if isinstance(response, Factor) or is_logical(response):
+        classes = Classes.of(response)
+        y = classes.series(name, classes.codes(response))
+    else:
+        y = floats(name, per_row(response))
+    return require_complete(y, "the response").gather(units.first(np.arange(len(y))))
 
 
 def _method(
@@ -158,4 +170,7 @@ def _table(ranking: Ranking, metrics: dict[str, Metric], grid_names: list[str], 
     spreads = [] if pooled else [pl.all().std().name.suffix("SD")]
     table = scores.group_by(pl.Series("group", summary.unit_group), maintain_order=True).agg(pl.all().mean(), *spreads)
     table = table.drop("group").select(pl.when(~pl.Series(failed)).then(pl.all()).name.keep())
-    return beside(summary.labels()[grid_names], table) if grid_names else table
+    if not grid_names:
+        return table
+    labels = summary.labels()[grid_names]
+    return beside(labels, table)[np.lexsort([as_factor(column).codes for column in labels][::-1])]

@@ -31,11 +31,11 @@ def as_series(values: Any, name: str) -> pl.Series:
             codes = pl.Series(values.cat.codes.to_numpy()).replace(-1, None)
             return pl.Series(name, labels, pl.Enum(labels)).gather(codes)
         try:
-            return pl.Series(name, pl.from_pandas(values))
+            return pl.Series(name, pl.from_pandas(values.copy()))
         except (TypeError, ValueError):  # mixed Python objects matter only if the column is used
             return pl.Series(name, values.tolist(), pl.Object)
     if isinstance(values, np.ndarray) and values.dtype != object and values.ndim:
-        return pl.Series(name, values)
+        return pl.Series(name, values.copy())
     items = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
     items = [item.item() if isinstance(item, np.generic | np.ndarray) and not item.ndim else item for item in items]
     if any(isinstance(item, str) for item in items):
@@ -46,7 +46,7 @@ def as_series(values: Any, name: str) -> pl.Series:
 def as_frame(data: DataLike, *, empty: bool = False) -> pl.DataFrame:
     """`data` as a polars DataFrame, which must have rows unless `empty` allows none."""
     if isinstance(data, pl.DataFrame):
-        frame = data
+        frame = data.clone()  # free, and later edits in place then leave fits and resamples alone
     elif isinstance(data, pl.LazyFrame):
         frame = data.collect()
     elif isinstance(data, Mapping) or _is_pandas(data, "DataFrame"):
@@ -55,6 +55,7 @@ def as_frame(data: DataLike, *, empty: bool = False) -> pl.DataFrame:
         frame = data.to_polars()
     else:
         hint = "; pass its .train" if hasattr(data, "train") else ""
+        hint = "; lm, glm and knn take the formula first" if isinstance(data, str) and "~" in data else hint
         raise TypeError(
             f"data must be a polars or pandas frame, a dict of columns or a Resample, not {brief(data)}{hint}"
         )

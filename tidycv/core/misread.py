@@ -24,10 +24,10 @@ _MISSING = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "#DIV/0!",
 _PLACEHOLDERS = _MISSING | {"", "-", ".", "?", "na", "None"}
 
 
-def check_text(name: str, levels: tuple[str, ...], rows: int) -> None:
-    """Refuse a formula's bare text column whose `levels` show that it was read wrongly, or identifies rows."""
+def check_text(name: str, in_column: tuple[str, ...], levels: tuple[str, ...], rows: int) -> None:
+    """Refuse a formula's bare text column that was read wrongly, or whose `levels` in `rows` rows identify them."""
     escape = f"If levels are meant, write factor({name})"
-    if problem := _not_labels(levels[: 2 * _MOST_LEVELS]) or _untidy(levels):
+    if problem := _not_labels(in_column[: 2 * _MOST_LEVELS]) or _untidy(in_column):
         raise SpecError(f"column {name} {problem}. {escape}")
     if len(levels) > _MOST_LEVELS or len(levels) == rows >= 50:
         raise ValueError(

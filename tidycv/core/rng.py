@@ -1,20 +1,26 @@
 """R's default random stream: Mersenne Twister, inversion, and rejection or rounding for samples."""
 
+import copy
 import math
+import random
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, one_of, whole_number
+from tidycv.core.shuffle import MOST_TRIES, accepted_tries, follow_swaps
 
 _MAX_SEED = 2**31 - 1
-_BLOCK = 1 << 16
 _SHORT = 512  # up to this bound, a loop beats the array code
 _POWERS = np.cumprod(np.r_[1, np.full(675, 69069)].astype(np.uint32), dtype=np.uint32)
 _SUMS = np.cumsum(_POWERS[:-1], dtype=np.uint32)
-_STEPS = np.arange(_BLOCK, dtype=np.float32)
 _PLACEHOLDER = np.random.SeedSequence(0)
 
 
@@ -39,6 +45,8 @@ class Rng:
         self._bits = np.random.MT19937(_PLACEHOLDER)
         self._bits.state = {"bit_generator": "MT19937", "state": {"key": key[51:].tolist(), "pos": 624}}
         self._unused: Array = np.empty(0, dtype=np.uint32)
+        if replay := _replay.get():
+            replay.streams[self] = self
 
     def __repr__(self) -> str:
         return f"Rng({self.seed})"
@@ -81,7 +89,7 @@ class Rng:
                 pool[pick] = pool[-1]
                 pool.pop()
             return np.array(drawn)
-        return _follow_swaps(self._below(n, size, shrink=True), n)
+        return follow_swaps(self._below(n, size, shrink=True), n)
 
     def _peek(self, count: int) -> Array:
         """The next 32-bit words, which stay in the stream until `_skip`."""
@@ -112,10 +120,10 @@ class Rng:
             width, span = bits // 16 + 1, 1 << bits  # each word gives its upper 16 bits
             wanted = min(size - done, bound - span // 2) if shrink else size - done
             expected = span * math.log(bound / (bound - wanted)) if shrink else span * wanted / bound
-            words = self._peek(width * min(int(expected + 4 * expected**0.5) + 8, _BLOCK))
+            words = self._peek(width * min(int(expected + 4 * expected**0.5) + 8, MOST_TRIES))
             tries = words >> 16 if width == 1 else words[::2] & 0xFFFF0000 | words[1::2] >> 16
             tries = (tries & np.uint32(span - 1)).view(np.int32)
-            kept = (_accepted(tries, bound, span) if shrink else (tries < bound).nonzero()[0])[:wanted]
+            kept = (accepted_tries(tries, bound, span) if shrink else (tries < bound).nonzero()[0])[:wanted]
             self._skip(width * (int(kept[-1]) + 1 if len(kept) == wanted else len(tries)))
             tries.take(kept, out=drawn[done : done + len(kept)], mode="clip")
             done += len(kept)
@@ -145,72 +153,52 @@ class Rng:
         return drawn.to_numpy().astype(np.int64)
 
 
-def _accepted(tries: Array, bound: int, span: int) -> Array:
-    """Which tries, each uniform below `span`, fall below `bound` less the number accepted before them."""
-    # The bound decays almost exactly exponentially, so only the tries near that curve are in doubt.
-    curve = np.exp(_STEPS[: len(tries)] * np.float32(-1 / span))
-    curve = bound - ((1 - curve) * np.float32(bound)).astype(np.int32)
-    slack = 18 + (bound >> 21)  # for the tries between two checks, and for single precision
-    margin, below = int(1.5 * len(tries) ** 0.5) + slack, curve - tries
-    while True:
-        accepted = below > margin
-        doubtful = ((below > -margin) & ~accepted).nonzero()[0]
-        room = bound - np.searchsorted(accepted.nonzero()[0], doubtful) - tries[doubtful]
-        # Each pass settles at least the first doubtful try, and in practice nearly all.
-        guess = below[doubtful] > 0
-        while ((better := room > guess.cumsum() - guess) != guess).any():
-            guess = better
-        accepted[doubtful] = guess
-        kept = accepted.nonzero()[0]
-        # The bound and the curve each fall by at most 1 a try, so every 16th try shows whether they stayed close.
-        checked = np.arange(0, len(tries), 16)
-        if np.abs(bound - np.searchsorted(kept, checked) - curve[::16]).max() + slack <= margin:
-            return kept
-        margin *= 4
-
-
-def _follow_swaps(picks: Array, n: int) -> Array:
-    """What a shuffle draws, when step t takes slot `picks[t]` and refills it from the last slot, `n - 1 - t`."""
-    size = len(picks)
-    source = np.arange(size, dtype=np.int32)
-    keys = np.left_shift(picks, 32, dtype=np.int64)
-    keys |= source
-    keys.sort()
-    steps = keys.astype(np.int32)
-    slots = np.right_shift(keys, 32, out=keys)
-    is_last = np.ones(size, dtype=bool)
-    np.not_equal(slots[1:], slots[:-1], out=is_last[:-1])
-    # Step t's filler is that of the last step that refilled slot n - 1 - t, or else that slot's own number.
-    # (If that is step t itself, the slot leaves the pool, and its filler is never read.)
-    start = np.searchsorted(slots, n - size)
-    last = start + is_last[start:].nonzero()[0]
-    source[n - 1 - slots.take(last)] = steps.take(last)
-    again = (~is_last).nonzero()[0]
-    origin = source.take(steps.take(again))
-    linked = np.arange(len(origin))
-    nearer = origin
-    while len(linked):
-        further = source.take(nearer)
-        moved = (further != nearer).nonzero()[0]
-        linked, nearer = linked.take(moved), further.take(moved)
-        origin[linked] = nearer
-    keys[:] = picks
-    keys[steps[1:].take(again)] = n - 1 - origin
-    return keys
-
-
 Seed = int | Rng | None
 
 
 def as_rng(seed: Seed) -> Rng:
     """The generator that a `seed=` argument stands for."""
-    return seed if isinstance(seed, Rng) else Rng(seed)
+    if not isinstance(seed, Rng):
+        return Rng(seed)
+    if (replay := _replay.get()) is None:
+        return seed
+    if seed not in replay.streams:
+        replay.streams[seed] = copy.deepcopy(seed)
+    return replay.streams[seed]
 
 
 def fix_seed(seed: Seed) -> int:
     """An int seed that gives the same draws each time it is used."""
     if isinstance(seed, Rng):
-        return int(seed.sample(_MAX_SEED, 1)[0])
+        return int(as_rng(seed).sample(_MAX_SEED, 1)[0])
     if seed is not None and whole_number("seed", seed, -_MAX_SEED) > _MAX_SEED:
         raise SpecError(f"seed={seed} is too large for R; use at most {_MAX_SEED}")
-    return secrets.randbelow(_MAX_SEED) if seed is None else int(seed)
+    if seed is not None:
+        return int(seed)
+    return replay.entropy.randrange(_MAX_SEED) if (replay := _replay.get()) else secrets.randbelow(_MAX_SEED)
+
+
+@dataclass
+class _Replay:
+    seed: int
+    streams: dict[Rng, Rng] = field(default_factory=dict)
+
+    @cached_property
+    def entropy(self) -> random.Random:
+        return random.Random(self.seed)
+
+
+_replay: ContextVar[_Replay | None] = ContextVar("replay", default=None)
+
+
+@contextmanager
+def repeatable(seed: int) -> Iterator[None]:
+    """Make a block draw the same wherever and whenever it runs.
+
+    In it, `seed=None` derives from `seed`, and an `Rng` from outside that is passed as a seed is not advanced.
+    """
+    token = _replay.set(_Replay(seed))
+    try:
+        yield
+    finally:
+        _replay.reset(token)

@@ -40,7 +40,8 @@ def require_frame(frame: Any, columns: Sequence[str], what: str, source: str) ->
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
     if not isinstance(frame, pl.DataFrame):
-        raise TypeError(f"expected a frame of {what}, not {brief(frame)}; make one with {source}")
+        hint = "; its results frame is .resamples" if "resamples" in getattr(frame, "__dict__", ()) else ""
+        raise TypeError(f"expected a frame of {what}, not {brief(frame)}; make one with {source}{hint}")
     if absent := [name for name in columns if name not in frame.columns]:
         raise ValueError(f"this is not a whole frame of {what}: it lacks {listing(absent)}; make one with {source}")
     if not frame.height:
@@ -55,6 +56,8 @@ def as_resamples(frame: Any, columns: Sequence[str] = RESAMPLES_COLUMNS) -> pl.D
 
 def as_results(frame: Any, *columns: str) -> pl.DataFrame:
     """`frame`, which must have these columns of a results frame."""
+    if isinstance(frame, pl.DataFrame) and "n_unscored" in frame.columns and "predictions" not in frame.columns:
+        raise ValueError("this is the summary from collect_metrics; pass the results frame that it was made from")
     return require_frame(frame, ("candidate", "id", *columns), "results", "map_models, fit_with or last_fit")
 
 

@@ -1,7 +1,6 @@
 """Candidates: a fitter, a formula and their arguments."""
 
 import functools
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,11 +8,13 @@ from typing import Any
 
 from tidycv.core.checks import SpecError, brief, suggest
 from tidycv.core.frames import DataLike
-from tidycv.core.rng import Rng, fix_seed
+from tidycv.core.rng import Rng, fix_seed, repeatable
 from tidycv.core.schema import RESULTS_COLUMNS
-from tidycv.fitting.grid import Grid, grid_rows
+from tidycv.fitting.grid import Grid, grid_rows, shown_value
 from tidycv.formula.build import names_in, write_in
 from tidycv.models.fitters import Fitter, Parameters, call_fitter, name_of, parameters_of
+from tidycv.models.sweeping import identities
+from tidycv.resample.cells import Resample
 
 Formulas = str | Sequence[str] | Mapping[str, str]
 
@@ -32,15 +33,22 @@ class Candidate:
     params: dict[str, Any]
     fitter: Fitter | None = None
     args: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    # The cells on which it was chosen, so that `last_fit` can tell if they held test rows.
+    chosen_on: tuple[Resample, ...] = ()
 
     def fit(self, data: DataLike) -> Any:
         """Fit this candidate to `data`."""
         if self.fitter is None:
             raise ValueError(
                 f"{self.label} came from results without a model column, so its fitter is unknown; "
-                "call the fitter with its .formula and .params"
+                "call the fitter yourself, with its .formula and all the arguments that the results were made with"
             )
-        return call_fitter(self.fitter, self.formula, data, self.args)
+        with repeatable(self.seed):
+            return call_fitter(self.fitter, self.formula, data, self.args)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"chosen_on": ()}  # a pickle should not carry the data
 
     def __repr__(self) -> str:
         return f"<Candidate {self.label}>"
@@ -54,14 +62,6 @@ def _named_formulas(formulas: Formulas) -> list[tuple[str | None, str]]:
     if not named or not all(isinstance(formula, str) for _, formula in named):
         raise TypeError(f"formulas must be R text such as 'y ~ x', or a list or dict of such, not {brief(formulas)}")
     return named
-
-
-def _shown(value: Any) -> str:
-    if callable(value) and hasattr(value, "__name__"):
-        return str(value.__name__)
-    if hasattr(value, "link"):  # a statsmodels family has no repr
-        return f"{type(value).__name__}({type(value.link).__name__})"
-    return re.sub(r" at 0x\w+", "", brief(value, 200))
 
 
 def _check_names(
@@ -85,6 +85,8 @@ def _check_names(
     for name in args:
         if name not in taken and not taken.is_open:
             raise TypeError(f"{fitter} has no argument {name!r}; {suggest(name, taken)}")
+        if isinstance(args[name], range) and isinstance(taken.get(name), int):
+            raise TypeError(f"{name}={args[name]} has many values; to try each, pass grid={{{name!r}: {args[name]}}}")
 
 
 def make_candidates(
@@ -100,7 +102,7 @@ def make_candidates(
     _check_names(rows[0], anywhere, columns, args, taken, name)
     shown = {key: value for key, value in args.items() if not isinstance(value, Rng)}
     # Randomness is fixed beforehand, so that a cell gives the same model wherever and whenever it is fitted.
-    seed = args.get("seed", taken.get("seed", 0))
+    seed, entropy = args.get("seed", taken.get("seed", 0)), fix_seed(None)
     if (seed is None or isinstance(seed, Rng)) and "seed" not in rows[0]:
         args = args | {"seed": fix_seed(seed)}
 
@@ -111,10 +113,12 @@ def make_candidates(
             passed = {k: value for k, value in row.items() if k not in used and (k in taken or k not in anywhere)}
             params = {k: value for k, value in row.items() if k in written or k in passed}
             text = write_in(formula, written, columns)
-            settings = [f"{k}={_shown(value)}" for k, value in (passed | shown if key is None else params).items()]
+            settings = [f"{k}={shown_value(value)}" for k, value in (passed | shown if key is None else params).items()]
             label = f"{name}({', '.join([text, *settings])})" if key is None else ", ".join([key, *settings])
-            identity = (value if isinstance(value, str | int | float) else id(value) for value in passed.values())
-            found.setdefault((label, text, *identity), Candidate(label, text, params, fitter, args | passed))
+            found.setdefault(
+                (label, text, *identities(passed.values())),
+                Candidate(label, text, params, fitter, args | passed, entropy),
+            )
     return _told_apart(list(found.values()))
 
 

@@ -120,7 +120,7 @@ class _Run:
         whole = None
         if any(piece.guess.classes and piece.guess.classes.kind == "text" for piece in self.pieces):
             with contextlib.suppress(ValueError), gather_notices():  # a custom model may have its own response
-                whole = left_side(self.candidates[0].formula, self.scope)
+                whole = left_side(self.candidates[0].formula, self.scope, self.candidates[0].args.get("context"))
         classes = common_classes(self.pieces, whole)
         columns = flat_predictions(self.pieces, classes, len(self.candidates) * len(self.folds.rows))
         return predictions_column(columns, self.folds.rows, self.folds.lengths, failed)

@@ -87,6 +87,12 @@ def boot_intervals(estimates: pl.DataFrame, level: float = 0.95) -> pl.DataFrame
     estimates = require_frame(estimates, ("term", "estimate"), "estimates", "map_resamples or tidy")
     tail, value = (1 - proportion("level", level)) / 2, pl.col("estimate").fill_nan(None)
     keys = [name for name in estimates.columns if name not in _ESTIMATE_COLUMNS]
+    if "id" in estimates.columns:
+        # A label that only tells resamples apart, as a score from add_metrics does, must not split the terms.
+        exact = [name for name in keys if not estimates[name].dtype.is_float()]
+        if estimates[["id", *exact]].n_unique() == estimates.height:
+            count = estimates[exact].n_unique()
+            keys = [name for name in keys if name in exact or estimates[[*exact, name]].n_unique() == count]
     table = estimates.group_by(keys, maintain_order=True).agg(
         estimate=value.mean(),
         std_error=value.std(),

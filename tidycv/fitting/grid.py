@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -42,7 +43,7 @@ def grid_rows(grid: Grid) -> list[dict[str, Any]]:
     if grid is None:
         return [{}]
     if not isinstance(grid, dict):
-        if isinstance(grid, str) or not hasattr(grid, "columns"):
+        if isinstance(grid, str) or not (isinstance(grid, pl.LazyFrame) or hasattr(grid, "columns")):
             raise TypeError(f"grid must be a dict such as {{'k': [1, 5]}}, or a frame, not {brief(grid)}")
         frame = as_frame(grid, empty=True)
         if not frame.height:
@@ -60,11 +61,24 @@ def _dtype(values: Sequence[Any]) -> Any:
     return next((dtype for dtype, allowed in options if kinds <= allowed), None)
 
 
+def shown_value(value: Any) -> str:
+    """An argument as short text that is the same in every run."""
+    if isinstance(value, float):
+        return repr(float(f"{value:.6g}"))
+    if callable(value) and hasattr(value, "__name__"):
+        return str(value.__name__)
+    if hasattr(value, "link"):  # a statsmodels family has no repr
+        return f"{type(value).__name__}({type(value.link).__name__})"
+    return re.sub(r" at 0x\w+", "", brief(value, 200))
+
+
 def grid_column(name: str, values: Sequence[Any]) -> pl.Series:
     """Grid values as Int64, Float64, Boolean or String, so that results can be concatenated and saved."""
     if dtype := _dtype(values):
         return pl.Series(name, values, dtype, strict=False)
-    return pl.Series(name, [value if value is None or isinstance(value, str) else brief(value) for value in values])
+    return pl.Series(
+        name, [value if value is None or isinstance(value, str) else shown_value(value) for value in values]
+    )
 
 
 def grid_random(space: Mapping[str, Any], n: int, *, seed: Seed = None) -> pl.DataFrame:

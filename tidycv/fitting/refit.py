@@ -12,7 +12,7 @@ from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.cell import Packed
 from tidycv.formula.scope import Scope
 from tidycv.models.fitters import sweep_of
-from tidycv.models.outcome import Outcome, outcome_of
+from tidycv.models.outcome import Origin, Outcome, outcome_of
 from tidycv.resample.cells import Resample
 
 
@@ -78,12 +78,11 @@ class Refitter:
                     hopeless[candidate] = known, getattr(error, "row", None)
                 yield Refit([known] * len(targets))
                 continue
+            origin = Origin(candidate.formula, train, candidate.args.get("context"))
             outcomes: list[Outcome | Failure | None] = []
             for target in targets:
                 try:
-                    outcomes.append(
-                        outcome_of(model, target, "warn", candidate.formula, train) if len(target) else None
-                    )
+                    outcomes.append(outcome_of(model, target, "warn", origin) if len(target) else None)
                 except Exception as error:
                     outcomes.append(failure(error))
             keep = self.keep and not (remote and is_ours)

@@ -26,17 +26,24 @@ def _present(call: Call, values: Array) -> Array:
     return values[~np.isnan(values)]
 
 
+def _lines(value: Value) -> Array:
+    return value.values if isinstance(value, Numbers) and value.suffixes else per_row(value)[None]
+
+
 def _poly(call: Call, x: Value, *others: Value, degree: Value = _ONE, raw: Value = NO) -> Value:
     if len(others) == 1 and isinstance(others[0], Numbers) and not others[0].values.ndim:
         degree, others = others[0], ()
-    top, inputs = whole_number("degree", constant(degree, "degree")), [per_row(value) for value in (x, *others)]
+    top, inputs = (
+        whole_number("degree", constant(degree, "degree")),
+        [line for value in (x, *others) for line in _lines(value)],
+    )
     check_size(math.comb(min(top, 10**6) + len(inputs), len(inputs)) - 1, len(inputs[0]), call.node.text)
     if constant(raw, "raw"):
         bases = [np.array([values**power for power in range(1, top + 1)]) for values in inputs]
     else:
         states = call.learn(lambda: [_poly_state(call, values, top) for values in inputs])
         bases = [_orthogonal(call, values, top, state) for values, state in zip(inputs, states, strict=True)]
-    if not others:
+    if len(inputs) == 1:
         return matrix_of(bases[0])
     powers: list[tuple[int, ...]] = [()]
     for _ in inputs:  # the first variable runs fastest

@@ -18,8 +18,12 @@ from tidycv.formula.tokens import Token, quote_name, quote_string, tokenize
 def _sides(formula: str) -> tuple[str, str]:
     """The text on each side of the tilde."""
     parse(formula)
-    tilde = next(token.start for token in tokenize(formula) if token.text == "~")
-    return formula[:tilde].strip(), formula[tilde + 1 :].strip()
+    tokens = list(tokenize(formula))[:-1]
+    tilde = next(at for at, token in enumerate(tokens) if token.text == "~")
+    # Each side ends at its last token, so that no comment can swallow what is added to it.
+    sides = (tokens[:tilde], tokens[tilde + 1 :])
+    left, right = (formula[side[0].start : side[-1].start + len(side[-1].text)] if side else "" for side in sides)
+    return left, right
 
 
 def _one_sided(formula: str) -> str:

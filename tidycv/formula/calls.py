@@ -63,7 +63,7 @@ class Call:
         recoded = factor.recode(levels)
         if recoded is not factor and (lost := (recoded.codes < 0) & (factor.codes >= 0)).any():
             if not factor.codes.ndim:
-                raise SpecError(f"{factor.levels[0]!r} is not a level; choose from {listing(levels)}")
+                raise ValueError(f"{name}: {factor.levels[0]!r} is not a level; choose from {listing(levels)}")
             self.unseen.append((name, Factor(np.where(lost, factor.codes, -1), factor.levels)))
         return recoded
 

@@ -243,8 +243,10 @@ def learn(
         raise ValueError(f"no row is complete: values are missing in {listing(gappy or [weights])}; fill or drop them")
     rows = None if complete.all() else complete
     if terms.response and isinstance(left, Factor):
-        _check_text(terms.response, left, left.used(rows), int(complete.sum()))
-    design.shapes = [_shape(node, value, rows) for node, value in zip(terms.variables, right.values, strict=True)]
+        _check_text(scope, terms.response, left.used(rows), int(complete.sum()))
+    design.shapes = [
+        _shape(scope, node, value, rows) for node, value in zip(terms.variables, right.values, strict=True)
+    ]
     right.gaps = predictors_missing
     evaluated = design._settle(evaluator, right)
     evaluated.require_finite(complete)
@@ -257,16 +259,17 @@ def _missing_in(evaluator: Evaluator, node: Node) -> Array:
     return missing(evaluator.variable(node))
 
 
-def _check_text(node: Node, factor: Factor, levels: tuple[str, ...], rows: int) -> None:
-    if node.kind == "name" and factor.kind in ("text", "category"):
-        check_text(node.text, levels, rows)
+def _check_text(scope: Scope, node: Node, levels: tuple[str, ...], rows: int) -> None:
+    column = scope.whole[node.value] if node.kind == "name" else None
+    if isinstance(column, Factor) and column.kind in ("text", "category"):
+        check_text(node.text, column.levels, levels, rows)
 
 
-def _shape(node: Node, value: Variable, rows: Array | None) -> Shape:
+def _shape(scope: Scope, node: Node, value: Variable, rows: Array | None) -> Shape:
     if isinstance(value, Numbers):
         return Shape("logical", LOGICAL) if is_logical(value) else Shape(value.kind, None, value.suffixes)
     levels = value.used(rows)
-    _check_text(node, value, levels, len(value.codes) if rows is None else int(rows.sum()))
+    _check_text(scope, node, levels, len(value.codes) if rows is None else int(rows.sum()))
     if len(levels) < 2:
         raise ValueError(f"{node.text} has only one level, {levels[0]!r}, in the training rows; drop the term")
     if value.kind == "ordered" and len(levels) > 95:

@@ -61,7 +61,8 @@ class Evaluator:
         try:
             return self._apply(node, arguments)
         except SpecError as error:
-            raise SpecError(f"in {brief(node.text)[1:-1]}: {error}") from None
+            kind = ValueError if self.memory.varying else SpecError  # what was learned may be at fault
+            raise kind(f"in {brief(node.text)[1:-1]}: {error}") from None
 
     def _apply(self, node: Node, arguments: list[Any]) -> Value:
         call = self.call(node)

@@ -16,6 +16,7 @@ from tidycv.formula.functions import NO, YES, Function
 from tidycv.formula.values import (
     Numbers,
     Value,
+    as_written,
     constant,
     constant_numbers,
     constants,
@@ -33,16 +34,28 @@ def _labels(value: Value, argument: str) -> list[str]:
     return [label_of(item) for item in constants(value, argument) if item == item]
 
 
-def _relabel(factor: Factor, labels: list[str]) -> Factor:
+def _relabel(call: Call, factor: Factor, labels: list[str]) -> Factor:
     if len(labels) != len(factor.levels):
-        raise SpecError(f"there are {len(labels)} labels for {len(factor.levels)} levels; give one for each")
+        raise ValueError(
+            f"{call.node.text} has {len(labels)} labels for {len(factor.levels)} levels; give one for each"
+        )
     return replace(factor, levels=tuple(labels)).recode(tuple(dict.fromkeys(labels)))
 
 
 def _factor(
-    call: Call, x: Value, levels: Value | None = None, labels: Value | None = None, ordered: Value = NO
+    call: Call,
+    x: Value,
+    levels: Value | None = None,
+    labels: Value | None = None,
+    exclude: Value | None = None,
+    ordered: Value = NO,
 ) -> Factor:
     factor = factor_of(x)
+    if exclude is not None:
+        left_out = _labels(exclude, "exclude")
+        factor = factor.recode([level for level in factor.levels if level not in left_out])
+    elif any(label and "exclude".startswith(label) for label in call.node.labels):  # NULL makes NA a level
+        factor = replace(factor, codes=factor.codes % (len(factor.levels) + 1), levels=(*factor.levels, "NA"))
     if levels is not None:
         chosen = _labels(levels, "levels")
         if len(set(chosen)) < len(chosen):
@@ -53,7 +66,7 @@ def _factor(
     else:
         factor = factor.compact()
     if labels is not None:
-        factor = _relabel(factor, _labels(labels, "labels"))
+        factor = _relabel(call, factor, _labels(labels, "labels"))
     is_ordered = constant(ordered, "ordered") or factor.kind == "ordered"
     return replace(factor, kind="ordered" if is_ordered else "factor", declared=levels is not None)
 
@@ -63,7 +76,7 @@ def _as_factor(call: Call, x: Value) -> Value:
 
 
 def _ordered(call: Call, x: Value, levels: Value | None = None, labels: Value | None = None) -> Value:
-    return _factor(call, x, levels, labels, YES)
+    return _factor(call, x, levels, labels, ordered=YES)
 
 
 def _relevel(call: Call, x: Value, ref: Value) -> Value:
@@ -89,7 +102,7 @@ def _cut(
     dig_lab: Value = _THREE,
     ordered_result: Value = NO,
 ) -> Value:
-    values, edges = per_row(x), np.sort(constant_numbers(breaks, "breaks"))
+    values, edges = per_row(as_written(x)), np.sort(constant_numbers(breaks, "breaks"))
     on_right, closed = bool(constant(right, "right")), bool(constant(include_lowest, "include.lowest"))
     if len(edges) == 1:
         bins = whole_number("breaks", edges[0], 2)
@@ -106,7 +119,7 @@ def _cut(
     digits = min(whole_number("dig.lab", constant(dig_lab, "dig.lab")), 17)
     names = interval_labels(edges.tolist(), right=on_right, closed=closed, digits=digits)
     factor = Factor(codes, tuple(names), "ordered" if constant(ordered_result, "ordered_result") else "factor", True)
-    return factor if labels is None else _relabel(factor, _labels(labels, "labels"))
+    return factor if labels is None else _relabel(call, factor, _labels(labels, "labels"))
 
 
 def _even_breaks(values: Array, bins: int) -> Array:

@@ -15,6 +15,7 @@ from tidycv.formula.values import (
     Numbers,
     Value,
     Vector,
+    as_written,
     constant,
     constant_numbers,
     constants,
@@ -65,7 +66,7 @@ def _round(call: Call, x: Value, digits: Value = ZERO) -> Value:
         goes_down = (size - down < up - size) | ((size - down == up - size) & (steps % 2 == 0))
         return np.where(steps < 1e15, np.copysign(np.where(goes_down, down, up), values), values)
 
-    return call.elementwise(nearest, x)
+    return call.elementwise(nearest, as_written(x))
 
 
 def _parallel(strict: Callable[..., Array], lenient: Callable[..., Array]) -> Function:

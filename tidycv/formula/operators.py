@@ -8,10 +8,21 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError
 from tidycv.core.levels import Factor
-from tidycv.core.text import label_of, respelt
+from tidycv.core.text import collation_key, label_of, respelt
 from tidycv.formula.calls import Call
 from tidycv.formula.terms import MAX_COLUMNS
-from tidycv.formula.values import Numbers, Value, Vector, constant, constants, factor_of, logical, missing, numbers
+from tidycv.formula.values import (
+    Numbers,
+    Value,
+    Vector,
+    as_written,
+    constant,
+    constants,
+    factor_of,
+    logical,
+    missing,
+    numbers,
+)
 
 _ARITHMETIC: dict[str, Callable[..., Array]] = {
     "+": np.add,
@@ -34,7 +45,7 @@ _COMPARISONS: dict[str, Callable[..., Array]] = {
 
 def _plain(value: Value) -> Array:
     """The floats of a value that is compared or negated."""
-    if (values := numbers(value)).ndim == 2:
+    if (values := numbers(as_written(value))).ndim == 2:
         raise SpecError("a matrix cannot be compared or negated; use one column")
     return values
 
@@ -109,8 +120,10 @@ def _comparable(call: Call, operator: str, value: Value, other: Value, flipped: 
     if operator in ("==", "!="):
         known = {*sides[0].levels, *map(respelt, sides[0].levels)}
         levels = (*sides[0].levels, *(level for level in sides[1].levels if level not in known))
-    elif call.training and not ranked:
-        raise SpecError(f"text has no order for {operator}; read the column as numbers, or use %in% or ordered()")
+    elif not (isinstance(value, Factor) and isinstance(other, Factor)) and not ranked and call.training:
+        raise SpecError(f"{operator} would compare text with a number; read the column as numbers")
+    elif not (ranked if call.training else call.node.text in call.memory.state):
+        levels = tuple(sorted({*sides[0].levels, *sides[1].levels}, key=collation_key))
     else:
         return call.ranks(sides[flipped], ranked[0] if ranked else sides[flipped])
     own = sides[flipped].recode(levels)

@@ -31,14 +31,19 @@ class Scope:
 
     def subset(self, rows: Array) -> "Scope":
         """Some rows, numbered as in the whole frame."""
-        return Scope(self.frame, rows, self._whole or self)
+        return Scope(self.frame, rows, self.whole)
+
+    @property
+    def whole(self) -> "Scope":
+        """All the rows of the frame."""
+        return self._whole or self
 
     def bare(self) -> "Scope":
         """The same rows, without the converted columns."""
         return Scope(self.frame) if self.rows is None else Scope(self.frame).subset(self.rows)
 
     def __bool__(self) -> bool:
-        return True
+        return True  # even without rows
 
     def __len__(self) -> int:
         return self.frame.height if self.rows is None else len(self.rows)

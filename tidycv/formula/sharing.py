@@ -81,6 +81,8 @@ def nested_columns(design: Design, inner: Terms) -> Array | None:
         if at < 0 or (degree or 0) > (top or 0):
             return None
         shape = design.shapes[at]
+        if top and shape.width(True) != top:  # a poly of several columns is not in order of degree
+            return None
         places.append(at)
         shapes.append(shape if degree is None else Shape(shape.kind, None, shape.suffixes[:degree]))
     if len(set(places)) < len(places):

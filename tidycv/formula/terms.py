@@ -48,9 +48,9 @@ class Terms:
         return codings
 
 
-def too_many_columns(count: str) -> SpecError:
+def too_many_columns(count: str) -> ValueError:
     """The error for a design that is too wide."""
-    return SpecError(f"{count} design columns, over the limit of {MAX_COLUMNS:,}; use fewer terms, levels or degrees")
+    return ValueError(f"{count} design columns, over the limit of {MAX_COLUMNS:,}; use fewer terms, levels or degrees")
 
 
 class _Expansion:

@@ -21,7 +21,7 @@ class Numbers:
     """
 
     values: Array
-    kind: Literal["number", "integer", "logical", "date", "datetime"] = "number"
+    kind: Literal["number", "integer", "single", "logical", "date", "datetime"] = "number"
     suffixes: tuple[str, ...] = ()
 
 
@@ -43,8 +43,8 @@ def from_series(values: pl.Series) -> Variable:
         return as_factor(values)
     if dtype == pl.Boolean:
         return Numbers(to_floats(values), "logical")
-    if dtype.is_integer():
-        return Numbers(to_floats(values), "integer")
+    if dtype.is_integer() or dtype == pl.Float32:
+        return Numbers(to_floats(values), "integer" if dtype.is_integer() else "single")
     if dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Null:
         return Numbers(
             to_floats(values), "date" if dtype == pl.Date else "datetime" if dtype == pl.Datetime else "number"
@@ -80,6 +80,16 @@ def numbers(value: Value) -> Array:
             "read the column as numbers (see pl.read_csv's null_values= and decimal_comma=), or use as.numeric()"
         )
     raise SpecError("a list of constants is not a column; use it with %in%, or as knots, breaks or levels")
+
+
+def as_written(value: Value) -> Value:
+    """A Float32 column as the decimals that it stands for, so that its 0.1 equals a formula's 0.1.
+
+    That is slow, so it is kept for where equality matters.
+    """
+    if not isinstance(value, Numbers) or value.kind != "single":
+        return value
+    return Numbers(pl.Series(value.values, dtype=pl.Float32).cast(pl.String).cast(pl.Float64).to_numpy())
 
 
 def per_row(value: Value) -> Array:
@@ -138,13 +148,13 @@ def factor_of(value: Value) -> Factor:
     """A value as a factor, with the labels that R would give it."""
     if isinstance(value, Factor):
         return value
-    values = numbers(value)
+    values = numbers(as_written(value))
     if is_logical(value):
         return Factor(np.where(np.isnan(values), -1, values).astype(np.int64), LOGICAL, declared=True)
     if values.ndim == 2:
         raise SpecError("a matrix cannot be a factor")
     if (np.abs(values[np.isfinite(values)]) >= 1e15).any():
-        raise SpecError("numbers of over 15 digits would merge as levels; cast the column to pl.String")
+        raise ValueError("numbers of over 15 digits would merge as levels; cast the column to pl.String")
     column = floats("", values.ravel())
     if isinstance(value, Numbers) and value.kind == "integer":
         column = column.cast(pl.Int64, strict=False)

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tidycv.core.checks import listing
 from tidycv.core.levels import as_factor, is_text
 from tidycv.core.text import label_of
 from tidycv.formula.values import factor_of, from_series
 from tidycv.metrics.fields import Fields, weight_field
-from tidycv.metrics.metric import Metric, documented, score_cells
+from tidycv.metrics.metric import Metric, documented
 from tidycv.metrics.numeric import Weight, average, total
 from tidycv.models.guess import Classes
 
@@ -34,9 +35,10 @@ class _ClassMetric(Metric):
         if not len(truth):
             return None
         values = [from_series(column) for column in ([truth, pred] if self.needs == "class" else [truth])]
-        found = [Classes.of(value) for value in values]
-        classes = found[0]
-        if len(set(found)) > 1 or classes.kind == "text":
+        classes = Classes.of(values[0])
+        if any(Classes.of(value).kind == "text" for value in values):
+            if self.needs == "class" and (is_text(truth) != is_text(pred) or not _is_whole(pred)):
+                raise TypeError(f"{self.name} needs predicted classes like the true ones, not {listing(pred[:3])}")
             declared = as_factor(truth).levels if is_text(truth) else ()
             named = () if self.event is None or self.needs == "prob" else (label_of(self.event),)
             used = (label for value in values for label in factor_of(value).used())
@@ -51,7 +53,11 @@ class _ClassMetric(Metric):
         flat += [column.cast(pl.Float64).alias(weight_field("w")) for column in weight]
         metric = self._variant("", weights="w" if weight else None)
         metric.name = self.name
-        return float(score_cells(pl.DataFrame(flat), np.array([len(truth)]), [metric])[0][0, 0])
+        return metric.score(pl.DataFrame(flat))
+
+
+def _is_whole(values: pl.Series) -> bool:
+    return not values.dtype.is_float() or bool((values == values.round()).all())
 
 
 def _pairs(fields: Fields, metric: Metric) -> list[tuple[pl.Expr, pl.Expr]]:

@@ -8,7 +8,7 @@ import polars as pl
 from tidycv.core.schema import as_results
 from tidycv.core.text import label_of
 from tidycv.metrics.cells import Cells
-from tidycv.metrics.fields import Fields
+from tidycv.metrics.fields import Fields, as_two_classes
 
 
 def _predictions(results: pl.DataFrame, verb: str) -> tuple[pl.DataFrame, Fields]:
@@ -16,10 +16,11 @@ def _predictions(results: pl.DataFrame, verb: str) -> tuple[pl.DataFrame, Fields
     results = as_results(results, "set")
     held_out = results.filter(pl.col("set") != "train")
     cells = Cells(held_out if held_out.height else results)
-    fields = Fields(cells.flat.schema)
-    fields.require_classes(verb)
     candidates = cells.results["candidate"].gather(np.repeat(np.arange(len(cells.lengths)), cells.lengths))
-    return cells.flat.with_columns(candidates).drop_nulls(["truth", "pred"]), fields
+    flat = as_two_classes(cells.flat.with_columns(candidates).drop_nulls(["truth", "pred"]))
+    fields = Fields(flat.schema)
+    fields.require_classes(verb)
+    return flat, fields
 
 
 def confusion_matrix(results: pl.DataFrame) -> pl.DataFrame:

@@ -21,6 +21,21 @@ def weight_field(column: str) -> str:
     return f"weight {column}"
 
 
+def as_two_classes(flat: pl.DataFrame) -> pl.DataFrame:
+    """Predictions of a response of zeros and ones, as a classifier's; any others as they are.
+
+    They come from a regression or a user's fitter, or from a classifier whose results were concatenated with such.
+    """
+    if flat["truth"].dtype == pl.String:
+        raise TypeError("these results mix different kinds of response; score each kind apart")
+    if not flat["truth"].dtype.is_float() or not flat["truth"].is_in([0.0, 1.0]).all():
+        if flat["truth"].dtype.is_float() and "prob" in flat.columns:
+            return flat.with_columns(pred=pl.coalesce("prob", "pred"))
+        return flat
+    prob = pl.coalesce("prob", "pred") if "prob" in flat.columns else pl.col("pred")
+    return flat.with_columns(pl.col("truth").cast(pl.Int64), pred=(pl.col("pred") > 0.5).cast(pl.Int64), prob=prob)
+
+
 @dataclass(frozen=True)
 class Fields:
     """Expressions for use inside `list.agg`, given the types of the fields."""
@@ -77,5 +92,5 @@ class Fields:
         if not self.classes:
             raise TypeError(
                 f"{metric} needs a classifier, but these predictions are numbers; use rmse or mae, or fit "
-                "glm(family='binomial'), or knn on factor(y)"
+                "a response of classes"
             )

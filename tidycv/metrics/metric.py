@@ -14,7 +14,7 @@ from tidycv.core.frames import DataLike
 from tidycv.core.schema import nest
 from tidycv.fitting.predictions import outcome_frame
 from tidycv.formula.scope import Scope
-from tidycv.metrics.fields import Fields, field, weight_field
+from tidycv.metrics.fields import Fields, as_two_classes, field, weight_field
 from tidycv.models.outcome import outcome_of
 
 
@@ -54,6 +54,8 @@ class Metric:
         self.name, self._function, self.domain = name, expr, domain
         self.direction = one_of("direction", direction, ("minimize", "maximize"))
         self.needs = one_of("needs", needs, ("numeric", "class", "prob"))
+        if needs == "prob":
+            self.domain = Domain("probabilities between 0 and 1", lambda truth, prob: (prob < 0) | (prob > 1))
         self.weights: str | None = None
         self.event: Any = None
         parameters = list(inspect.signature(expr).parameters.values())[2:3]
@@ -105,7 +107,9 @@ class Metric:
         if self.event is not None:
             truth, pred = truth == self.event, pred == self.event if self.needs == "class" else pred
         score = self._apply(truth, pred, weight).cast(pl.Float64)
-        return pl.when(~self.domain.outside(truth, pred).any()).then(score) if self.domain else score
+        if self.domain and self.needs == "numeric":
+            return pl.when(~self.domain.outside(truth, pred).any()).then(score)
+        return score
 
     def _inputs(self, fields: Fields) -> tuple[pl.Expr, pl.Expr]:
         if self.needs == "numeric":
@@ -124,6 +128,8 @@ class Metric:
 
     def __call__(self, model: Any, data: DataLike) -> float | None:
         """The score of a model on `data`, over the rows that have both a truth and a prediction."""
+        if not hasattr(model, "predict") and not hasattr(model, "fit"):
+            raise TypeError(f"call {self.name}(model, data); for two columns, use {self.name}.expr(truth, pred)")
         scope = Scope.of(data)
         flat = outcome_frame(outcome_of(model, scope))
         if self.weights:
@@ -131,6 +137,10 @@ class Metric:
         flat = flat.drop_nulls(["truth", "pred"])
         if not flat.height:
             raise ValueError(f"{self.name} has nothing to score: every row lacks its truth or its prediction")
+        return self.score(flat)
+
+    def score(self, flat: pl.DataFrame) -> float | None:
+        """The score of one frame of complete predictions, as `collect_predictions` gives them."""
         ((score,),), ((outside,),) = score_cells(flat, np.array([flat.height]), [self])
         if outside:
             raise ValueError(self.complaint)
@@ -170,6 +180,7 @@ def score_cells(flat: pl.DataFrame, lengths: Array, metrics: Sequence[Metric]) -
 
     `flat` holds the complete predictions of consecutive cells.
     """
+    flat = as_two_classes(flat) if "prob" in flat.columns or any(m.needs != "numeric" for m in metrics) else flat
     fields, cells, wanted = Fields(flat.schema), pl.col("predictions").list, {}
     for at, metric in enumerate(metrics):
         if metric.weights and flat[weight_field(metric.weights)].has_nulls():
@@ -177,7 +188,7 @@ def score_cells(flat: pl.DataFrame, lengths: Array, metrics: Sequence[Metric]) -
         wanted[f"score {at}"] = cells.agg(
             metric._on(fields, field(weight_field(metric.weights)) if metric.weights else None)
         )
-        if metric.domain:
+        if metric.domain and (metric.needs == "numeric" or len(fields.classes) == 2):
             wanted[f"outside {at}"] = cells.agg(metric.domain.outside(*metric._inputs(fields)).any())
         if metric.needs != "class" and fields.classes:
             wanted[f"blank {at}"] = cells.agg(fields.prob(fields.classes[-1]).is_null().any())
@@ -187,7 +198,7 @@ def score_cells(flat: pl.DataFrame, lengths: Array, metrics: Sequence[Metric]) -
         if not table[f"score {at}"].dtype.is_numeric():
             raise TypeError(f"{metric.name} must give one number for a set of rows; end it with .mean() or the like")
         scores[at] = table[f"score {at}"].cast(pl.Float64).to_numpy()
-        if metric.domain:
+        if f"outside {at}" in wanted:
             outside[at] = table[f"outside {at}"].fill_null(False).to_numpy()
         if f"blank {at}" in wanted:
             blank = table[f"blank {at}"].to_numpy()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import quantiles
@@ -123,7 +124,7 @@ def qae(
     >>> round(tc.qae(tc.lm("y ~ 1", data), data, [0.5])[0.5], 6)
     2.0
     """
-    wanted = [float(prob) for prob in ([probs] if isinstance(probs, int | float) else probs)]
+    wanted = [float(prob) for prob in np.atleast_1d(probs)]
     if not all(0 <= prob <= 1 for prob in wanted):
         raise SpecError(f"probs={brief(probs)} must lie between 0 and 1")
     errors = abs(outcome_of(model, Scope.of(data)).residuals())

@@ -77,7 +77,7 @@ class Summary:
             mean = by_group(np.where(unit_counted, self.scores, 0), self.unit_group) / units_n
             self.mean = np.where(self.n_failed > 0, np.nan, mean)
             squares = np.where(unit_counted, (self.scores - self.mean[:, self.unit_group]) ** 2, 0)
-            self.sd = np.sqrt(by_group(squares, self.unit_group) / (units_n - 1))
+            self.sd = np.sqrt(by_group(squares, self.unit_group) / np.where(units_n > 1, units_n - 1, np.nan))
             # Repeats reuse the same rows, so they cannot shrink the error below that of one pass over the data.
             held = ~is_train & ~cells.failed
             shares = np.where(held, cells.lengths / (cells.lengths + cells.results["n_train"].to_numpy()), 0)

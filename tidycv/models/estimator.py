@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, brief
@@ -59,10 +58,11 @@ class EstimatorModel(DesignModel):
     def _features(self, evaluated: Evaluated, rows: Array | None) -> Any:
         skip = self.design.terms.intercept
         matrix = evaluated.matrix(rows)[skip:].T
-        # A Pipeline may pick columns by name.
-        return (
-            pl.DataFrame(matrix, self.design.names[skip:], orient="row") if hasattr(self.estimator, "steps") else matrix
-        )
+        if not hasattr(self.estimator, "steps"):
+            return matrix
+        import pandas as pd
+
+        return pd.DataFrame(matrix, columns=self.design.names[skip:], copy=False)  # a step may pick columns by name
 
     def guess(self, scope: Scope, unseen: str) -> Guess:
         evaluated, rows = self.evaluate(scope, unseen)

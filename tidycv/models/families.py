@@ -170,6 +170,11 @@ class Family:
         """Whether a response of 0 is out of range."""
         return self.name in ("Gamma", "inverse.gaussian") or getattr(self.custom, "var_power", 0) >= 2
 
+    @property
+    def can_separate(self) -> bool:
+        """Whether a response may lie on the edge of the range of means, which a fit can then run towards."""
+        return self.distribution.bounds[0] == 0 and not self.positive
+
     def start(self, y: Array, weights: Array | float) -> Array:
         """R's first guess at the means."""
         if self.base == "binomial":

@@ -24,6 +24,8 @@ TOLERANCE = 1e-11  # R's, for an aliased column
 class GeneralizedLinearModel(Regression):
     """The result of `glm`."""
 
+    bic_counts_zero_weights = True  # as in R
+
     def _optimum(self, problem: Problem) -> tuple[Triangle, Array, Optimum]:
         problem.augmented[-1] = 0
         triangle = triangulate(problem.augmented, problem.weights, TOLERANCE)

@@ -21,6 +21,7 @@ from tidycv.resample.folds import Folds
 _TOLERANCE = 1e-9  # on the linear predictor
 _MOST_INFLATION = 1e8
 _MAX_STEPS = 30
+_FAR = 20  # about how far some linear predictor must move to reach the edge of its range
 
 
 def sweep_glm(tasks: Sequence[Task], scope: Scope, folds: Folds, tick: Tick) -> Iterator[Swept]:
@@ -124,7 +125,16 @@ class _Batch:
             last = np.where(overshot, np.inf, length)
             if not (going := ~converged & np.isfinite(roots).all(axis=(1, 2))).all():
                 folds, tasks, beta, roots, step, last = (a[going] for a in (folds, tasks, beta, roots, step, last))
+        if self.merged.family.can_separate:
+            self._drop_separated(betas - starts, betas, fold_roots, done)
         return betas, done
+
+    def _drop_separated(self, moves: Array, betas: Array, fold_roots: Array, done: Array) -> None:
+        """A long step can land where the likelihood is flat, which looks like an optimum until the Hessian is seen."""
+        folds, tasks = np.nonzero(done & (moves**2 @ self.merged.sizes * self.y.shape[1] > _FAR**2))
+        if len(folds):
+            now = (self._roots(folds, tasks, betas[folds, tasks]) ** 2).sum(axis=2)
+            done[folds, tasks] = (now <= 1e4 * np.nansum(fold_roots[folds] ** 2, axis=2)).all(axis=1)
 
     def _scale(self, beta: Array) -> Array | float:
         """What an error in the linear predictor is measured against."""

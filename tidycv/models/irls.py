@@ -42,7 +42,7 @@ class Likelihood:
         """Iterate until a step promises less than `tolerance` of the deviance."""
         with np.errstate(all="ignore"):
             point, before, drifting = self._start(), np.inf, 0
-            counts = self.family.distribution.bounds[0] == 0 and not self.family.positive
+            counts = self.family.can_separate
             for iteration in range(1, MAX_ITERATIONS + 1):
                 curvature = self.weights * self.family.curvature(self.y, point.eta, point.mu)
                 gradient = self.columns @ (self.weights * self.family.score(self.y, point.eta, point.mu))

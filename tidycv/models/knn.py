@@ -34,7 +34,7 @@ class Settings:
         if scale not in (True, False):
             raise TypeError(f"scale must be True or False, not {scale!r}")
         one_of("encode", encode, ("onehot", "integer", "contrasts"))
-        one_of("ties", ties, ("share", "all", "random"))
+        one_of("ties", ties, ("share", "all", "random", "caret"))
         return Settings(bool(scale), encode, ties, fix_seed(seed) if ties == "random" else 0)
 
 
@@ -166,7 +166,8 @@ def knn(
     `scale` standardizes numbers and integer codes on the training rows, and leaves one-hot columns alone.
     `encode` is `"onehot"` (a column per level), `"integer"` (1, 2, ... as R's `data.matrix`) or `"contrasts"`
     (R's design matrix, as caret uses it). Rows at the k-th distance share the places left (`ties="share"`), count
-    in full (`"all"`), or are drawn from `seed` (`"random"`). `.neighbors(data)` lists them.
+    in full (`"all"`), or are drawn from `seed` (`"random"`). `"caret"` is `"all"` with caret's looser idea of a
+    tie. `.neighbors(data)` lists them.
 
     >>> model = tc.knn("y ~ x", {"x": [1, 2, 4, 9], "y": [10, 20, 40, 90]}, k=1)
     >>> model.predict({"x": [3, 8]}).to_list()

@@ -7,15 +7,13 @@ import numpy as np
 
 from tidycv.core.checks import SpecError
 from tidycv.core.frames import DataLike
-from tidycv.formula.calls import Memory
-from tidycv.formula.evaluate import Evaluator
 from tidycv.formula.parser import parse_response
 from tidycv.formula.scope import Scope
 from tidycv.formula.values import Variable, per_row
 from tidycv.models.base import Model, unwrap
 from tidycv.models.fitters import Adapter, Fitter, Parameters, call_fitter, name_of, parameters_of
 from tidycv.models.guess import Guess
-from tidycv.models.outcome import guess_of
+from tidycv.models.outcome import LeftSide, guess_of, left_side
 
 # The natural logarithm of each base. The square root has none.
 _BASES = {"log": 1.0, "log1p": 1.0, "log2": np.log(2), "log10": np.log(10), "sqrt": None}
@@ -30,8 +28,8 @@ class OriginalScaleModel(Model):
         if self._function not in _BASES:
             raise SpecError(f"original_scale needs a response log(y), log1p(y) or sqrt(y), not {node.text}")
         self.formula, self.model = formula, call_fitter(fitter, formula, scope, params)
-        self._inner, self._context, self._memory = node.args[0], params.get("context") or {}, Memory()
-        transformed = Evaluator(scope, self._context, self._memory, training=True).variable(node)
+        self._original = LeftSide(node.args[0], scope, params.get("context"))
+        transformed = left_side(formula, scope, params.get("context"))
         residuals = per_row(transformed) - guess_of(unwrap(self.model), scope, "null").values
         named = params.get("weights")
         weights = scope.weights(named) if named in scope.names else None
@@ -47,7 +45,7 @@ class OriginalScaleModel(Model):
         return f"original_scale of {self.model!r}"
 
     def truth(self, scope: Scope) -> Variable:
-        return Evaluator(scope, self._context, self._memory, training=False).variable(self._inner)
+        return self._original.on(scope)
 
     def guess(self, scope: Scope, unseen: str) -> Guess:
         fitted, base = guess_of(unwrap(self.model), scope, unseen).values, _BASES[self._function or ""]

@@ -1,7 +1,7 @@
 """Truth and predictions from any model: tidycv's own, or whatever a user's fitter returns."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,8 +12,9 @@ from tidycv.core.frames import as_series
 from tidycv.core.levels import Factor
 from tidycv.core.text import collation_key
 from tidycv.formula.calls import Memory
-from tidycv.formula.evaluate import Evaluator
-from tidycv.formula.parser import parse_response
+from tidycv.formula.design import checked_context
+from tidycv.formula.evaluate import Context, Evaluator
+from tidycv.formula.parser import Node, parse_response
 from tidycv.formula.scope import Scope
 from tidycv.formula.values import Numbers, Variable, factor_of, from_series, is_logical, missing, per_row
 from tidycv.models.base import Model, unwrap
@@ -58,23 +59,48 @@ def as_column(values: Any, n: int, source: str) -> pl.Series:
     return column
 
 
-def left_side(formula: str, scope: Scope, train: Scope | None = None) -> Variable:
-    """The response on `scope`. Whatever it learns, as `scale(y)` does, it learns from `train`."""
-    node, memory = parse_response(formula), Memory()
-    value = Evaluator(train or scope, {}, memory, training=True).variable(node)
-    return value if train is None else Evaluator(scope, {}, memory, training=False).variable(node)
+class LeftSide:
+    """An expression on the left of a formula. Whatever it learns, as `scale(y)` does, it learns from `train`."""
+
+    def __init__(self, node: Node, train: Scope, context: Context | None = None) -> None:
+        self._node, self._context, self._memory = node, checked_context(context), Memory()
+        self.in_training = Evaluator(train, self._context, self._memory, training=True).variable(node)
+
+    def on(self, scope: Scope) -> Variable:
+        return Evaluator(scope, self._context, self._memory, training=False).variable(self._node)
 
 
-def truth_of(model: Any, scope: Scope, formula: str | None = None, train: Scope | None = None) -> Variable:
+def left_side(formula: str, scope: Scope, context: Context | None = None) -> Variable:
+    """The response on all of `scope`."""
+    return LeftSide(parse_response(formula), scope, context).in_training
+
+
+class Origin(NamedTuple):
+    """How a model came about, for one that cannot tell its own truth."""
+
+    formula: str
+    train: Scope
+    context: Context | None = None
+
+
+def _truth(model: Any, scope: Scope, origin: Origin | None) -> Variable:
     """The model's `.response(data)` if it has one, else the formula's left side."""
     if isinstance(model, Model):
         return model.truth(scope)
     if callable(getattr(model, "response", None)):
         return from_series(as_column(model.response(scope.to_polars()), len(scope), ".response(data)"))
-    formula = formula or getattr(model, "formula", None)
-    if not isinstance(formula, str):
+    if origin is None:
         raise TypeError(f"{brief(model)} does not say what it predicts; give it .response(data) or a .formula")
-    return left_side(formula, scope, train)
+    return LeftSide(parse_response(origin.formula), origin.train, origin.context).on(scope)
+
+
+def require_model(model: Any) -> Any:
+    """The model behind any proxies, which must be able to predict."""
+    fit = unwrap(model)
+    if not callable(getattr(fit, "predict", None)):
+        hint = "fit it first, with .fit(data)" if hasattr(fit, "fit") else "check the order of the arguments"
+        raise TypeError(f"a model needs a .predict(data) method, which {brief(fit)} lacks; {hint}")
+    return fit
 
 
 def _predicted(model: Any, scope: Scope) -> Variable:
@@ -86,15 +112,10 @@ def guess_of(model: Any, scope: Scope, unseen: str) -> Guess:
     return model.guess(scope, unseen) if isinstance(model, Model) else Guess(per_row(_predicted(model, scope)))
 
 
-def outcome_of(
-    model: Any, scope: Scope, unseen: str = "error", formula: str | None = None, train: Scope | None = None
-) -> Outcome:
+def outcome_of(model: Any, scope: Scope, unseen: str = "error", origin: Origin | None = None) -> Outcome:
     """Predict `scope`. A user's model may give numbers, classes, or the probability of the second of two classes."""
-    formula = formula or getattr(model, "formula", None)
-    model = unwrap(model)
-    if not callable(getattr(model, "predict", None)):
-        raise TypeError(f"a model needs a .predict(data) method, which {brief(model)} lacks")
-    truth = truth_of(model, scope, formula, train)
+    formula, model = getattr(model, "formula", None), require_model(model)
+    truth = _truth(model, scope, origin or (Origin(formula, scope) if isinstance(formula, str) else None))
     if isinstance(truth, Numbers):
         if truth.values.ndim != 1:
             raise TypeError("the response has several columns; give the model a .response(data) method")
@@ -103,7 +124,7 @@ def outcome_of(
     if isinstance(model, Model):
         guess = model.guess(scope, unseen)
     else:
-        trained_on = truth_of(model, train, formula) if train and isinstance(truth, Factor) else None
+        trained_on = _truth(model, origin.train, origin) if origin and isinstance(truth, Factor) else None
         guess = _read_guess(_predicted(model, scope), truth, trained_on)
     if isinstance(truth, Factor) and not guess.classes:
         raise TypeError(

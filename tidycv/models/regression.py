@@ -31,11 +31,13 @@ class Regression(DesignModel):
     beta: Array
     root: Array
     triangle: Triangle
+    bic_counts_zero_weights = False
 
     def __init__(self, training: Training, family: Family) -> None:
         response = read_response(training, family)
         self.problem = problem_of(training, response)
         super().__init__(training.right.design, len(self.problem.y))
+        self._bic_rows = int(training.complete.sum()) if self.bic_counts_zero_weights else self.nobs
         self.family, self.classes = family, response.classes
         self.data, self.usable, self.weighted = (
             training.right.scope.bare(),
@@ -159,7 +161,7 @@ class Regression(DesignModel):
         """The columns of `glance`."""
         log_lik = inference.log_likelihood(self.family, self.problem, self.fitted, self.deviance)
         count = len(self.beta) + (not self.family.fixed_dispersion)
-        criteria = {"aic": 2 * count - 2 * log_lik, "bic": np.log(self.nobs) * count - 2 * log_lik}
+        criteria = {"aic": 2 * count - 2 * log_lik, "bic": np.log(self._bic_rows) * count - 2 * log_lik}
         sizes = {"nobs": self.nobs, "df_residual": self.df_residual}
         return sizes | {"deviance": self.deviance, "log_lik": log_lik} | criteria | self.statistics()
 

@@ -4,7 +4,7 @@ It answers only for the cells where it is sure to give what refitting gives. Eve
 and nearly every warning, is left to a real fit.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,10 +41,14 @@ Tick = Callable[[int], Any]
 Sweep = Callable[[Sequence[Task], Scope, Folds, Tick], Iterator[Swept]]
 
 
-def alike(tasks: Sequence[Task], key: Callable[[Task], Sequence[Any]]) -> list[list[Task]]:
-    """Group the tasks by some values: text and numbers by equality, anything else by identity."""
+def identities(values: Iterable[Any]) -> tuple[Any, ...]:
+    """A key under which text and numbers compare by equality, and anything else by identity."""
+    return tuple(value if isinstance(value, str | int | float) else (id(value),) for value in values)
+
+
+def alike(tasks: Sequence[Task], key: Callable[[Task], Iterable[Any]]) -> list[list[Task]]:
+    """Group the tasks by some of their values."""
     groups: dict[tuple[Any, ...], list[Task]] = {}
     for task in tasks:
-        values = tuple(value if isinstance(value, str | int | float) else (id(value),) for value in key(task))
-        groups.setdefault(values, []).append(task)
+        groups.setdefault(identities(key(task)), []).append(task)
     return list(groups.values())

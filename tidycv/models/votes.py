@@ -12,6 +12,7 @@ from tidycv.core.threads import thread_map
 from tidycv.models.search import Search
 
 _TIE = 1 + 1e-9
+_CARET = (1 + 1e-4) ** 0.5  # caret also counts squared distances this near the k-th, except in effect for k = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +56,15 @@ class Voters:
         def fill(start: int) -> None:
             for queries_, places in self._places(queries, np.arange(start, min(start + step, len(queries))), top):
                 places = places.reshape(len(places), -1, top)
-                found = places[:, :, ks - 1] if self.ties == "all" else places.cumsum(axis=2)[:, :, ks - 1] / ks
+                in_full = self.ties in ("all", "caret")
+                found = places[:, :, ks - 1] if in_full else places.cumsum(axis=2)[:, :, ks - 1] / ks
                 means[:, :, queries_] = found.transpose(0, 2, 1)
 
         list(thread_map(fill, range(0, len(queries), step), work))
         return means
 
     def _places(self, queries: Array, which: Array, top: int) -> Iterator[tuple[Array, Array]]:
-        """What each of the first `top` places is worth; with `ties="all"`, the prediction for that k instead."""
+        """What each of the first `top` places is worth; where ties count in full, the prediction for that k."""
         for near in self.near(queries, which, top):
             if self.ties == "random":
                 yield near.queries, self.values[:, self.members(near, top)[0]]
@@ -70,24 +72,37 @@ class Voters:
             counts, sums = self.counts[near.points], self.sums.take(near.points, axis=1)
             if len(near.runs) < len(near.points):
                 counts, sums = np.add.reduceat(counts, near.runs), np.add.reduceat(sums, near.runs, axis=1)
-            places = np.minimum(counts, top - near.before)
+            places = np.clip(top - near.before, 0, counts)
             if self.ties == "share":
                 yield near.queries, np.repeat(sums / counts, places, axis=1)
             else:
-                first = offsets_of(places)[:-1]
-                totals = np.zeros((len(sums), len(near.queries) * top))
-                totals[:, first] = sums
-                totals = totals.reshape(len(sums), -1, top).cumsum(axis=2).reshape(len(sums), -1)
-                yield near.queries, totals / np.repeat(near.before + counts, places)
+                yield near.queries, self._in_full(near, counts, sums, places, top)
+
+    def _in_full(self, near: Near, counts: Array, sums: Array, places: Array, top: int) -> Array:
+        """For each place, the mean of all rows up to the end of its tie. `counts`, `sums` and `places` are by run."""
+        totals = np.zeros((len(sums), len(near.queries) * top))
+        totals[:, offsets_of(places)[:-1][places > 0]] = sums[:, places > 0]
+        totals = totals.reshape(len(sums), -1, top).cumsum(axis=2).reshape(len(sums), -1)
+        run = np.repeat(np.arange(len(places)), places)
+        sizes = (near.before + counts)[run]
+        if self.ties == "caret":
+            distances = np.append(np.where(near.before > 0, near.distances[near.runs], np.inf), np.inf)
+            reach, growing = near.distances[near.runs][run] * _CARET, np.flatnonzero(np.arange(len(run)) % top)
+            while len(growing := growing[distances[run[growing] + 1] <= reach[growing]]):
+                run[growing] += 1
+                totals[:, growing] += sums[:, run[growing]]
+                sizes[growing] += counts[run[growing]]
+        return totals / sizes
 
     def near(self, queries: Array, which: Array, k: int) -> Iterator[Near]:
         """Search for the queries `which`, and again more widely for those whose k-th place is not yet certain."""
         count = min(k, int(1.5 * k * len(self.counts) / len(self.homes)) + 2) + 1
+        slack = _CARET if self.ties == "caret" and k > 1 else 1
         while len(which):
             step, left = max(1, 2**20 // count), []
             for part in (which[start : start + step] for start in range(0, len(which), step)):
                 distances, points, horizon = self.search.nearest(queries[part], count)
-                near, certain = _runs(part, points, distances, self.counts[points], horizon, k)
+                near, certain = _runs(part, points, distances, self.counts[points], horizon, k, slack)
                 left.append(part[~certain])
                 if certain.any():
                     yield near
@@ -121,15 +136,17 @@ class Voters:
         return rows, near.queries[owner], distances, share
 
 
-def _runs(queries: Array, points: Array, distances: Array, counts: Array, horizon: Array, k: int) -> tuple[Near, Array]:
+def _runs(
+    queries: Array, points: Array, distances: Array, counts: Array, horizon: Array, k: int, slack: float
+) -> tuple[Near, Array]:
     """What is near to the queries whose search reached past the k-th place and its ties; and which those are."""
-    before, width = counts.cumsum(axis=1) - counts, distances.shape[1]
-    starts = np.ones((len(queries), width + 1), dtype=bool)
+    before = counts.cumsum(axis=1) - counts
+    starts = np.ones((len(queries), distances.shape[1] + 1), dtype=bool)
     np.greater(distances[:, 1:], distances[:, :-1] * _TIE, out=starts[:, 1:-1])
     is_full = np.column_stack((before >= k, before[:, -1] + counts[:, -1] >= k))
     ends = (starts & is_full).argmax(axis=1)
-    edge = distances[np.arange(len(queries)), ends - 1] * _TIE
-    certain = (ends > 0) & ((edge < horizon) | np.isinf(horizon))
-    kept = np.arange(width) < (ends * certain)[:, None]
+    edge = distances[np.arange(len(queries)), ends - 1] * slack
+    certain = (ends > 0) & ((edge * _TIE < horizon) | np.isinf(horizon))
+    kept = distances <= np.where(certain, edge, -1)[:, None]
     runs = np.flatnonzero(starts[:, :-1][kept])
     return Near(queries[certain], points[kept], distances[kept], runs, before[kept][runs]), certain

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError
 from tidycv.core.frames import DataLike, as_frame, column, floats, nan_as_null
 from tidycv.core.levels import as_factor, is_text
@@ -13,7 +14,7 @@ from tidycv.models.base import unwrap
 from tidycv.models.original_scale import OriginalScaleModel
 from tidycv.models.outcome import outcome_of
 from tidycv.models.regression import Regression
-from tidycv.plots.style import BLUE, GREY, RED, canvas, categories, plain, point_style, thinned
+from tidycv.plots.style import BLUE, GREY, RED, canvas, caption, categories, plain, point_style, thinned
 from tidycv.verbs.grids import data_grid, predictors_of, seq_range, typical_predictor
 from tidycv.verbs.predictions import add_predictions
 
@@ -47,14 +48,16 @@ def _axis(values: pl.Series, like: pl.Series) -> pl.Series:
     return values if like.dtype.is_temporal() or like.dtype == pl.Boolean else nan_as_null(values.cast(pl.Float64))
 
 
-def _scatter(table: pl.DataFrame, colour: str) -> tuple[Any, str]:
+def _scatter(frame: pl.DataFrame, along: pl.Series, y: Array, colour: str) -> tuple[Any, str]:
+    """The points, as `_x` and `_y` beside the data's own columns, which users' layers may map; and a note."""
     import plotnine as p9
 
-    table, caption = thinned(table.drop_nulls())
-    spread = p9.position_jitter(0.2, 0, random_state=1) if _is_discrete(table["x"]) else "identity"
-    return canvas(table, x="x", y="y") + p9.geom_point(
-        color=colour, position=spread, **point_style(table.height)
-    ), caption
+    own = frame.select(pl.exclude(pl.Object, pl.Int128, pl.UInt128))
+    table = own.with_columns(_x=_axis(along, along), _y=floats("_y", y))
+    table, note = thinned(table.drop_nulls(["_x", "_y"]))
+    spread = p9.position_jitter(0.2, 0, random_state=1) if _is_discrete(along) else "identity"
+    points = p9.geom_point(color=colour, position=spread, **point_style(table.height))
+    return canvas(table, x="_x", y="_y") + points, note
 
 
 def plot_fit(
@@ -85,26 +88,31 @@ def plot_fit(
     kind = "prob" if classes and not isinstance(fit, Regression) else "response"
     name = "_" * max(map(len, grid.columns)) + "fit"  # longer than any column's, so none is overwritten
     predicted = add_predictions(grid, model, name, type=kind, interval=band, level=level, unseen="null")
-    columns = {"y": predicted.columns[-1] if kind == "prob" else name}
+    columns = {"_y": predicted.columns[-1] if kind == "prob" else name}
     columns |= {"low": f"{name}_lower", "high": f"{name}_upper"} if band else {}
-    curve = pl.DataFrame({"x": _axis(grid[x], along)} | {key: predicted[own] for key, own in columns.items()})
-    curve = curve.drop_nulls("y").to_pandas()
+    curve = pl.DataFrame({"_x": _axis(grid[x], along)} | {key: predicted[source] for key, source in columns.items()})
+    curve = curve.drop_nulls("_y").to_pandas()
 
-    plot, caption = _scatter(pl.DataFrame({"x": _axis(along, along), "y": floats("y", truth)}), "#444444")
-    bounds = p9.aes(ymin="low", ymax="high")
+    plot, note = _scatter(frame, along, truth, "#444444")
+    # These layers name their own columns, so that a user may map more of the data for the points.
+    middle, bounds = p9.aes("_x", "_y"), p9.aes("_x", ymin="low", ymax="high")
+    own: dict[str, Any] = {"data": curve, "inherit_aes": False}
     if band and has_levels:
-        plot += p9.geom_linerange(bounds, curve, color=RED, size=1.2)
+        plot += p9.geom_linerange(bounds, color=RED, size=1.2, **own)
     elif band:
-        plot += p9.geom_ribbon(bounds, curve, fill=BLUE, alpha=0.25)
-    plot += p9.geom_point(data=curve, color=RED, size=3) if has_levels else p9.geom_line(data=curve, color=BLUE, size=1)
+        plot += p9.geom_ribbon(bounds, fill=BLUE, alpha=0.25, **own)
+    plot += (
+        p9.geom_point(middle, color=RED, size=3, **own)
+        if has_levels
+        else p9.geom_line(middle, color=BLUE, size=1, **own)
+    )
     notes = [f"{'Bars' if has_levels else 'Band'}: {level * 100:g}% {band} interval."] if band else []
     if others:
         notes.append(f"Held at {', '.join(f'{key} = {_short(values[0])}' for key, values in others.items())}.")
     response = parse_response(model.formula)
     y_label = (response.args[0] if isinstance(fit, OriginalScaleModel) else response).text
     y_label = f"probability that {y_label} is {classes.labels[1]}" if classes else y_label
-    caption = plain(" ".join([*notes, caption]).strip(), 100)
-    return plot + p9.labs(x=plain(x), y=plain(y_label, 50), title=plain(model.formula), caption=caption)
+    return plot + p9.labs(x=plain(x), y=plain(y_label, 50), title=plain(model.formula), caption=caption(*notes, note))
 
 
 def _short(value: Any) -> str:
@@ -124,6 +132,6 @@ def plot_residuals(model: Any, data: DataLike, x: str | None = None) -> "ggplot"
     outcome = outcome_of(model, Scope(frame))
     residuals = outcome.residuals()
     along = floats("x", outcome.numeric_truth() - residuals) if x is None else column(frame, x, "x")
-    plot, caption = _scatter(pl.DataFrame({"x": _axis(along, along), "y": floats("y", residuals)}), BLUE)
+    plot, note = _scatter(frame, along, residuals, BLUE)
     title = plain(getattr(model, "formula", ""))
-    return plot + geom_ref_line(h=0) + p9.labs(x=plain(x or "prediction"), y="residual", title=title, caption=caption)
+    return plot + geom_ref_line(h=0) + p9.labs(x=plain(x or "prediction"), y="residual", title=title, caption=note)

@@ -49,9 +49,12 @@ def plot_resamples(resamples: pl.DataFrame | Split, order_by: str | None = None)
         notes += [f"{shown.height} of {resamples.height:,} resamples"] * (shown.height < resamples.height)
         data, ids = shared_data(shown["train"].to_list()), shown["id"].to_list()
         strips = [_roles(data.height, train.idx, test.idx) for train, test in shown.select("train", "test").iter_rows()]
-    order = np.arange(data.height)
+    order, ticks = np.arange(data.height), {}
     if order_by is not None:
-        order = np.argsort(as_factor(column(data, order_by, "order_by")).codes, kind="stable")
+        key = as_factor(column(data, order_by, "order_by"))
+        order, breaks = np.argsort(key.codes, kind="stable"), (np.arange(0.1, 1, 0.2) * data.height).astype(int)
+        labels = [plain((*key.levels, "NA")[code][:19]) for code in key.codes[order[breaks]]]
+        ticks = {"breaks": (breaks + 0.5).tolist(), "labels": labels}
     positions = _evenly(data.height, _MOST_ROWS)
     notes += [f"{len(positions)} of {data.height:,} rows"] * (len(positions) < data.height)
     edges, blocks = np.append(positions, data.height), []
@@ -72,7 +75,7 @@ def plot_resamples(resamples: pl.DataFrame | Split, order_by: str | None = None)
         canvas(table, size, xmin="start", xmax="stop", ymin="bottom", ymax="top", fill="role")
         + p9.geom_rect()
         + p9.scale_fill_manual(values=_COLOURS)
-        + p9.scale_x_continuous(expand=(0, 0))
+        + p9.scale_x_continuous(expand=(0, 0), **ticks)
         + p9.scale_y_continuous(breaks=[-at for at in range(len(ids))], labels=list(map(plain, ids)), expand=(0, 0.1))
         + p9.theme(panel_grid_major=p9.element_blank())
         + p9.labs(

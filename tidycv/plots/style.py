@@ -26,9 +26,14 @@ def plain(text: object, width: int = 70) -> str:
 def categories(values: pl.Series, order: Iterable[Any] | None = None, width: int = 45) -> pl.Series:
     """A column as plain labels that keep their order: the one given, or else that of first appearance."""
     distinct = list(values.unique(maintain_order=True) if order is None else order)
-    labels = {value: plain("NA" if value is None else value, width) for value in distinct}
+    labels = {value: plain(value, width) for value in distinct}
     dtype = pl.Enum(list(dict.fromkeys(labels.values())))
-    return pl.Series(values.name, [labels[value] for value in values], dtype)
+    return pl.Series(values.name, [labels.get(value) for value in values], dtype)
+
+
+def caption(*notes: str) -> str:
+    """The notes that are not empty, wrapped to the width of a plot."""
+    return plain(" ".join(filter(None, notes)), 85)
 
 
 def colour_scale(count: int, aesthetic: str = "color") -> Any:

@@ -58,7 +58,7 @@ def _timeline(data: DataLike, order_by: str | None) -> _Timeline:
         times = pl.Series(data.rows)
     else:
         return _Timeline(frame, np.arange(frame.height), np.arange(frame.height + 1))
-    ticks = times.to_physical().to_numpy()
+    ticks = (times.cast(pl.Float64) if times.dtype.is_decimal() else times.to_physical()).to_numpy()
     order = np.argsort(ticks, kind="stable")
     ticks = ticks[order]
     starts = np.flatnonzero(np.concatenate(([True], ticks[1:] != ticks[:-1], [True])))
@@ -139,10 +139,12 @@ def _duration_windows(line: _Timeline, initial: Span, assess: Span, gap: Span, s
     if line.times is None or not isinstance(line.times.dtype, pl.Date | pl.Datetime):
         raise SpecError(f"a duration such as {initial!r} needs order_by= to name a Date or Datetime column")
     size, lag, ahead = _duration("initial", initial), _duration("gap", gap), _duration("assess", assess)
+    if line.times.dtype == pl.Date and (size + lag + ahead)["us"]:
+        raise SpecError(f"{line.times.name!r} holds dates, so durations must be whole days; a month is 'mo', not 'm'")
     times = line.times.cast(pl.Datetime("us", getattr(line.times.dtype, "time_zone", None)))
     ticks = line.times.dt.epoch("us").to_numpy()
     # The data covers its last period too: a year of daily rows fills the window "1y".
-    end = ticks[-1] + np.diff(ticks).max(initial=0)
+    end = ticks[-1] + (np.quantile(np.diff(ticks), 0.85, method="lower") if len(ticks) > 1 else 0)
 
     def least(span: Counter[str]) -> float:
         return sum(_LEAST_MICROSECONDS[unit] * count for unit, count in span.items())

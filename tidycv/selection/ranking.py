@@ -1,5 +1,6 @@
 """Rank candidates, or refuse to."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -61,6 +62,7 @@ class Ranking:
         results = self.cells.results
         cell = results["model"][int(self.summary.first[at])] if "model" in results.columns else None
         if isinstance(cell, ModelCell):
-            own = cell.candidate
-            return Candidate(label, own.formula, dict(own.params), own.fitter, own.args)
+            own = results.filter(self.cells.candidate == at)
+            seen = tuple(cell for side in ("test", "train") if side in own.columns for cell in own[side].to_list())
+            return replace(cell.candidate, label=label, params=dict(cell.candidate.params), chosen_on=seen)
         return Candidate(label, formula, {name: value for name, value in labels.items() if value is not None})

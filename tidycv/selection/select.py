@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.checks import brief, suggest
+from tidycv.core.notices import warn
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.engine import Options, fit_all
 from tidycv.metrics.metric import Metric
@@ -77,4 +78,11 @@ def last_fit(split: Split, candidate: Candidate) -> pl.DataFrame:
     resample = final_resample(split)
     if not isinstance(candidate, Candidate):
         raise TypeError(f"candidate must come from select_best or select_one_se, not be {brief(candidate)}")
+    if candidate.chosen_on and candidate.chosen_on[0].data.equals(split.data):
+        is_test = np.bincount(split.test_idx, minlength=split.data.height) > 0
+        if any(is_test[cell.idx].any() for cell in candidate.chosen_on):
+            warn(
+                f"{candidate.label} was chosen on resamples that hold test rows, so this test score is optimistic; "
+                "choose it on crossv_kfold(split.train) or validation_set(split)"
+            )
     return fit_all(resample, [candidate], Options(("test",), sweep=False, n_jobs=1))

@@ -9,7 +9,7 @@ import polars as pl
 from tidycv.core.checks import brief
 from tidycv.core.frames import DataLike
 from tidycv.fitting.candidate import Candidate
-from tidycv.fitting.grid import Grid, grid_rows
+from tidycv.fitting.grid import Grid, grid_rows, shown_value
 from tidycv.fitting.many import map_models
 from tidycv.formula.scope import Scope
 from tidycv.metrics.metric import Metric, require_metrics
@@ -45,7 +45,9 @@ class _Tuned(Adapter):
     metric: Metric
 
     def __repr__(self) -> str:
-        return f"tuned({name_of(self.fitter)}, {', '.join(grid_rows(self.grid)[0])})"
+        rows = grid_rows(self.grid)
+        spans = (f"{name}={shown_value(first)}..{shown_value(rows[-1][name])}" for name, first in rows[0].items())
+        return f"tuned({name_of(self.fitter)}, {', '.join(spans)} by {self.metric.name})"
 
     def parameters(self) -> Parameters:
         inner, tuned_here = parameters_of(self.fitter), grid_rows(self.grid)[0]

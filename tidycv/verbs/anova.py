@@ -71,7 +71,9 @@ def _check_pair(smaller: Regression, larger: Regression) -> None:
         raise ValueError(f"{names} have different responses, rows or weights, so anova cannot compare them")
     if (smaller.family.name, smaller.family.link_name) != (larger.family.name, larger.family.link_name):
         raise ValueError(f"{names} have different families or links, so anova cannot compare them")
-    if {*smaller.design.names} <= {*larger.design.names} and np.array_equal(a.shift, b.shift):
+    theirs = dict(zip(larger.design.names, b.columns, strict=True))
+    own = zip(smaller.design.names, a.columns, strict=True)
+    if np.array_equal(a.shift, b.shift) and all(name in theirs and (theirs[name] == x).all() for name, x in own):
         return
     both = np.vstack([larger.kept(b.columns), smaller.kept(a.columns), np.zeros(len(a.y)) + a.shift - b.shift, a.y])
     if (triangulate(both, None, 1e-6).kept >= len(larger.beta)).any():

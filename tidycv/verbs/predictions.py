@@ -9,9 +9,9 @@ from tidycv.core.checks import SpecError, brief, one_of, proportion
 from tidycv.core.frames import DataLike, as_frame, floats
 from tidycv.core.schema import as_results
 from tidycv.formula.scope import Scope
-from tidycv.models.base import Model, unwrap
+from tidycv.models.base import Model
 from tidycv.models.intervals import with_uncertainty
-from tidycv.models.outcome import as_column, outcome_of
+from tidycv.models.outcome import as_column, outcome_of, require_model
 from tidycv.models.regression import Regression
 
 
@@ -35,7 +35,7 @@ def add_predictions(
     >>> tc.add_predictions({"x": [4]}, model, interval="confidence").columns
     ['x', 'pred', 'pred_lower', 'pred_upper']
     """
-    frame, fit = as_frame(data, empty=True), unwrap(model)
+    frame, fit = as_frame(data, empty=True), require_model(model)
     if se or interval is not None:
         if not isinstance(fit, Regression):
             raise TypeError(f"standard errors and intervals need an lm or glm fit, not {brief(model)}")
@@ -43,8 +43,6 @@ def add_predictions(
         one_of("unseen", unseen, ("error", "null"))
         found = with_uncertainty(fit, Scope(frame), type, se, interval, proportion("level", level), unseen)
         return frame.with_columns(floats(var + suffix, values) for suffix, values in found.items())
-    if not callable(getattr(fit, "predict", None)):
-        raise TypeError(f"model needs a .predict(data) method, which {brief(model)} lacks; data comes first")
     if isinstance(fit, Model):
         predicted: Any = fit.predict(frame, type, unseen=unseen)
     else:
