@@ -116,17 +116,6 @@ def test_lm(data, scheme, rights, weights, more):
     assert_sweep_is_exact(scheme(data), tc.lm, formulas, grid=with_grid(formulas), weights=weights, include_train=more)
 
 
-@given(awkward_data(), SCHEMES, right_sides(), st.sampled_from([None, "w", "x"]), st.integers(0, 99))
-def test_lm_with_an_absorbed_factor(data, scheme, right, weights, seed):
-    data = pl.concat([data, data.with_columns(pl.col("x", "z", "y").reverse() + 0.01)])
-    sites = pl.Series(np.random.default_rng(seed).zipf(1.6, len(data)) % 9).replace(8, None)
-    formulas = [f"y ~ factor(site) + {right}", "y ~ factor(site)", "y ~ 1"]
-    with mock.patch("tidycv.models.absorb._FEWEST_LEVELS", 1):
-        assert_sweep_is_exact(
-            scheme(data.with_columns(site=sites)), tc.lm, formulas, grid=with_grid(formulas), weights=weights
-        )
-
-
 MODELS = [
     ("y ~ {}", "Gamma", "log"),
     ("y ~ {}", "Gamma", None),
@@ -144,6 +133,24 @@ def test_glm(data, scheme, right, model, weights):
     formulas, args = [model[0].format(right)], {"family": model[1], "link": model[2], "weights": weights}
     data = data.with_columns(pl.col("y", "z").clip(-200, 200))
     assert_sweep_is_exact(scheme(data), tc.glm, formulas, 1e-5, grid=with_grid(formulas), **args)
+
+
+@given(
+    awkward_data(),
+    SCHEMES,
+    right_sides(),
+    st.sampled_from([None] * 3 + MODELS),
+    st.sampled_from([None, "w", "few"]),
+    st.integers(0, 99),
+)
+def test_an_absorbed_factor(data, scheme, right, model, weights, seed):
+    data = pl.concat([data, data.with_columns(pl.col("x", "z", "y").reverse() + 0.01)])
+    sites = pl.Series(np.random.default_rng(seed).zipf(1.6, len(data)) % (3 + seed % 7)).replace(8, None)
+    data = data.with_columns(pl.col("y", "z").clip(-200, 200) if model else "y", site=sites)
+    formulas = [(model[0] if model else "y ~ {}").format(r) for r in (f"factor(site) + {right}", "factor(site)", "1")]
+    fitter, args = (tc.glm, {"family": model[1], "link": model[2]}) if model else (tc.lm, {})
+    with mock.patch("tidycv.models.absorb._FEWEST_LEVELS", 1):
+        assert_sweep_is_exact(scheme(data), fitter, formulas, 1e-5, grid=with_grid(formulas), weights=weights, **args)
 
 
 @given(

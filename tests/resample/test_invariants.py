@@ -113,6 +113,7 @@ def test_initial_split(data, shares, options):
     st.booleans(),
 )
 def test_time_runs_forward(data, sizes, skip, cumulative):
+    assume(isinstance(sizes[0], int) or len(data) > 100)  # else every window may have an empty side
     resamples = tc.rolling_origin(data, *sizes[:2], gap=sizes[2], skip=skip, cumulative=cumulative, order_by="day")
     for train, test in resamples.select("train", "test").iter_rows():
         past, future = train.to_polars()["day"], test.to_polars()["day"]

@@ -46,6 +46,11 @@ class Absorbed:
         return np.reshape(sums, (-1, len(totals))).take(self.codes, axis=1) / totals[self.codes]
 
 
+def are_acceptable(rows: Array) -> Array:
+    """Which folds a fit would accept, given their rows by level: it needs two levels, and refuses an ID."""
+    return ((rows > 0).sum(axis=1) > 1) & (rows.max(axis=1) > 1)
+
+
 class LevelSums:
     """Sums by level over training parts: of the weighted columns, then of the weights, then of the rows used."""
 
@@ -68,5 +73,5 @@ class LevelSums:
         is_seen = rows > 0
         means = sums / np.where(is_seen, weights, np.inf)[:, None]
         precise = (~is_seen | (weights > 1e-6 * self.total[-2])).all(axis=1)
-        accepted = (is_seen.sum(axis=1) > 1) & (rows.max(axis=1) > 1) & precise
+        accepted = are_acceptable(rows) & precise
         return np.where(is_seen[:, None], means, np.nan), means @ sums.transpose(0, 2, 1), accepted

@@ -12,6 +12,7 @@ from tidycv.core.arrays import Array, distinct_rows
 from tidycv.core.threads import thread_map
 from tidycv.formula.scope import Scope
 from tidycv.models.families import resolve_family
+from tidycv.models.glm_absorbed import sweep_absorbed
 from tidycv.models.irls import Likelihood
 from tidycv.models.shared import Shared, fold_products, inverse_roots, shared_designs
 from tidycv.models.sweeping import Swept, Task, Tick, alike
@@ -30,10 +31,12 @@ def sweep_glm(tasks: Sequence[Task], scope: Scope, folds: Folds, tick: Tick) -> 
             family = resolve_family(group[0].args["family"], group[0].args["link"])
         except (ValueError, TypeError):
             continue
-        for shared in shared_designs(group, scope, family) if family.has_one_optimum and not folds.are_small else ():
+        if not family.has_one_optimum or folds.are_small:
+            continue
+        for shared in shared_designs(group, scope, family, absorb=not family.has_units):
             # Without an intercept, a fit can fail to start or can converge on a single class.
             if shared.training.right.design.terms.intercept:
-                yield from _sweep(shared, folds, tick)
+                yield from (sweep_absorbed if shared.absorbed else _sweep)(shared, folds, tick)
 
 
 def _sweep(shared: Shared, folds: Folds, tick: Tick) -> Iterator[Swept]:

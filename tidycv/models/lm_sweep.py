@@ -7,7 +7,6 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.formula.scope import Scope
 from tidycv.models.absorb import LevelSums
-from tidycv.models.base import warn_unseen
 from tidycv.models.families import GAUSSIAN
 from tidycv.models.shared import Shared, fold_products, inverse_roots, shared_designs
 from tidycv.models.sweeping import Swept, Task, Tick, alike
@@ -66,20 +65,8 @@ class _System:
             betas = shared.by_task(roots * effects[:, None]).transpose(0, 2, 1)
             shared.predict(self.folds, which, betas, self.eta)
             if self.by_level:
-                self._add_levels(which, means[:, None, -1] - betas @ means[:, :-1], np.isnan(means[:, -1]))
-
-    def _add_levels(self, which: Array, effects: Array, lacking: Array) -> None:
-        """Add each target's own effect, given effects by fold, task and level."""
-        absorbed, slots = self.shared.absorbed, self.folds.slots(which)
-        assert absorbed
-        rows, fold = self.folds.rows[slots], np.repeat(np.arange(len(which)), self.folds.lengths[which])
-        codes = absorbed.codes[rows]
-        unseen = lacking[fold, codes]
-        self.eta[:, slots] += np.where(unseen, np.nan, effects[fold, :, codes].T)
-        # Where the level is the only thing amiss, a fit would say just this.
-        self.done[which[fold[unseen & ~self.shared.training.right.present[rows]]]] = False
-        for code in np.unique(codes[unseen & self.done[which[fold]].any(axis=1)]):
-            warn_unseen(absorbed.name, absorbed.levels[code])
+                by_level = means[:, None, -1] - betas @ means[:, :-1]
+                shared.add_levels(self.folds, which, by_level, np.isnan(means[:, -1]), self.eta, self.done)
 
     def _by_qr(self, which: Array) -> tuple[Array, Array]:
         size = len(self.weighted)

@@ -15,6 +15,7 @@ from tidycv.formula.sharing import has_fixed_span, nested_columns, size_of
 from tidycv.formula.terms import Terms, terms_of
 from tidycv.formula.values import Variable
 from tidycv.models.absorb import Absorbed
+from tidycv.models.base import warn_unseen
 from tidycv.models.families import Family
 from tidycv.models.guess import Guess
 from tidycv.models.problem import Response, read_response
@@ -109,6 +110,18 @@ class Shared:
         work = pieces(folds.targets, which, max(1, 2**17 // max(len(self.columns), len(self.tasks))))
         list(thread_map(write, work, folds.lengths[which].sum() * len(self.columns)))
 
+    def add_levels(self, folds: Folds, which: Array, effects: Array, lacking: Array, out: Array, done: Array) -> None:
+        """Add the absorbed factor to `predict`'s output, given effects by fold, task and level."""
+        assert self.absorbed
+        slots, fold = folds.slots(which), np.repeat(np.arange(len(which)), folds.lengths[which])
+        codes = self.absorbed.codes[folds.rows[slots]]
+        unseen = lacking[fold, codes]
+        out[:, slots] += np.where(unseen, np.nan, effects[fold, :, codes].T)
+        # Where the level is the only thing amiss with a row, a fit would say just this.
+        done[which[fold[unseen & ~self.training.right.present[folds.rows[slots]]]]] = False
+        for code in np.unique(codes[unseen & done[which[fold]].any(axis=1)]):
+            warn_unseen(self.absorbed.name, self.absorbed.levels[code])
+
     def finish(self, folds: Folds, eta: Array, done: Array) -> Iterator[Swept]:
         """The results, given each task's linear predictors without the offset, and the cells that were solved."""
         right = self.training.right
@@ -142,7 +155,7 @@ def inverse_roots(products: Array) -> Array:
     return np.array([inverse_root(matrix) for matrix in products])
 
 
-def shared_designs(tasks: Sequence[Task], scope: Scope, family: Family, absorb: bool = False) -> Iterator[Shared]:
+def shared_designs(tasks: Sequence[Task], scope: Scope, family: Family, absorb: bool) -> Iterator[Shared]:
     """Build as few designs as will serve the tasks, which differ only in formula. Some tasks may get none."""
     parsed: dict[Task, Terms] = {}
     for task in tasks:

@@ -111,9 +111,10 @@ def rolling_origin(
     windows = bounds[(bounds[:, 0] < bounds[:, 1]) & (bounds[:, 2] < bounds[:, 3])].tolist()
     if not windows:
         extent = "rows" if line.times is None else f"distinct times, from {line.times[0]} to {line.times[-1]}"
+        problem = "only windows with an empty side" if len(bounds) else "a window longer than the data: shorten them"
         raise SpecError(
-            f"initial={initial!r}, gap={gap!r} and assess={assess!r} make a window longer than the data, "
-            f"which has {line.count:,} {extent}; shorten them"
+            f"initial={initial!r}, gap={gap!r} and assess={assess!r} make {problem}; "
+            f"the data has {line.count:,} {extent}"
         )
     train, test = [line.rows(*window[:2]) for window in windows], [line.rows(*window[2:]) for window in windows]
     return new_resamples(line.frame, numbered("Slice", len(windows)), train=train, test=test)
