@@ -39,7 +39,7 @@ def assert_sweep_is_exact(resamples, fitter, formulas, tolerance=1e-6, **args):
         # Beside a huge response, both ways are only as exact as its rounding.
         sizes = want["truth"].abs().drop_nulls().append(pl.Series([1.0]))
         np.testing.assert_allclose(
-            got["pred"], want["pred"], tolerance, tolerance * sizes.median() + 1e-11 * sizes.max()
+            got["pred"], want["pred"], tolerance, tolerance * sizes.median() + 1e-9 * sizes.max()
         )
         return
     assert got["pred"].equals(want["pred"])

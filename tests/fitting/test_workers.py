@@ -48,6 +48,14 @@ def test_a_dask_cluster_gives_the_same():
         assert os.getpid() not in pids.to_list()
 
 
+def test_a_dead_dask_worker_is_an_error():
+    from distributed import Client, LocalCluster
+
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with cluster, Client(cluster), joblib.parallel_config(backend="dask"), pytest.raises(RuntimeError, match="died"):
+        tc.map_models(FOLDS, lambda formula, data: os._exit(1), "y ~ x", n_jobs=-1)
+
+
 def test_an_error_in_every_worker_is_raised_as_itself():
     with pytest.raises(ZeroDivisionError):
         tc.map_models(FOLDS, lambda formula, data: 1 / 0, "y ~ x", n_jobs=2)

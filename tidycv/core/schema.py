@@ -11,7 +11,6 @@ from tidycv.core.checks import brief, listing
 
 RESAMPLES_COLUMNS = ("id", "repeat", "train", "test")
 RESULTS_COLUMNS = ("candidate", "formula", *RESAMPLES_COLUMNS, "model", "n_train", "set", "predictions", "error")
-PREDICTION_FIELDS = ("row", "truth", "pred", "prob")
 SCORE_COLUMNS = ("metric", "mean", "sd", "std_err", "n", "n_failed", "n_unscored")
 MAX_PREDICTIONS = 500_000_000
 

@@ -1,9 +1,10 @@
 """Run jobs on one frame, here or on joblib's workers, with the same results and warnings."""
 
+import inspect
 import pickle
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -37,7 +38,10 @@ def _all_warnings() -> Iterator[list[Notice]]:
     with gather_notices() as notices, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         yield notices
-    notices += [(found.category, str(found.message)) for found in caught]
+    # A category with a constructor of its own may not accept a message alone.
+    notices += [
+        (UserWarning if inspect.isfunction(w.category.__init__) else w.category, str(w.message)) for w in caught
+    ]
 
 
 def run_jobs(
@@ -70,7 +74,8 @@ def _spread(worker: Worker[Job, Result], frame: pl.DataFrame, jobs: Sequence[Job
     try:
         yield from joblib.Parallel(n_jobs, return_as="generator", batch_size=1, max_nbytes="100K")(calls)
     except Exception as error:
-        if not isinstance(error, BrokenExecutor) and type(error).__name__ != "KilledWorker":
+        # Dask cancels the tasks whose data was on the dead worker, or gives up on the task that killed it.
+        if not isinstance(error, BrokenExecutor | CancelledError) and type(error).__name__ != "KilledWorker":
             raise
         raise RuntimeError(
             "a worker died before it finished, so there are no results; it may have run out of memory or crashed in "

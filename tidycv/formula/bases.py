@@ -8,8 +8,9 @@ import numpy as np
 from tidycv.core.arrays import Array, quantiles
 from tidycv.core.checks import SpecError, whole_number
 from tidycv.core.notices import warn
-from tidycv.formula.calls import Call, check_size
+from tidycv.formula.calls import Call
 from tidycv.formula.functions import NO, Function
+from tidycv.formula.sizes import check_size
 from tidycv.formula.values import Numbers, Value, constant, constant_numbers, from_python, matrix_of, per_row
 
 _ONE, _THREE = from_python(1), from_python(3)

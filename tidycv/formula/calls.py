@@ -13,23 +13,9 @@ from tidycv.core.checks import SpecError, listing
 from tidycv.core.levels import Factor
 from tidycv.core.notices import warn
 from tidycv.formula.parser import Node
-from tidycv.formula.terms import MAX_COLUMNS, too_many_columns
 from tidycv.formula.values import Numbers, Value, numbers
 
-MAX_CELLS = 500_000_000
-
 Learned = TypeVar("Learned")
-
-
-def check_size(columns: int, rows: int, what: str) -> None:
-    """Refuse a design past the limits, before it is built."""
-    if columns > MAX_COLUMNS:
-        raise too_many_columns(f"{what} makes {columns:,}")
-    if columns * rows > MAX_CELLS:
-        raise ValueError(
-            f"{what} makes {columns:,} columns by {rows:,} rows, over the limit of {MAX_CELLS:,} design cells; "
-            "use fewer rows, terms or levels"
-        )
 
 
 @dataclass

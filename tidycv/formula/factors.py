@@ -11,8 +11,9 @@ from tidycv.core.frames import to_floats
 from tidycv.core.levels import Factor, bin_codes
 from tidycv.core.notices import warn
 from tidycv.core.text import interval_labels, label_of
-from tidycv.formula.calls import Call, check_size
+from tidycv.formula.calls import Call
 from tidycv.formula.functions import NO, YES, Function
+from tidycv.formula.sizes import check_size
 from tidycv.formula.values import (
     Numbers,
     Value,

@@ -6,14 +6,13 @@ also holds every term that such a constant would leave behind.
 """
 
 import itertools
-import math
 
 import numpy as np
 
 from tidycv.core.arrays import Array, offsets_of
 from tidycv.formula.calls import Memory
 from tidycv.formula.design import Design, Shape
-from tidycv.formula.parser import Node
+from tidycv.formula.sizes import poly_family
 from tidycv.formula.terms import Terms
 
 _MOST_FULL_FACTORS = 8
@@ -50,21 +49,6 @@ def has_fixed_span(design: Design, *, aliased: bool = False) -> bool:
     return all(atom - {at} in atoms for atom in atoms for at in atom & (shifting | design.factors))
 
 
-def _family(node: Node) -> tuple[str, int | None]:
-    """What `poly(x, 2)` and `poly(x, 5)` have in common, and the degree. Other nodes stand alone."""
-    if node.calls("poly") and len(node.args) >= 2 and node.labels[:2] in (("", ""), ("", "degree")):
-        degree, rest = node.args[1].value, list(zip(node.labels[2:], node.args[2:], strict=True))
-        if isinstance(degree, float) and degree.is_integer() and degree >= 1 and all(k == "raw" for k, _ in rest):
-            return f"poly of {node.args[0].text} {[value.text for _, value in rest]}", int(degree)
-    return node.text, None
-
-
-def size_of(terms: Terms) -> int:
-    """A guess at the number of columns, good enough to put a formula before those that it contains."""
-    degrees = [_family(node)[1] or 1 for node in terms.variables]
-    return terms.intercept + sum(math.prod(degrees[at] for at in term) for term in terms.terms)
-
-
 def _frame(terms: Terms) -> tuple[object, ...]:
     return terms.response, terms.offsets, terms.removed, terms.intercept
 
@@ -74,9 +58,9 @@ def nested_columns(design: Design, inner: Terms) -> Array | None:
     outer = design.terms
     if "poly" in design.context or _frame(inner) != _frame(outer):
         return None
-    families = {_family(node)[0]: (at, _family(node)[1]) for at, node in enumerate(outer.variables)}
+    families = {poly_family(node)[0]: (at, poly_family(node)[1]) for at, node in enumerate(outer.variables)}
     places, shapes = [], []
-    for family, degree in map(_family, inner.variables):
+    for family, degree in map(poly_family, inner.variables):
         at, top = families.get(family, (-1, None))
         if at < 0 or (degree or 0) > (top or 0):
             return None

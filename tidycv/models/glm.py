@@ -8,9 +8,9 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.frames import DataLike
 from tidycv.core.notices import warn
-from tidycv.formula.design import learn
 from tidycv.formula.evaluate import Context
 from tidycv.formula.scope import Scope
+from tidycv.formula.training import learn
 from tidycv.models import backend
 from tidycv.models.families import resolve_family
 from tidycv.models.irls import Likelihood, Optimum

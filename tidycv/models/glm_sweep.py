@@ -11,10 +11,11 @@ import numpy as np
 from tidycv.core.arrays import Array, distinct_rows
 from tidycv.core.threads import thread_map
 from tidycv.formula.scope import Scope
+from tidycv.models.chains import shared_designs
 from tidycv.models.families import resolve_family
 from tidycv.models.glm_absorbed import sweep_absorbed
 from tidycv.models.irls import Likelihood
-from tidycv.models.shared import Shared, fold_products, inverse_roots, shared_designs
+from tidycv.models.shared import Shared, fold_products, inverse_roots
 from tidycv.models.sweeping import Swept, Task, Tick, alike
 from tidycv.models.triangle import blocks, cross_products, inverse_root
 from tidycv.resample.folds import Folds

@@ -11,9 +11,10 @@ from tidycv.core.frames import DataLike
 from tidycv.core.levels import Factor
 from tidycv.core.rng import Seed, fix_seed
 from tidycv.core.threads import one_blas_thread
-from tidycv.formula.design import Evaluated, Training, learn
+from tidycv.formula.design import Evaluated
 from tidycv.formula.evaluate import Context
 from tidycv.formula.scope import Scope
+from tidycv.formula.training import Training, learn
 from tidycv.formula.values import is_logical
 from tidycv.models.base import DesignModel, spread
 from tidycv.models.guess import Classes, Guess

@@ -7,8 +7,8 @@ import numpy as np
 from tidycv.core.arrays import Array, distinct_rows
 from tidycv.core.checks import whole_number
 from tidycv.core.threads import thread_map
-from tidycv.formula.design import Training, learn
 from tidycv.formula.scope import Scope
+from tidycv.formula.training import Training, learn
 from tidycv.models.base import spread
 from tidycv.models.knn import NearestNeighbors, Neighbourhood, Settings, Space
 from tidycv.models.sweeping import Swept, Task, Tick, alike

@@ -7,8 +7,9 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.formula.scope import Scope
 from tidycv.models.absorb import LevelSums
+from tidycv.models.chains import shared_designs
 from tidycv.models.families import GAUSSIAN
-from tidycv.models.shared import Shared, fold_products, inverse_roots, shared_designs
+from tidycv.models.shared import Shared, fold_products, inverse_roots
 from tidycv.models.sweeping import Swept, Task, Tick, alike
 from tidycv.models.triangle import blocks, cross_products, inverse_root, invert_triangle, r_factor
 from tidycv.resample.folds import Folds, stacks

@@ -12,10 +12,10 @@ from tidycv.core.frames import as_series
 from tidycv.core.levels import Factor
 from tidycv.core.text import collation_key
 from tidycv.formula.calls import Memory
-from tidycv.formula.design import checked_context
 from tidycv.formula.evaluate import Context, Evaluator
 from tidycv.formula.parser import Node, parse_response
 from tidycv.formula.scope import Scope
+from tidycv.formula.training import checked_context
 from tidycv.formula.values import Numbers, Variable, factor_of, from_series, is_logical, missing, per_row
 from tidycv.models.base import Model, unwrap
 from tidycv.models.guess import Classes, Guess

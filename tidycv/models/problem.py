@@ -1,14 +1,16 @@
 """The arrays of one regression: design, response, weights and offset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, listing
 from tidycv.core.levels import Factor
-from tidycv.core.notices import warn
-from tidycv.formula.design import Training
+from tidycv.core.notices import gather_notices, warn
+from tidycv.formula.design import Design
+from tidycv.formula.scope import Scope
+from tidycv.formula.training import Training
 from tidycv.formula.values import Variable
 from tidycv.models.families import Family
 from tidycv.models.guess import Classes, is_binary
@@ -76,15 +78,26 @@ def read_response(training: Training, family: Family) -> Response:
     return Response(y, weights, usable, classes, trials)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Problem:
-    """The usable rows of a regression. `augmented` is the design, then one column of working space."""
+    """The usable `rows` of `data` in a regression. The design matrix can be let go, and is then built again."""
 
-    augmented: Array
+    design: Design
+    data: Scope
+    rows: Array | None
     y: Array
     weights: Array | None
     offset: Array | None
-    trials: Array | None = None
+    trials: Array | None
+    held: Array | None = None
+
+    @property
+    def augmented(self) -> Array:
+        """The design matrix, then one column of working space."""
+        if self.held is None:
+            with gather_notices():
+                self.held = self.design.evaluate(self.data.bare()).matrix(self.rows, spare=1)
+        return self.held
 
     @property
     def columns(self) -> Array:
@@ -104,12 +117,12 @@ class Problem:
 
     def with_columns(self, which: Array) -> "Problem":
         """The same rows, with only some columns."""
-        return Problem(self.augmented[np.append(which, -1)], self.y, self.weights, self.offset, self.trials)
+        return replace(self, held=self.augmented[np.append(which, -1)])
 
 
 def problem_of(training: Training, response: Response) -> Problem:
-    rows = None if response.usable.all() else np.flatnonzero(response.usable)
-    parts = (response.y, response.weights, training.right.offset, response.trials)
+    right, rows = training.right, None if response.usable.all() else np.flatnonzero(response.usable)
+    parts = (response.y, response.weights, right.offset, response.trials)
     y, weights, offset, trials = (part if part is None or rows is None else part[rows] for part in parts)
     assert y is not None
-    return Problem(training.right.matrix(rows, spare=1), y, weights, offset, trials)
+    return Problem(right.design, right.scope.bare(), rows, y, weights, offset, trials, right.matrix(rows, spare=1))

@@ -11,8 +11,8 @@ from tidycv.core.arrays import Array
 from tidycv.core.frames import floats
 from tidycv.core.notices import warn
 from tidycv.core.threads import one_blas_thread
-from tidycv.formula.design import Training
 from tidycv.formula.scope import Scope
+from tidycv.formula.training import Training
 from tidycv.formula.values import Numbers, Variable
 from tidycv.models import inference, summary
 from tidycv.models.base import DesignModel, spread
@@ -39,13 +39,11 @@ class Regression(DesignModel):
         super().__init__(training.right.design, len(self.problem.y))
         self._bic_rows = int(training.complete.sum()) if self.bic_counts_zero_weights else self.nobs
         self.family, self.classes = family, response.classes
-        self.data, self.usable, self.weighted = (
-            training.right.scope.bare(),
-            response.usable,
-            training.weights is not None,
-        )
+        self.weighted = training.weights is not None
         with one_blas_thread():
             self._fit()
+            self.eta = self.beta @ self.kept(self.problem.columns) + self.problem.shift
+        self.problem.held = None  # with many levels, it is far larger than the data
 
     @abstractmethod
     def _fit(self) -> None:
@@ -81,10 +79,6 @@ class Regression(DesignModel):
 
     def kept(self, columns: Array) -> Array:
         return columns[self.triangle.kept] if len(self.triangle.aliased) else columns
-
-    @cached_property
-    def eta(self) -> Array:
-        return self.beta @ self.kept(self.problem.columns) + self.problem.shift
 
     @cached_property
     def fitted(self) -> Array:

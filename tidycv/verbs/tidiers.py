@@ -125,15 +125,14 @@ def _augment(model: Any, frame: pl.DataFrame | None, train: DataLike) -> pl.Data
     fit = unwrap(model)
     if frame is None and train is None and not isinstance(fit, Regression):
         raise TypeError(f"{brief(model)} does not keep its training data; call augment(model, data)")
-    scope = Scope.of(frame if frame is not None else fit.data if train is None else train, empty=True)
+    scope = Scope.of(frame if frame is not None else fit.problem.data if train is None else train, empty=True)
     unseen = "error" if frame is not None else "null"
     fitted = fit.predict(scope, unseen=unseen) if isinstance(fit, Model) else fit.predict(scope.to_polars())
     added = [as_column(fitted, len(scope), ".predict(data)").alias("fitted")]
     if added[0].dtype.is_float() and _has_response(model, scope):
         added.append(floats("resid", outcome_of(model, scope, unseen).residuals()))
     if frame is None and isinstance(fit, Regression):
-        used = np.flatnonzero(fit.usable)
-        added += [floats(name, spread(values, used, len(scope))) for name, values in influence(fit).items()]
+        added += [floats(name, spread(values, fit.problem.rows, len(scope))) for name, values in influence(fit).items()]
     own = scope.to_polars()
     return own.hstack([column.alias(f".{column.name}") if column.name in own.columns else column for column in added])
 
