@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -43,7 +44,8 @@ class Rng:
         # R steps a congruential generator 51 times, and takes its next 624 values as the state.
         key = _POWERS[1:] * np.uint32(self.seed % 2**32) + _SUMS
         self._bits = np.random.MT19937(_PLACEHOLDER)
-        self._bits.state = {"bit_generator": "MT19937", "state": {"key": key[51:].tolist(), "pos": 624}}
+        words: Any = key[51:].tolist()  # NumPy reads a list several times faster than an array here
+        self._bits.state = {"bit_generator": "MT19937", "state": {"key": words, "pos": 624}}
         self._unused: Array = np.empty(0, dtype=np.uint32)
         if replay := _replay.get():
             replay.streams[self] = self

@@ -11,8 +11,8 @@ _STEPS = np.arange(MOST_TRIES, dtype=np.float32)
 def accepted_tries(tries: Array, bound: int, span: int) -> Array:
     """Which tries, each uniform below `span`, fall below `bound` less the number accepted before them."""
     # The bound decays almost exactly exponentially, so only the tries near that curve are in doubt.
-    curve = np.exp(_STEPS[: len(tries)] * np.float32(-1 / span))
-    curve = bound - ((1 - curve) * np.float32(bound)).astype(np.int32)
+    decay = np.exp(_STEPS[: len(tries)] * np.float32(-1 / span))
+    curve = bound - ((1 - decay) * np.float32(bound)).astype(np.int32)
     slack = 18 + (bound >> 21)  # for the tries between two checks, and for single precision
     margin, below = int(1.5 * len(tries) ** 0.5) + slack, curve - tries
     while True:

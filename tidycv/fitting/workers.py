@@ -8,7 +8,6 @@ from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import joblib
 import numpy as np
 import polars as pl
 
@@ -28,6 +27,8 @@ _BATCHES_PER_WORKER = 8
 
 def worker_count(n_jobs: int | None) -> int:
     """The workers that `n_jobs` means, under any active `joblib.parallel_config`."""
+    import joblib  # only refits need it
+
     if n_jobs is not None and whole_number("n_jobs", n_jobs, -(2**31)) == 0:
         raise ValueError("n_jobs=0 means no workers; use 1, a larger number, or -1 for all cores")
     return int(joblib.effective_n_jobs(n_jobs))
@@ -66,6 +67,8 @@ def run_jobs(
 
 
 def _spread(worker: Worker[Job, Result], frame: pl.DataFrame, jobs: Sequence[Job], n_jobs: int | None) -> Iterator[Any]:
+    import joblib
+
     # As one NumPy array, the data is memory-mapped once for processes, and scattered once on Dask.
     columns = [(column.name, column.to_list()) if column.dtype == pl.Object else column for column in frame]
     payload = np.frombuffer(pickle.dumps(columns), dtype=np.uint8)

@@ -52,7 +52,7 @@ class Units:
 
 def has_copies(data: DataLike) -> bool:
     """Whether `data` is a `Resample` that holds some row more than once."""
-    return isinstance(data, Resample) and not data.inverted and np.bincount(data.rows, minlength=1).max() > 1
+    return isinstance(data, Resample) and not data.inverted and int(np.bincount(data.rows, minlength=1).max()) > 1
 
 
 def units_of(data: DataLike, group: Columns | None = None) -> Units:
