@@ -29,8 +29,10 @@ def main() -> None:
             if options.names and not any(part in name for part in options.names):
                 continue
             found = [pool.submit(measure, name, n, not options.alone).result() for n in workload.sizes]
-            peer = min(found[1].peers, key=found[1].peers.__getitem__, default="none")
-            cells = [*(_cell(one, workload.goal) for one in found), *(f"{one.megabytes:,.0f}" for one in found[1:])]
+            peers = found[len(found) // 2].peers
+            peer = min(peers, key=peers.__getitem__, default="none")
+            times, memory = [_cell(one, workload.goal) for one in found], [f"{one.megabytes:,.0f}" for one in found]
+            cells = [*times, *memory[1:]] if len(found) > 1 else ["", *times, "", *memory, ""]
             print(f"| {name} | {workload.usual:,} | {peer} | {' | '.join(cells)} |", flush=True)
 
 

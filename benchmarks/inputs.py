@@ -104,3 +104,30 @@ class Inputs:
     def predictions(self) -> list[tuple[np.ndarray, np.ndarray]]:
         parts = tc.collect_predictions(self.results).partition_by("candidate", "id")
         return [(part["truth"].to_numpy(), part["pred"].to_numpy()) for part in parts]
+
+
+class Cubic(Inputs):
+    """The points of the polynomial vignette."""
+
+    @cached_property
+    def frame(self) -> pl.DataFrame:
+        return tc.datasets.cubic(self.n)
+
+
+class Diamonds(Inputs):
+    """The diamonds, with the price as `y` and five folds."""
+
+    @cached_property
+    def frame(self) -> pl.DataFrame:
+        stones = tc.datasets.diamonds().select("carat", "color", "cut", "clarity", y="price")
+        return stones.with_columns(fold=tc.Rng(9838).sample(5, len(stones), replace=True))
+
+    @cached_property
+    def x(self) -> np.ndarray:
+        return self.frame[:, :4].select(pl.all().to_physical()).to_numpy(order="c")
+
+    @cached_property
+    def design(self) -> np.ndarray:
+        """17 dummies, then 12 polynomial columns of unit variance."""
+        matrix = tc.model_matrix(self.frame, "~ color + cut + clarity + poly(log(carat), 12)").to_numpy()[:, 1:]
+        return np.c_[matrix[:, :17], matrix[:, 17:] * len(matrix) ** 0.5]

@@ -20,9 +20,9 @@ PATIENCE = 30  # seconds for an R peer
 _R = """
 suppressMessages(for (name in c({packages})) library(name, character.only = TRUE))
 d <- data.frame(y = rnorm({n}))
-if ({width}) d <- read.csv('d.csv', stringsAsFactors = TRUE, colClasses = c(day = 'Date'))
-if ({width}) {{m <- lm({linear}, d); larger <- update(m, ~ . + x3)}}
-cv <- function(f) lapply(0:9, function(j) f(d[d$fold != j, ], d[d$fold == j, ]))
+if ({width}) d <- read.csv('d.csv', stringsAsFactors = TRUE)
+if (!is.null(d$day)) {{d$day <- as.Date(d$day); m <- lm({linear}, d); larger <- update(m, ~ . + x3)}}
+cv <- function(f) lapply(unique(d$fold), function(j) f(d[d$fold != j, ], d[d$fold == j, ]))
 job <- function() {code}
 spans <- c()
 while (length(spans) < 200 && sum(spans) < 2 && (length(spans) < 5 || sum(spans[-1]) < 0.3)) {{
@@ -75,7 +75,7 @@ def measure(name: str, n: int, with_peers: bool) -> Measurement:
     """Run in a fresh process, so that the peak is this workload's own. Memory is read from Linux's /proc."""
     warnings.simplefilter("ignore")
     workload = WORKLOADS[name]
-    inputs, warm_up = Inputs(n, workload.width), Inputs(workload.sizes[0], workload.width)
+    inputs, warm_up = (workload.inputs(size, workload.width) for size in (n, workload.sizes[0]))
     workload.ours(warm_up)
     for attribute in vars(warm_up):
         getattr(inputs, attribute)

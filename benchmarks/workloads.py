@@ -13,10 +13,10 @@ from sklearn import metrics
 from sklearn import model_selection as selection
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import tidycv as tc
-from benchmarks.inputs import LINEAR, LOGISTIC, Inputs
+from benchmarks.inputs import LINEAR, LOGISTIC, Cubic, Diamonds, Inputs
 
 Call = Callable[[Inputs], Any]
 
@@ -32,10 +32,12 @@ class Workload:
     python: Call | None = None
     usual: int = 20_000
     width: int = 4
+    inputs: type[Inputs] = Inputs
 
     @property
-    def sizes(self) -> tuple[int, int, int]:
-        return min(200, self.usual // 2), self.usual, 10 * self.usual
+    def sizes(self) -> tuple[int, ...]:
+        """Small, usual and ten times usual; real data has only its own size."""
+        return (min(200, self.usual // 2), self.usual, 10 * self.usual) if self.inputs is Inputs else (self.usual,)
 
 
 def score(resamples: pl.DataFrame, fitter: Any, formula: str, **args: Any) -> pl.DataFrame:
@@ -69,6 +71,25 @@ SIX = {"k": range(1, 12, 2)}
 COLD = "import numpy as np; x = np.random.default_rng(0).normal(size=({0}, 2)); "
 
 # fmt: off
+DEGREES = {"d": range(1, 13)}
+REFERENCE = [
+    Workload("polynomial search: 12 degrees, 500 folds", 200,
+             lambda d: score(tc.crossv_kfold(d.frame, 5, repeats=100, seed=1), tc.lm, "y ~ poly(x, d)", grid=DEGREES),
+             "lapply(1:12, function(p) train(as.formula(sprintf('y ~ poly(x, %d)', p)), d, method = 'lm', trControl = trainControl('repeatedcv', 5, 100)))",
+             lambda d: selection.GridSearchCV(make_pipeline(StandardScaler(), PolynomialFeatures(), linear.LinearRegression()), {"polynomialfeatures__degree": DEGREES["d"]},
+                                              cv=selection.RepeatedKFold(n_repeats=100), refit=False, n_jobs=2).fit(d.columns["x"][:, None], d.columns["y"]),
+             usual=25, inputs=Cubic),
+    Workload("diamonds, Gamma glm: 12 degrees, 5 folds", 10,
+             lambda d: score(d.folds, tc.glm, "y ~ poly(log(carat), d) + color + cut + clarity", grid=DEGREES, family="Gamma", link="log"),
+             "lapply(1:12, function(p) cv(function(a, b) predict(glm(y ~ poly(log(carat), p) + color + cut + clarity, Gamma('log'), a), b)))",
+             lambda d: [validate(d, linear.GammaRegressor(alpha=0, solver="newton-cholesky", tol=1e-8), "y", d.design[:, : 17 + p]) for p in DEGREES["d"]],
+             usual=53_940, inputs=Diamonds),
+    Workload("diamonds, knn: 20 k, 5 folds", 12,
+             lambda d: score(d.folds, tc.knn, "y ~ carat + color + cut + clarity", grid={"k": range(1, 21)}, encode="integer"),
+             "{x <- scale(data.matrix(d[1:4])); lapply(1:20, function(k) lapply(0:4, function(j) knn.reg(x[d$fold != j, ], x[d$fold == j, ], d$y[d$fold != j], k)))}",
+             lambda d: neighbours(range(1, 21), d.pairs).fit(d.x, d.columns["y"]), usual=53_940, inputs=Diamonds),
+]
+
 JOBS = [
     Workload("k-fold lm", 2, lambda d: score(d.folds, tc.lm, LINEAR),
              f"cv(function(a, b) predict(lm({LINEAR}, a), b))", lambda d: validate(d, ridge(), "y")),
@@ -180,4 +201,4 @@ CALLS = [
 ]
 # fmt: on
 
-WORKLOADS = {workload.name: workload for workload in JOBS + CALLS}
+WORKLOADS = {workload.name: workload for workload in REFERENCE + JOBS + CALLS}
