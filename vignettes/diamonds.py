@@ -36,10 +36,9 @@ save(tc.plot_metrics(tc.collect_metrics(once, tc.rmse), x="k"), "diamonds-valida
 # ## Cross-validation
 #
 # Cross-validation lets every training row take a turn at being held out. The two workflows differ in one line: write
-# `resamples = tc.validation_set(split)` here, with the split above, and all that follows stays as it is.
+# `resamples = tc.validation_set(split)` here, and all that follows stays as it is.
 
 # %%
-split = tc.initial_split(diamonds, 0.8, seed=9838)
 resamples = tc.crossv_kfold(split.train, k=5, seed=9838)
 
 neighbours = tc.map_models(resamples, tc.knn, price, grid=ks, encode="integer")
