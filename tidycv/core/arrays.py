@@ -34,6 +34,11 @@ def rows_by_code(codes: Array, count: int) -> list[Array]:
     return [order[start:stop] for start, stop in itertools.pairwise(bounds)]
 
 
+def rows_unless_all(flags: Array) -> Array | None:
+    """The flagged row numbers, or None if that is every row, so that callers can skip a copy."""
+    return None if flags.all() else np.flatnonzero(flags)
+
+
 def complement(rows: Array, n: int) -> Array:
     """The ascending row numbers below `n` that are not in `rows`."""
     kept = np.ones(n, dtype=bool)

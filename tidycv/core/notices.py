@@ -46,6 +46,12 @@ def gather_notices() -> Iterator[list[Notice]]:
         _gathered.reset(token)
 
 
+def pass_on(notices: Iterable[Notice]) -> None:
+    """Warn again of each distinct notice that was gathered."""
+    for category, message in dict.fromkeys(notices):
+        warn(message, category)
+
+
 def announce(notices: Iterable[Notice]) -> None:
     """Give each distinct warning once, in an order that does not depend on who gathered it."""
     distinct = sorted(set(notices), key=lambda notice: notice[1])
@@ -57,5 +63,4 @@ def announce(notices: Iterable[Notice]) -> None:
             f"{listing(unseen)}; merge rare levels, or use strata=",
             UnseenLevelWarning,
         )
-    for category, message in distinct:
-        warn(message, category)
+    pass_on(distinct)

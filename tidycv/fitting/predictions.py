@@ -34,9 +34,8 @@ def common_classes(pieces: Sequence[Piece], whole: Variable | None = None) -> Cl
     if len(kinds) > 1:
         raise ValueError("these candidates predict different kinds of response; give each kind its own call")
     labels = {label: None for classes in found if classes for label in classes.labels}
-    labels |= {
-        label: None for piece in pieces for label in Classes.of(piece.truth).labels if isinstance(piece.truth, Factor)
-    }
+    truths = (piece.truth for piece in pieces if isinstance(piece.truth, Factor))
+    labels |= {label: None for truth in truths for label in truth.used()}
     if isinstance(whole, Factor):
         order = whole.used()
         if labels.keys() <= set(order):

@@ -13,7 +13,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import whole_number
-from tidycv.core.notices import Notice, gather_notices, warn
+from tidycv.core.notices import Notice, gather_notices, pass_on
 from tidycv.core.schema import objects
 from tidycv.models.sweeping import Tick
 
@@ -61,8 +61,7 @@ def run_jobs(
             results += batch
             notices += theirs
             tick(len(batch))
-    for category, message in dict.fromkeys(notices):
-        warn(message, category)
+    pass_on(notices)
     return results
 
 

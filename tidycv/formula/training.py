@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, rows_unless_all
 from tidycv.core.checks import brief, listing
 from tidycv.core.levels import LOGICAL, Factor
 from tidycv.core.misread import check_text
@@ -33,7 +33,7 @@ class Training:
     @cached_property
     def rows(self) -> Array | None:
         """The complete rows, or None for all."""
-        return None if self.complete.all() else np.flatnonzero(self.complete)
+        return rows_unless_all(self.complete)
 
 
 def checked_context(context: Context | None) -> Context:

@@ -28,11 +28,11 @@ def as_two_classes(flat: pl.DataFrame) -> pl.DataFrame:
     """
     if flat["truth"].dtype == pl.String:
         raise TypeError("these results mix different kinds of response; score each kind apart")
-    if not flat["truth"].dtype.is_float() or not flat["truth"].is_in([0.0, 1.0]).all():
-        if flat["truth"].dtype.is_float() and "prob" in flat.columns:
-            return flat.with_columns(pred=pl.coalesce("prob", "pred"))
+    if not flat["truth"].dtype.is_float():
         return flat
     prob = pl.coalesce("prob", "pred") if "prob" in flat.columns else pl.col("pred")
+    if not flat["truth"].is_in([0.0, 1.0]).all():
+        return flat.with_columns(pred=prob)
     return flat.with_columns(pl.col("truth").cast(pl.Int64), pred=(pl.col("pred") > 0.5).cast(pl.Int64), prob=prob)
 
 

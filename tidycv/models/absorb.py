@@ -54,8 +54,7 @@ def are_acceptable(rows: Array) -> Array:
 class LevelSums:
     """Sums by level over training parts: of the weighted columns, then of the weights, then of the rows used."""
 
-    def __init__(self, absorbed: Absorbed, columns: Array, weights: Array | None) -> None:
-        weights = np.ones(columns.shape[1]) if weights is None else weights
+    def __init__(self, absorbed: Absorbed, columns: Array, weights: Array) -> None:
         self.codes, self.count = absorbed.codes, len(absorbed.levels)
         self.lines = np.vstack([columns * weights, weights, weights > 0])
         self.total = self._add_up(np.arange(len(weights))[None])[0]

@@ -6,7 +6,7 @@ from typing import Any, Literal, overload
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, rows_unless_all
 from tidycv.core.checks import SpecError, listing, one_of
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.levels import Factor
@@ -88,7 +88,7 @@ class DesignModel(Model):
             for level in lost.used() if unseen == "warn" else ():
                 warn_unseen(name, level)
         evaluated.require_finite(evaluated.present)
-        return evaluated, None if evaluated.present.all() else np.flatnonzero(evaluated.present)
+        return evaluated, rows_unless_all(evaluated.present)
 
 
 def warn_unseen(name: str, level: str) -> None:

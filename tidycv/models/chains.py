@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.notices import gather_notices, warn
+from tidycv.core.notices import gather_notices, pass_on, warn
 from tidycv.formula.design import Design
 from tidycv.formula.scope import Scope
 from tidycv.formula.sharing import has_fixed_span, nested_columns
@@ -38,8 +38,7 @@ def shared_designs(tasks: Sequence[Task], scope: Scope, family: Family, absorb: 
         except (ValueError, TypeError):
             continue
         if shared:
-            for category, message in notices:
-                warn(message, category)
+            pass_on(notices)
             for note in (note for task in shared.tasks for note in parsed[task].notes):
                 warn(note)
             pending = [task for task in pending if task not in shared.tasks]

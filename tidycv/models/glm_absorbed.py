@@ -21,7 +21,7 @@ Point = tuple[Array, Array]
 def sweep_absorbed(shared: Shared, folds: Folds, tick: Tick) -> Iterator[Swept]:
     assert shared.absorbed
     codes, levels, count = shared.absorbed.codes, len(shared.absorbed.levels), len(shared.tasks)
-    weights = np.ones(len(codes)) if shared.weights is None else shared.weights
+    weights = shared.row_weights
     with np.errstate(all="ignore"):
         middle = shared.family.link.forward(np.average(shared.y, weights=weights, keepdims=True))
     middle = middle - (0 if shared.offset is None else np.average(shared.offset, weights=weights))
@@ -29,15 +29,15 @@ def sweep_absorbed(shared: Shared, folds: Folds, tick: Tick) -> Iterator[Swept]:
 
     def solve(fold: int) -> tuple[Array, list[Point | None]]:
         counts = folds.counts(fold) * (weights > 0)
-        return np.bincount(codes, counts, levels), [
-            start and _newton(shared, counts * weights, start) for start in anchors
-        ]
+        points = [start and _newton(shared, counts * weights, start) for start in anchors]
+        return np.bincount(codes, counts, levels), points
 
     linear, done = np.empty((count, len(folds.rows))), np.zeros((len(folds), count), dtype=bool)
     for which in shared.chunks(folds, count * levels):
         betas, effects = np.zeros((len(which), count, len(shared.columns))), np.zeros((len(which), count, levels))
         rows = np.empty((len(which), levels))
-        for at, (rows[at], points) in enumerate(thread_map(solve, which.tolist(), 10 * len(which) * len(codes))):
+        for at, (by_level, points) in enumerate(thread_map(solve, which.tolist(), 10 * len(which) * len(codes))):
+            rows[at] = by_level
             for task, point in enumerate(points):
                 if point:
                     betas[at, task, : len(point[0])], effects[at, task] = point

@@ -43,7 +43,7 @@ def sweep_glm(tasks: Sequence[Task], scope: Scope, folds: Folds, tick: Tick) -> 
 def _sweep(shared: Shared, folds: Folds, tick: Tick) -> Iterator[Swept]:
     merged = _Merged(shared)
     family, (p, n), count = shared.family, merged.columns.shape, len(shared.tasks)
-    weights, y = merged.pool(merged.row_weights[None])
+    weights, y = merged.pool(shared.row_weights[None])
     used = slice(None) if weights.all() else weights[0] > 0
     offset = 0.0 if merged.offset is None else merged.offset[used]
     try:
@@ -52,8 +52,8 @@ def _sweep(shared: Shared, folds: Folds, tick: Tick) -> Iterator[Swept]:
         return
     with np.errstate(all="ignore"):
         eta = anchor @ shared.columns + (0 if shared.offset is None else shared.offset)
-        curvature = merged.row_weights * family.curvature(shared.y, eta, family.link.inverse(eta))
-        weighted = shared.columns * np.sqrt(np.where(merged.row_weights > 0, curvature, 0))
+        curvature = shared.row_weights * family.curvature(shared.y, eta, family.link.inverse(eta))
+        weighted = shared.columns * np.sqrt(np.where(shared.row_weights > 0, curvature, 0))
         total = cross_products(weighted)
         root, masks = inverse_root(total), np.arange(p) < shared.widths[:, None]
         # Each smaller formula starts at the point of its own span that is nearest to the anchor.
@@ -83,7 +83,6 @@ class _Merged:
         augmented = shared.augmented.take(first, axis=1) if self.is_merged else shared.augmented
         self.columns, self.offset = augmented[:-1], None if shared.offset is None else augmented[-1]
         self.family, self.y = shared.family, shared.y
-        self.row_weights = np.ones(len(self.y)) if shared.weights is None else shared.weights
         self.sizes = np.einsum("ij,ij->i", self.columns, self.columns) / len(first)
 
     def pool(self, row_weights: Array) -> tuple[Array, Array]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tidycv.core.arrays import Array, distinct_rows
+from tidycv.core.arrays import Array, distinct_rows, rows_unless_all
 from tidycv.core.checks import whole_number
 from tidycv.core.threads import thread_map
 from tidycv.formula.scope import Scope
@@ -73,7 +73,7 @@ class _Sweep:
             if not np.bincount(right.arrays[at][rows], minlength=right.design.shapes[at].width(True)).all():
                 return False
         neighbourhood = Neighbourhood(self.space, self.distinct, self.homes[rows], self.values.take(rows, axis=1))
-        present = None if right.present[targets].all() else np.flatnonzero(right.present[targets])
+        present = rows_unless_all(right.present[targets])
         asked, answers = np.unique(self.homes[targets if present is None else targets[present]], return_inverse=True)
         means = neighbourhood.predict(self.distinct.take(asked, axis=1), self.ks[possible])
         self._write(fold, possible, spread(means.take(answers, axis=2), present, len(targets)))

@@ -43,7 +43,7 @@ class _System:
         self.weighted = shared.augmented if shared.weights is None else shared.augmented * np.sqrt(shared.weights)
         self.total = shared.triangle.products if shared.transform is None else cross_products(self.weighted)
         self.squares = self.total.diagonal()[:-1]
-        self.by_level = shared.absorbed and LevelSums(shared.absorbed, shared.augmented, shared.weights)
+        self.by_level = shared.absorbed and LevelSums(shared.absorbed, shared.augmented, shared.row_weights)
 
     def by_products(self, which: Array) -> None:
         """Solve some folds from their cross-products, or by QR where those are ill-conditioned."""

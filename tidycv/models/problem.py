@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, rows_unless_all
 from tidycv.core.checks import SpecError, listing
 from tidycv.core.levels import Factor
 from tidycv.core.notices import gather_notices, warn
@@ -121,7 +121,7 @@ class Problem:
 
 
 def problem_of(training: Training, response: Response) -> Problem:
-    right, rows = training.right, None if response.usable.all() else np.flatnonzero(response.usable)
+    right, rows = training.right, rows_unless_all(response.usable)
     parts = (response.y, response.weights, right.offset, response.trials)
     y, weights, offset, trials = (part if part is None or rows is None else part[rows] for part in parts)
     assert y is not None

@@ -50,6 +50,11 @@ class Shared:
         return self.augmented[:-1]
 
     @cached_property
+    def row_weights(self) -> Array:
+        """`weights`, as an array even where all are 1."""
+        return np.ones(self.augmented.shape[1]) if self.weights is None else self.weights
+
+    @cached_property
     def y(self) -> Array:
         usable, y = self.response.usable, self.response.y
         return y if self.weights is None else np.where(usable, y, y[usable.argmax()])

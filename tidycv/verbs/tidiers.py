@@ -56,7 +56,7 @@ def _labelled(rows: pl.DataFrame, lengths: Any, table: pl.DataFrame) -> pl.DataF
 
 
 def _frame(columns: dict[str, Any]) -> pl.DataFrame:
-    return pl.DataFrame(columns, nan_to_null=True).fill_nan(None)
+    return pl.DataFrame(columns).fill_nan(None)
 
 
 def _stack(model: Any, table_of: Callable[[Any], dict[str, Any]]) -> pl.DataFrame:
