@@ -2,11 +2,12 @@
 
 from tidycv import caret, datasets
 from tidycv.core.rng import Rng
+from tidycv.core.rows import Resample
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.estimates import boot_intervals, map_resamples
 from tidycv.fitting.grid import grid_random
 from tidycv.fitting.many import fit_with, map_models
-from tidycv.formula.build import add_predictors, formulas, reformulate
+from tidycv.formula.syntax.writing import add_predictors, formulas, reformulate
 from tidycv.metrics.classes import accuracy, brier, f1, kappa, log_loss, precision, recall, roc_auc, specificity
 from tidycv.metrics.curves import confusion_matrix, roc_curve
 from tidycv.metrics.metric import Metric
@@ -24,23 +25,23 @@ from tidycv.metrics.numeric import (
     rsquare_cor,
 )
 from tidycv.metrics.summaries import add_metrics, collect_metrics, collect_predictions
-from tidycv.models.estimator import estimator
-from tidycv.models.glm import glm
-from tidycv.models.knn import knn
-from tidycv.models.lm import lm
-from tidycv.models.original_scale import original_scale
+from tidycv.models.adapters.estimator import estimator
+from tidycv.models.adapters.original_scale import original_scale
+from tidycv.models.neighbors.knn import knn
+from tidycv.models.regression.glm import glm
+from tidycv.models.regression.lm import lm
 from tidycv.plots.comparison import plot_comparison
 from tidycv.plots.fits import geom_ref_line, plot_fit, plot_residuals
 from tidycv.plots.resamples import plot_resamples
 from tidycv.plots.scores import plot_metrics
 from tidycv.resample.bootstrap import bootstrap
-from tidycv.resample.cells import Resample, index_pairs
 from tidycv.resample.kfold import crossv_kfold, crossv_loo
 from tidycv.resample.leakage import check_leakage
 from tidycv.resample.manual import crossv_manual
 from tidycv.resample.partition import crossv_mc, resample_partition
 from tidycv.resample.permute import permute
 from tidycv.resample.split import Split, initial_split, manual_split, validation_set
+from tidycv.resample.table import index_pairs
 from tidycv.resample.time import initial_time_split, rolling_origin
 from tidycv.selection.compare import compare_models
 from tidycv.selection.select import last_fit, select_best, select_one_se

@@ -12,26 +12,26 @@ from tidycv.core.frames import DataLike, floats, require_complete
 from tidycv.core.levels import Factor, as_factor
 from tidycv.core.notices import gather_notices, warn
 from tidycv.core.rng import Rng, Seed, as_rng
+from tidycv.core.rows import Scope
 from tidycv.core.schema import beside
 from tidycv.fitting.candidate import make_candidates
 from tidycv.fitting.grid import Grid, grid_rows
 from tidycv.fitting.many import map_models
-from tidycv.formula.build import write_in
-from tidycv.formula.parser import parse_response
-from tidycv.formula.scope import Scope
+from tidycv.formula.syntax.parser import parse_response
+from tidycv.formula.syntax.writing import write_in
 from tidycv.formula.values import is_logical, per_row
 from tidycv.metrics.classes import accuracy, kappa
 from tidycv.metrics.metric import Metric
 from tidycv.metrics.numeric import mae, rmse, rsquare_cor
 from tidycv.metrics.summaries import Summary
 from tidycv.models.base import Model, Proxy, unwrap
-from tidycv.models.fitters import Fitter, name_of
-from tidycv.models.glm import glm
-from tidycv.models.guess import Classes
-from tidycv.models.knn import knn
-from tidycv.models.lm import lm
-from tidycv.models.outcome import left_side
-from tidycv.models.summary import aligned
+from tidycv.models.neighbors.knn import knn
+from tidycv.models.prediction import Classes
+from tidycv.models.protocol import Fitter, name_of
+from tidycv.models.regression.glm import glm
+from tidycv.models.regression.lm import lm
+from tidycv.models.regression.summary import aligned
+from tidycv.models.scored import left_side
 from tidycv.resample.units import Units, units_of
 from tidycv.selection.ranking import Ranking
 

@@ -9,12 +9,12 @@ from typing import Any
 from tidycv.core.checks import SpecError, brief, suggest
 from tidycv.core.frames import DataLike
 from tidycv.core.rng import Rng, fix_seed, repeatable
+from tidycv.core.rows import Resample
 from tidycv.core.schema import RESULTS_COLUMNS
 from tidycv.fitting.grid import Grid, grid_rows, shown_value
-from tidycv.formula.build import names_in, write_in
-from tidycv.models.fitters import Fitter, Parameters, call_fitter, name_of, parameters_of
-from tidycv.models.sweeping import identities
-from tidycv.resample.cells import Resample
+from tidycv.formula.syntax.writing import names_in, write_in
+from tidycv.models.protocol import Fitter, Parameters, call_fitter, name_of, parameters_of
+from tidycv.sweeps.settings import identities
 
 Formulas = str | Sequence[str] | Mapping[str, str]
 

@@ -9,21 +9,21 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.notices import announce, gather_notices, warn
+from tidycv.core.rows import Resample, Scope
 from tidycv.core.schema import MAX_PREDICTIONS, RESAMPLES_COLUMNS, RESULTS_COLUMNS, beside, objects
 from tidycv.core.threads import one_blas_thread
 from tidycv.fitting.candidate import Candidate
-from tidycv.fitting.cell import ModelCell, unpack
 from tidycv.fitting.grid import grid_column
+from tidycv.fitting.lazy_model import ModelCell, unpack
 from tidycv.fitting.predictions import Piece, common_classes, flat_predictions, predictions_column
 from tidycv.fitting.progress import progress_bar
 from tidycv.fitting.refit import Failure, Job, Refitter
 from tidycv.fitting.workers import run_jobs, worker_count
-from tidycv.formula.scope import Scope
-from tidycv.models.fitters import parameters_of, sweep_of
-from tidycv.models.outcome import left_side
-from tidycv.models.sweeping import Task, Tick
-from tidycv.resample.cells import Resample, shared_data
+from tidycv.models.protocol import parameters_of, sweep_of
+from tidycv.models.scored import left_side
 from tidycv.resample.folds import Folds
+from tidycv.resample.table import shared_data
+from tidycv.sweeps.settings import Task, Tick
 
 # Refitted models are kept while all their training parts together hold at most this many values.
 _KEPT_VALUES = 2e7

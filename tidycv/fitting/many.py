@@ -13,9 +13,9 @@ from tidycv.core.schema import RESULTS_COLUMNS, as_resamples
 from tidycv.fitting.candidate import Formulas, make_candidates
 from tidycv.fitting.engine import Options, fit_all
 from tidycv.fitting.grid import Grid
-from tidycv.formula.build import without_in_dot
-from tidycv.models.fitters import Fitter
-from tidycv.resample.cells import new_resamples, shared_data
+from tidycv.formula.syntax.writing import without_in_dot
+from tidycv.models.protocol import Fitter
+from tidycv.resample.table import new_resamples, shared_data
 
 
 def map_models(

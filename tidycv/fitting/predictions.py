@@ -11,9 +11,10 @@ from tidycv.core.checks import listing
 from tidycv.core.frames import floats
 from tidycv.core.levels import Factor
 from tidycv.core.schema import nest
-from tidycv.formula.values import Variable, numbers
-from tidycv.models.guess import Classes, Guess
-from tidycv.models.outcome import Outcome
+from tidycv.core.variables import Variable
+from tidycv.formula.values import numbers
+from tidycv.models.prediction import Classes, Guess
+from tidycv.models.scored import Outcome
 
 
 class Piece(NamedTuple):

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tidycv.models.sweeping import Tick
+from tidycv.sweeps.settings import Tick
 
 _PATIENCE = 2  # seconds
 

@@ -8,12 +8,11 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import RowError, SpecError
+from tidycv.core.rows import Resample, Scope
 from tidycv.fitting.candidate import Candidate
-from tidycv.fitting.cell import Packed
-from tidycv.formula.scope import Scope
-from tidycv.models.fitters import sweep_of
-from tidycv.models.outcome import Origin, Outcome, outcome_of
-from tidycv.resample.cells import Resample
+from tidycv.fitting.lazy_model import Packed
+from tidycv.models.protocol import sweep_of
+from tidycv.models.scored import Origin, Outcome, outcome_of
 
 
 class Job(NamedTuple):

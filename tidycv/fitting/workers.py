@@ -15,7 +15,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import whole_number
 from tidycv.core.notices import Notice, gather_notices, pass_on
 from tidycv.core.schema import objects
-from tidycv.models.sweeping import Tick
+from tidycv.sweeps.settings import Tick
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -11,14 +11,15 @@ import polars as pl
 from tidycv.core.checks import SpecError, brief, suggest
 from tidycv.core.frames import as_series, no_such_column
 from tidycv.core.levels import Factor
-from tidycv.formula import operators
-from tidycv.formula.bases import BASIS_FUNCTIONS
-from tidycv.formula.calls import Call, Memory, invoke
-from tidycv.formula.factors import FACTOR_FUNCTIONS
-from tidycv.formula.functions import NUMERIC_FUNCTIONS
-from tidycv.formula.parser import Node
-from tidycv.formula.scope import Scope
-from tidycv.formula.values import Numbers, Value, Variable, Vector, constants, from_python, from_series, matrix_of
+from tidycv.core.rows import Scope
+from tidycv.core.variables import Numbers, Variable, from_series
+from tidycv.formula.functions import operators
+from tidycv.formula.functions.bases import BASIS_FUNCTIONS
+from tidycv.formula.functions.calls import Call, Memory, invoke
+from tidycv.formula.functions.factors import FACTOR_FUNCTIONS
+from tidycv.formula.functions.numeric import NUMERIC_FUNCTIONS
+from tidycv.formula.syntax.parser import Node
+from tidycv.formula.values import Value, Vector, constants, from_python, matrix_of
 
 FUNCTIONS = NUMERIC_FUNCTIONS | FACTOR_FUNCTIONS | BASIS_FUNCTIONS
 _CONSTANTS = {"T": True, "F": False, "True": True, "False": False, "pi": math.pi, "np.pi": math.pi}

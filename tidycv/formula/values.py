@@ -2,27 +2,16 @@
 
 import datetime as dt
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, brief
-from tidycv.core.frames import floats, to_floats
-from tidycv.core.levels import LOGICAL, Factor, as_factor, is_text
-
-
-@dataclass(frozen=True, eq=False)
-class Numbers:
-    """Floats with NaN for missing: one number, one per row, or a matrix stored column by column.
-
-    `suffixes` name a matrix's columns.
-    """
-
-    values: Array
-    kind: Literal["number", "integer", "single", "logical", "date", "datetime"] = "number"
-    suffixes: tuple[str, ...] = ()
+from tidycv.core.frames import floats
+from tidycv.core.levels import LOGICAL, Factor, as_factor
+from tidycv.core.variables import Numbers, from_series
 
 
 @dataclass(frozen=True)
@@ -32,24 +21,7 @@ class Vector:
     items: tuple[Any, ...]
 
 
-Variable = Numbers | Factor
 Value = Numbers | Factor | Vector
-
-
-def from_series(values: pl.Series) -> Variable:
-    """A column as a value."""
-    dtype = values.dtype
-    if is_text(values):
-        return as_factor(values)
-    if dtype == pl.Boolean:
-        return Numbers(to_floats(values), "logical")
-    if dtype.is_integer() or dtype == pl.Float32:
-        return Numbers(to_floats(values), "integer" if dtype.is_integer() else "single")
-    if dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Null:
-        return Numbers(
-            to_floats(values), "date" if dtype == pl.Date else "datetime" if dtype == pl.Datetime else "number"
-        )
-    raise SpecError(f"column {values.name!r} has the type {dtype}; cast it to numbers, text, Booleans or dates")
 
 
 def from_python(value: Any, name: str = "") -> Value:
@@ -131,14 +103,6 @@ def is_logical(value: Value) -> bool:
     return isinstance(value, Numbers) and value.kind == "logical"
 
 
-def missing(value: Variable) -> Array:
-    """Which rows are missing."""
-    if isinstance(value, Factor):
-        return value.codes < 0
-    gaps = np.isnan(value.values)
-    return np.asarray(gaps.any(axis=0)) if gaps.ndim == 2 else gaps
-
-
 def logical(truth: Array, unknown: Any = False) -> Numbers:
     """A logical value that is NA where `unknown`."""
     return Numbers(np.where(unknown, np.nan, truth), "logical")
@@ -164,13 +128,6 @@ def factor_of(value: Value) -> Factor:
         column = (column * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
     factor = as_factor(column)
     return Factor(factor.codes.reshape(values.shape), factor.levels)
-
-
-def take(value: Variable, rows: Array) -> Variable:
-    """Some rows of a value."""
-    if isinstance(value, Factor):
-        return value.take(rows)
-    return Numbers(value.values[..., rows], value.kind, value.suffixes)
 
 
 def matrix_of(columns: Array, suffixes: list[str] | None = None) -> Numbers:

@@ -9,13 +9,13 @@ import polars as pl
 from tidycv.core.arrays import Array, offsets_of, ranges
 from tidycv.core.levels import group_codes
 from tidycv.core.notices import warn
+from tidycv.core.rows import Scope
 from tidycv.core.schema import as_results, unnest
-from tidycv.formula.scope import Scope
 from tidycv.metrics.classes import accuracy, log_loss
 from tidycv.metrics.fields import Fields
 from tidycv.metrics.metric import Metric, require_metrics, score_cells, weights_for
 from tidycv.metrics.numeric import mae, rmse
-from tidycv.resample.cells import shared_data
+from tidycv.resample.table import shared_data
 
 
 class Cells:

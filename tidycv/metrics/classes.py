@@ -9,11 +9,12 @@ import polars as pl
 from tidycv.core.checks import listing
 from tidycv.core.levels import as_factor, is_text
 from tidycv.core.text import label_of
-from tidycv.formula.values import factor_of, from_series
+from tidycv.core.variables import from_series
+from tidycv.formula.values import factor_of
 from tidycv.metrics.fields import Fields, weight_field
 from tidycv.metrics.metric import Metric, documented
 from tidycv.metrics.numeric import Weight, average, total
-from tidycv.models.guess import Classes
+from tidycv.models.prediction import Classes
 
 _EPSILON = float(np.finfo(float).eps)
 

@@ -11,11 +11,11 @@ import polars as pl
 from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import brief, one_of
 from tidycv.core.frames import DataLike
+from tidycv.core.rows import Scope
 from tidycv.core.schema import nest
 from tidycv.fitting.predictions import outcome_frame
-from tidycv.formula.scope import Scope
 from tidycv.metrics.fields import Fields, as_two_classes, field, weight_field
-from tidycv.models.outcome import outcome_of
+from tidycv.models.scored import outcome_of
 
 
 class Domain(NamedTuple):

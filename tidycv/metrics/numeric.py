@@ -10,9 +10,9 @@ import polars as pl
 from tidycv.core.arrays import quantiles
 from tidycv.core.checks import SpecError, brief
 from tidycv.core.frames import DataLike
-from tidycv.formula.scope import Scope
+from tidycv.core.rows import Scope
 from tidycv.metrics.metric import Domain, Metric, documented
-from tidycv.models.outcome import outcome_of
+from tidycv.models.scored import outcome_of
 
 Weight = pl.Expr | None
 

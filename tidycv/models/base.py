@@ -11,10 +11,10 @@ from tidycv.core.checks import SpecError, listing, one_of
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.levels import Factor
 from tidycv.core.notices import UnseenLevelWarning, warn
-from tidycv.formula.design import Design, Evaluated
-from tidycv.formula.scope import Scope
-from tidycv.formula.values import Variable
-from tidycv.models.guess import Classes, Guess
+from tidycv.core.rows import Scope
+from tidycv.core.variables import Variable
+from tidycv.formula.blueprint import Design, Evaluated
+from tidycv.models.prediction import Classes, Guess
 
 
 class Model(ABC):

@@ -8,12 +8,12 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError
 from tidycv.core.frames import DataLike, as_frame, column, floats, nan_as_null
 from tidycv.core.levels import as_factor, is_text
-from tidycv.formula.parser import parse_response
-from tidycv.formula.scope import Scope
+from tidycv.core.rows import Scope
+from tidycv.formula.syntax.parser import parse_response
+from tidycv.models.adapters.original_scale import OriginalScaleModel
 from tidycv.models.base import unwrap
-from tidycv.models.original_scale import OriginalScaleModel
-from tidycv.models.outcome import outcome_of
-from tidycv.models.regression import Regression
+from tidycv.models.regression.fit import Regression
+from tidycv.models.scored import outcome_of
 from tidycv.plots.style import BLUE, GREY, RED, canvas, caption, categories, plain, point_style, thinned
 from tidycv.verbs.grids import data_grid, predictors_of, seq_range, typical_predictor
 from tidycv.verbs.predictions import add_predictions

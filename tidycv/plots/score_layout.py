@@ -5,7 +5,7 @@ import polars as pl
 
 from tidycv.core.checks import SpecError
 from tidycv.core.schema import SCORE_COLUMNS
-from tidycv.formula.parser import parse_response
+from tidycv.formula.syntax.parser import parse_response
 from tidycv.metrics import classes, numeric
 from tidycv.metrics.metric import Metric
 

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array, offsets_of, ranges
+from tidycv.core.rows import Resample
 from tidycv.core.threads import thread_map
-from tidycv.resample.cells import Resample
 
 
 def stacks(lists: Sequence[Array], which: Array, budget: int) -> Iterator[tuple[Array, Array]]:

@@ -8,8 +8,8 @@ from tidycv.core.checks import SpecError, whole_number
 from tidycv.core.frames import Columns, DataLike
 from tidycv.core.rng import Rng, Seed, as_rng
 from tidycv.resample.balance import deal_groups
-from tidycv.resample.cells import new_resamples, numbered
 from tidycv.resample.strata import Strata, strata_of
+from tidycv.resample.table import new_resamples, numbered
 from tidycv.resample.units import Units, units_of
 
 

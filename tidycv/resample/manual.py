@@ -11,7 +11,7 @@ from tidycv.core.checks import SpecError, brief
 from tidycv.core.frames import DataLike, as_frame, as_series, column
 from tidycv.core.levels import as_factor
 from tidycv.core.misread import as_key
-from tidycv.resample.cells import new_resamples, numbered, require_apart, row_numbers
+from tidycv.resample.table import new_resamples, numbered, require_apart, row_numbers
 
 
 def crossv_manual(data: DataLike, folds: Any) -> pl.DataFrame:

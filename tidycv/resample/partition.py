@@ -12,9 +12,10 @@ from tidycv.core.checks import SpecError, brief, proportion, whole_number
 from tidycv.core.frames import Columns, DataLike
 from tidycv.core.notices import warn
 from tidycv.core.rng import Seed, as_rng
-from tidycv.resample.cells import Resample, new_resamples, numbered
+from tidycv.core.rows import Resample
 from tidycv.resample.parts import draw_part, stratum_quotas
 from tidycv.resample.strata import strata_of
+from tidycv.resample.table import new_resamples, numbered
 from tidycv.resample.units import units_of
 
 

@@ -9,7 +9,7 @@ from tidycv.core.checks import whole_number
 from tidycv.core.frames import Columns, DataLike, as_frame, columns_of
 from tidycv.core.rng import Seed, as_rng
 from tidycv.core.schema import objects
-from tidycv.resample.cells import numbered
+from tidycv.resample.table import numbered
 
 
 @dataclass(frozen=True, eq=False, repr=False)

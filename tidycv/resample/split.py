@@ -12,9 +12,9 @@ from tidycv.core.arrays import Array, complement
 from tidycv.core.checks import SpecError, brief, proportion
 from tidycv.core.frames import Columns, DataLike, as_frame
 from tidycv.core.rng import Seed, as_rng
-from tidycv.resample.cells import new_resamples, require_apart, row_numbers
 from tidycv.resample.parts import draw_part, quotas, stratum_quotas
 from tidycv.resample.strata import strata_of
+from tidycv.resample.table import new_resamples, require_apart, row_numbers
 from tidycv.resample.units import units_of
 
 _NO_ROWS = np.empty(0, dtype=np.int64)

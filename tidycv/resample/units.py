@@ -10,7 +10,7 @@ from tidycv.core.arrays import Array, ranges, sort_codes
 from tidycv.core.frames import Columns, DataLike, as_frame, columns_of
 from tidycv.core.levels import group_codes
 from tidycv.core.misread import as_key
-from tidycv.resample.cells import Resample
+from tidycv.core.rows import Resample
 
 
 @dataclass(frozen=True, eq=False)

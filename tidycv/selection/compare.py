@@ -6,7 +6,7 @@ import polars as pl
 from tidycv.core.checks import proportion
 from tidycv.core.frames import floats
 from tidycv.metrics.metric import Metric
-from tidycv.models.inference import critical_value, two_sided
+from tidycv.models.regression.inference import critical_value, two_sided
 from tidycv.selection.ranking import Ranking
 
 

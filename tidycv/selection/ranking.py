@@ -10,7 +10,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import listing
 from tidycv.core.schema import as_results
 from tidycv.fitting.candidate import Candidate
-from tidycv.fitting.cell import ModelCell
+from tidycv.fitting.lazy_model import ModelCell
 from tidycv.metrics.cells import Cells
 from tidycv.metrics.comparable import objection
 from tidycv.metrics.metric import Metric, require_metrics

@@ -8,14 +8,13 @@ import polars as pl
 
 from tidycv.core.checks import brief
 from tidycv.core.frames import DataLike
+from tidycv.core.rows import Resample, Scope
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.grid import Grid, grid_rows, shown_value
 from tidycv.fitting.many import map_models
-from tidycv.formula.scope import Scope
 from tidycv.metrics.metric import Metric, require_metrics
 from tidycv.models.base import Proxy
-from tidycv.models.fitters import Adapter, Fitter, Parameters, name_of, parameters_of
-from tidycv.resample.cells import Resample
+from tidycv.models.protocol import Adapter, Fitter, Parameters, name_of, parameters_of
 from tidycv.resample.units import has_copies
 from tidycv.selection.select import select_best
 

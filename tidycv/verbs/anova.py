@@ -11,8 +11,8 @@ from tidycv.core.arrays import offsets_of
 from tidycv.core.frames import floats
 from tidycv.core.notices import warn
 from tidycv.core.schema import as_results
-from tidycv.models.regression import Regression
-from tidycv.models.triangle import triangulate
+from tidycv.linalg.qr import triangulate
+from tidycv.models.regression.fit import Regression
 from tidycv.verbs.tidiers import regression_of
 
 

@@ -10,7 +10,7 @@ from tidycv.core.arrays import Array, quantiles
 from tidycv.core.checks import SpecError, brief, proportion, whole_number
 from tidycv.core.frames import DataLike, as_frame, as_series, column, nan_as_null, to_floats
 from tidycv.core.levels import as_factor, is_text
-from tidycv.formula.terms import terms_of
+from tidycv.formula.syntax.terms import terms_of
 
 _MOST_ROWS = 100_000_000
 _FACTORS = ("factor", "as.factor", "ordered", "C")

@@ -3,9 +3,9 @@
 import polars as pl
 
 from tidycv.core.frames import DataLike
+from tidycv.core.rows import Scope
 from tidycv.formula.evaluate import Context
-from tidycv.formula.scope import Scope
-from tidycv.formula.training import learn
+from tidycv.formula.model_frame import learn
 
 
 def model_matrix(data: DataLike, formula: str, *, context: Context | None = None) -> pl.DataFrame:

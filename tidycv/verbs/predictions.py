@@ -7,12 +7,12 @@ import polars as pl
 
 from tidycv.core.checks import SpecError, brief, one_of, proportion
 from tidycv.core.frames import DataLike, as_frame, floats
+from tidycv.core.rows import Scope
 from tidycv.core.schema import as_results
-from tidycv.formula.scope import Scope
 from tidycv.models.base import Model
-from tidycv.models.intervals import with_uncertainty
-from tidycv.models.outcome import as_column, outcome_of, require_model
-from tidycv.models.regression import Regression
+from tidycv.models.regression.fit import Regression
+from tidycv.models.regression.intervals import with_uncertainty
+from tidycv.models.scored import as_column, outcome_of, require_model
 
 
 def add_predictions(

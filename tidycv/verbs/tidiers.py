@@ -9,15 +9,15 @@ import polars as pl
 from tidycv.core.checks import brief
 from tidycv.core.frames import DataLike, as_frame, floats
 from tidycv.core.notices import warn
+from tidycv.core.rows import Scope
 from tidycv.core.schema import as_results, beside, label_columns
-from tidycv.fitting.cell import ModelCell
-from tidycv.formula.parser import parse_response
-from tidycv.formula.scope import Scope
+from tidycv.fitting.lazy_model import ModelCell
+from tidycv.formula.syntax.parser import parse_response
+from tidycv.models.adapters.original_scale import OriginalScaleModel
 from tidycv.models.base import Model, spread, unwrap
-from tidycv.models.intervals import influence
-from tidycv.models.original_scale import OriginalScaleModel
-from tidycv.models.outcome import as_column, outcome_of
-from tidycv.models.regression import Regression
+from tidycv.models.regression.fit import Regression
+from tidycv.models.regression.intervals import influence
+from tidycv.models.scored import as_column, outcome_of
 
 
 def regression_of(model: Any, verb: str) -> Regression:

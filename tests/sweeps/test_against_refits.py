@@ -1,0 +1,207 @@
+"""A sweep must give what refitting gives: the same predictions, errors and warnings."""
+
+import warnings
+from unittest import mock
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import assert_close, sample_data
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tidycv as tc
+from tidycv.fitting.candidate import Candidate
+
+
+def outcome(resamples, fitter, formulas, **args):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            results = tc.map_models(resamples, fitter, formulas, **args)
+        except ValueError as error:
+            return str(error), set()
+    return results, {str(warning.message) for warning in caught}
+
+
+def assert_sweep_is_exact(resamples, fitter, formulas, tolerance=1e-6, **args):
+    (swept, said), (refitted, expected) = (outcome(resamples, fitter, formulas, sweep=s, **args) for s in (True, False))
+    if isinstance(swept, str) or isinstance(refitted, str):
+        assert swept == refitted
+        return
+    assert swept.schema == refitted.schema
+    assert swept["error"].to_list() == refitted["error"].to_list()
+    # A sweep also sees rows that no resample uses, and may remark on their NaN.
+    assert {text for text in said if "NaN" not in text} == {text for text in expected if "NaN" not in text}
+    got, want = tc.collect_predictions(swept), tc.collect_predictions(refitted)
+    assert got.select("candidate", "id", "row", "truth").equals(want.select("candidate", "id", "row", "truth"))
+    if "prob" not in got.columns:
+        # Beside a huge response, both ways are only as exact as its rounding.
+        sizes = want["truth"].abs().drop_nulls().append(pl.Series([1.0]))
+        np.testing.assert_allclose(
+            got["pred"], want["pred"], tolerance, tolerance * sizes.median() + 1e-9 * sizes.max()
+        )
+        return
+    assert got["pred"].equals(want["pred"])
+    got, want = (t["prob"].struct.unnest() if t["prob"].dtype == pl.Struct else t[["prob"]] for t in (got, want))
+    np.testing.assert_allclose(got.to_numpy(), want.to_numpy(), atol=tolerance)
+
+
+@st.composite
+def awkward_data(draw):
+    n, seed = draw(st.sampled_from([12, 30, 80])), draw(st.integers(0, 1000))
+    rng, data = np.random.default_rng(seed), sample_data(n, seed)
+    some = lambda share: pl.Series(rng.random(n) < share)  # noqa: E731
+    data = data.with_columns(
+        few=rng.integers(1, 5, n),
+        rare=pl.Series(rng.choice(["p", "q", "R"], n, p=[0.6, 0.33, 0.07])).cast(pl.Enum(["q", "o", "p", "R"])),
+        holes=pl.when(~some(0.1)).then(pl.col("z") ** 2),
+        twice=2 * pl.col("z"),
+        year=2000 + pl.col("x").round(),
+        flag=some(0.15),
+        w=pl.when(~some(draw(st.sampled_from([0, 0.1])))).then("w").otherwise(0),
+        y=pl.when(~some(draw(st.sampled_from([0, 0.1])))).then("y"),
+    )
+    if outlier := draw(st.sampled_from([None, None, None, "z", "y"])):
+        data = data.with_columns(pl.col(outlier) * np.where(np.arange(n) == 3, draw(st.sampled_from([1e3, 1e9])), 1))
+    return data
+
+
+VARIABLES = [
+    *("x", "z", "g", "g", "rare", "holes", "twice", "flag", "factor(few)", "ordered(few)", "I(year^2)", "year"),
+    *("poly(x, d)", "poly(x, d)", "poly(few, d)", "poly(holes, 2)", "poly(x, d, raw = TRUE)", "poly(x, z, degree = 2)"),
+    *("scale(z)", "I(scale(x)^2)", "ns(x, d)", "bs(z, df = 4)", "cut(x, 3)", "cut(x, c(0, 2, 7, 8))", "log(z + 2)"),
+    *("I(x > median(x))", "I(z - mean(z))", "as.numeric(factor(few))", "as.numeric(rare)", "relevel(rare, 'p')"),
+    *("log(few - 1)", "poly(cbind(x, z), d)", "I(g > 'a')"),
+]
+SHAPES = ["{}", "{} + {}", "{} + {} + {}", "{} * {}", "{}:{}", "{} / {}", "{} + {}:{}", "({} + {}):{}"]
+
+
+@st.composite
+def right_sides(draw):
+    variables = [draw(st.sampled_from(VARIABLES)) for _ in range(3)]
+    return draw(st.sampled_from(SHAPES)).format(*variables) + draw(st.sampled_from(["", "", "", " - 1"]))
+
+
+SCHEMES = st.sampled_from(
+    [
+        lambda data: tc.crossv_kfold(data, 3, seed=1),
+        lambda data: tc.crossv_kfold(data, 2, repeats=2, strata="g", seed=2),
+        lambda data: tc.crossv_loo(data[:20]),
+        lambda data: tc.crossv_loo(data, group="g"),
+        lambda data: tc.bootstrap(data, 4, seed=3),
+        lambda data: tc.crossv_mc(data, 3, 0.4, seed=4),
+        lambda data: tc.rolling_origin(data, len(data) // 2, 3, skip=len(data) // 8),
+        lambda data: tc.rolling_origin(data, len(data) // 2, 2, skip=len(data) // 8, cumulative=False, order_by="x"),
+        lambda data: tc.validation_set(tc.initial_split(data, 0.6, valid=0.2, seed=5)),
+    ]
+)
+
+
+def with_grid(formulas, **grid):
+    uses_degree = any(", d" in formula.replace(", df", "").replace(", degree", "") for formula in formulas)
+    return grid | ({"d": [1, 2, 4]} if uses_degree else {})
+
+
+@given(
+    awkward_data(),
+    SCHEMES,
+    st.lists(right_sides(), min_size=1, max_size=2),
+    st.sampled_from([None, "w"]),
+    st.booleans(),
+)
+@settings(max_examples=2 * settings().max_examples)
+def test_lm(data, scheme, rights, weights, more):
+    formulas = [f"y ~ {right}" + " + offset(x)" * more for right in rights]
+    assert_sweep_is_exact(scheme(data), tc.lm, formulas, grid=with_grid(formulas), weights=weights, include_train=more)
+
+
+MODELS = [
+    ("y ~ {}", "Gamma", "log"),
+    ("y ~ {}", "Gamma", None),
+    ("y ~ {}", "gaussian", None),
+    ("y ~ {}", "inverse.gaussian", None),
+    ("count ~ {} + offset(z / 9)", "poisson", None),
+    ("ill ~ {}", "binomial", None),
+    ("ill ~ {}", "binomial", "probit"),
+    ("cbind(count, few) ~ {}", "binomial", "cloglog"),
+]
+
+
+@given(awkward_data(), SCHEMES, right_sides(), st.sampled_from(MODELS), st.sampled_from([None, "few"]))
+def test_glm(data, scheme, right, model, weights):
+    formulas, args = [model[0].format(right)], {"family": model[1], "link": model[2], "weights": weights}
+    data = data.with_columns(pl.col("y", "z").clip(-200, 200))
+    assert_sweep_is_exact(scheme(data), tc.glm, formulas, 1e-5, grid=with_grid(formulas), **args)
+
+
+@given(
+    awkward_data(),
+    SCHEMES,
+    right_sides(),
+    st.sampled_from([None] * 3 + MODELS),
+    st.sampled_from([None, "w", "few"]),
+    st.integers(0, 99),
+)
+def test_an_absorbed_factor(data, scheme, right, model, weights, seed):
+    data = pl.concat([data, data.with_columns(pl.col("x", "z", "y").reverse() + 0.01)])
+    sites = pl.Series(np.random.default_rng(seed).zipf(1.6, len(data)) % (3 + seed % 7)).replace(8, None)
+    data = data.with_columns(pl.col("y", "z").clip(-200, 200) if model else "y", site=sites)
+    formulas = [(model[0] if model else "y ~ {}").format(r) for r in (f"factor(site) + {right}", "factor(site)", "1")]
+    fitter, args = (tc.glm, {"family": model[1], "link": model[2]}) if model else (tc.lm, {})
+    with mock.patch("tidycv.sweeps.absorbed._FEWEST_LEVELS", 1):
+        assert_sweep_is_exact(scheme(data), fitter, formulas, 1e-5, grid=with_grid(formulas), weights=weights, **args)
+
+
+@given(
+    awkward_data(),
+    SCHEMES,
+    right_sides(),
+    st.sampled_from(["y", "g", "rare", "ill"]),
+    st.fixed_dictionaries(
+        {
+            "ties": st.sampled_from(["share", "all", "random", "caret"]),
+            "encode": st.sampled_from(["onehot", "integer", "contrasts"]),
+            "scale": st.booleans(),
+        }
+    ),
+)
+def test_knn(data, scheme, right, response, args):
+    formulas = [f"{response} ~ {right}"]
+    assert_sweep_is_exact(scheme(data), tc.knn, formulas, grid=with_grid(formulas, k=[1, 3, 9]), seed=1, **args)
+
+
+@pytest.fixture(scope="module")
+def tall():
+    data = sample_data(30_000)
+    levels = [f"level {code}" for code in np.random.default_rng(0).integers(0, 120, len(data))]
+    return data.with_columns(pl.col("x", "z").round(1), many=pl.Series(levels))
+
+
+@pytest.mark.parametrize(
+    ("fitter", "formula", "args"),
+    [
+        (tc.lm, "y ~ poly(x, d) + z + g", {"grid": {"d": [1, 5]}}),
+        (tc.lm, "y ~ x + many", {"weights": "w"}),
+        (tc.glm, "y ~ poly(x, d) + g", {"grid": {"d": [1, 5]}, "family": "Gamma", "link": "log"}),
+        (tc.glm, "ill ~ poly(w, d) + z + x", {"grid": {"d": [1, 3]}, "family": "binomial"}),
+        (tc.glm, "count ~ z + many + offset(log(w))", {"family": "poisson"}),
+        (tc.knn, "y ~ x + z + g", {"grid": {"k": [1, 30]}}),
+    ],
+)
+def test_large_data_is_swept_exactly_and_without_a_refit(tall, fitter, formula, args, monkeypatch):
+    folds = tc.crossv_kfold(tall, 3, seed=1)
+    assert_sweep_is_exact(folds, fitter, formula, 1e-8, **args)
+    monkeypatch.setattr(Candidate, "fit", None)
+    assert tc.map_models(folds, fitter, formula, **args)["error"].is_null().all()
+
+
+@pytest.mark.parametrize("fitter", [tc.lm, tc.glm, tc.knn])
+@pytest.mark.parametrize("right", ["poly(x, 3) + g", "poly(x, 2) - 1", "ns(x, 4)", "scale(x):z", "I(x - mean(x)):g"])
+def test_a_held_out_row_reaches_no_fit(fitter, right):
+    data, folds = sample_data(), [(range(40), range(40, 60))]
+    moved = data.with_columns(pl.col("x", "z", "y") + 30 * (pl.int_range(60) >= 50))
+    before, after = (
+        tc.collect_predictions(tc.map_models(tc.crossv_manual(d, folds), fitter, f"y ~ {right}")) for d in (data, moved)
+    )
+    assert_close(after["pred"][:10], before["pred"][:10], 1e-7)

@@ -1,0 +1,126 @@
+"""Some rows of a frame, held as row numbers."""
+
+import unicodedata
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array, complement
+from tidycv.core.checks import RowError, SpecError
+from tidycv.core.frames import DataLike, as_frame, column, nan_as_null
+from tidycv.core.variables import Numbers, Variable, from_series, take
+
+
+class Resample:
+    """Some rows of a frame, held as row numbers. It is a cell of a resamples frame, and goes wherever data goes.
+
+    `.data` is the whole frame, `.idx` the row numbers, and `.to_polars()` the rows themselves.
+
+    >>> tc.crossv_loo(tc.datasets.cubic())["train"][0]
+    <Resample 24 of 25>
+    """
+
+    __slots__ = ("data", "inverted", "rows")
+
+    def __init__(self, data: pl.DataFrame, rows: Array, inverted: bool = False) -> None:
+        self.data = data
+        self.rows = rows
+        # An inverted cell stores the distinct rows that it leaves out, so that leave-one-out takes linear memory.
+        self.inverted = inverted
+
+    @property
+    def idx(self) -> Array:
+        """The row numbers, from 0."""
+        return complement(self.rows, self.data.height) if self.inverted else self.rows.copy()
+
+    def to_polars(self) -> pl.DataFrame:
+        """The rows, as a frame."""
+        return self.data[self.idx]
+
+    def __len__(self) -> int:
+        return self.data.height - len(self.rows) if self.inverted else len(self.rows)
+
+    def __repr__(self) -> str:
+        return f"<Resample {len(self):,} of {self.data.height:,}>"
+
+
+class Scope:
+    """Some rows of a frame. Columns are converted on first use, once for all the subsets of one frame."""
+
+    def __init__(self, frame: pl.DataFrame, rows: Array | None = None, whole: "Scope | None" = None) -> None:
+        self.frame, self.rows, self._whole = frame, rows, whole
+        self._columns: dict[str, Variable] = {}
+
+    @staticmethod
+    def of(data: DataLike, *, empty: bool = False) -> "Scope":
+        if isinstance(data, Scope):
+            return data
+        if isinstance(data, Resample):
+            return Scope(data.data).subset(data.idx)
+        return Scope(as_frame(data, empty=empty))
+
+    def subset(self, rows: Array) -> "Scope":
+        """Some rows, numbered as in the whole frame."""
+        return Scope(self.frame, rows, self.whole)
+
+    @property
+    def whole(self) -> "Scope":
+        """All the rows of the frame."""
+        return self._whole or self
+
+    def bare(self) -> "Scope":
+        """The same rows, without the converted columns."""
+        return Scope(self.frame) if self.rows is None else Scope(self.frame).subset(self.rows)
+
+    def __bool__(self) -> bool:
+        return True  # even without rows
+
+    def __len__(self) -> int:
+        return self.frame.height if self.rows is None else len(self.rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scope, (self.to_polars().select(pl.exclude(pl.Object)),)
+
+    def to_polars(self) -> pl.DataFrame:
+        return self.frame if self.rows is None else self.frame[self.rows]
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """Each column's name, under both ways of writing its accents."""
+        if self._whole:
+            return self._whole.names
+        own = {name: name for name in self.frame.columns}
+        accented = [name for name in own if not name.isascii()]
+        return {unicodedata.normalize(form, name): name for name in accented for form in ("NFC", "NFD")} | own
+
+    def __getitem__(self, name: str) -> Variable:
+        if name not in self._columns:
+            if self._whole and self.rows is not None:
+                self._columns[name] = take(self._whole[name], self.rows)
+            else:
+                self._columns[name] = from_series(self.frame.get_column(self.names[name]))
+        return self._columns[name]
+
+    def missing(self, name: str) -> Array:
+        """Where a column of any type is missing."""
+        flags = nan_as_null(self.frame.get_column(self.names[name])).is_null().to_numpy()
+        return flags if self.rows is None else flags[self.rows]
+
+    def row_error(self, flags: Array, problem: str, fix: str) -> RowError:
+        """The error for the flagged rows, which names the first of them in the whole frame."""
+        row = int(flags.argmax() if self.rows is None else self.rows[flags].min())
+        return RowError(f"{problem} in row {row}; {fix}", row)
+
+    def weights(self, name: str | None) -> Array | None:
+        """The column of weights that `name` names, with NaN for missing."""
+        if name is None:
+            return None
+        column(self.frame, name, "weights")
+        value = self[name]
+        if not isinstance(value, Numbers):
+            raise SpecError(f"weights {name!r} is text; read or cast the column as numbers")
+        if (bad := (value.values < 0) | np.isinf(value.values)).any():
+            raise self.row_error(bad, f"weights {name!r} is negative or infinite", "use finite weights of at least 0")
+        return value.values

@@ -1,0 +1,58 @@
+"""A column as a variable: numbers, or a factor."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import SpecError
+from tidycv.core.frames import to_floats
+from tidycv.core.levels import Factor, as_factor, is_text
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """Floats with NaN for missing: one number, one per row, or a matrix stored column by column.
+
+    `suffixes` name a matrix's columns.
+    """
+
+    values: Array
+    kind: Literal["number", "integer", "single", "logical", "date", "datetime"] = "number"
+    suffixes: tuple[str, ...] = ()
+
+
+Variable = Numbers | Factor
+
+
+def from_series(values: pl.Series) -> Variable:
+    """A column as a value."""
+    dtype = values.dtype
+    if is_text(values):
+        return as_factor(values)
+    if dtype == pl.Boolean:
+        return Numbers(to_floats(values), "logical")
+    if dtype.is_integer() or dtype == pl.Float32:
+        return Numbers(to_floats(values), "integer" if dtype.is_integer() else "single")
+    if dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Null:
+        return Numbers(
+            to_floats(values), "date" if dtype == pl.Date else "datetime" if dtype == pl.Datetime else "number"
+        )
+    raise SpecError(f"column {values.name!r} has the type {dtype}; cast it to numbers, text, Booleans or dates")
+
+
+def missing(value: Variable) -> Array:
+    """Which rows are missing."""
+    if isinstance(value, Factor):
+        return value.codes < 0
+    gaps = np.isnan(value.values)
+    return np.asarray(gaps.any(axis=0)) if gaps.ndim == 2 else gaps
+
+
+def take(value: Variable, rows: Array) -> Variable:
+    """Some rows of a value."""
+    if isinstance(value, Factor):
+        return value.take(rows)
+    return Numbers(value.values[..., rows], value.kind, value.suffixes)

@@ -1,0 +1,45 @@
+"""The cell in a results frame's `model` column."""
+
+import pickle
+from typing import Any
+
+from tidycv.core.notices import gather_notices
+from tidycv.core.rows import Resample
+from tidycv.fitting.candidate import Candidate
+from tidycv.models.base import Proxy
+
+
+class Packed(bytes):
+    """A model or an exception, as a worker pickled it."""
+
+
+def unpack(value: Any) -> Any:
+    return pickle.loads(value) if isinstance(value, Packed) else value
+
+
+class ModelCell(Proxy):
+    """Acts as the fit of `.candidate` to `.train`, which is made on first use unless it was kept."""
+
+    __slots__ = ("candidate", "fitted", "train")
+
+    def __init__(self, candidate: Candidate, train: Resample) -> None:
+        self.candidate, self.train = candidate, train
+        self.fitted: Any = None
+
+    def build(self, data: Any = None) -> Any:
+        """The fit, without keeping it. `data` may stand in for the training cell."""
+        if self.fitted is not None:
+            return unpack(self.fitted)
+        with gather_notices():  # they were given when the results were made
+            return self.candidate.fit(self.train if data is None else data)
+
+    def unwrap(self) -> Any:
+        self.fitted = self.build()
+        return self.fitted
+
+    @property
+    def formula(self) -> str:
+        return self.candidate.formula
+
+    def __repr__(self) -> str:
+        return f"<{self.candidate.label}>"

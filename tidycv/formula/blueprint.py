@@ -1,0 +1,195 @@
+"""A formula as learned from training rows, and its variables on any rows."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from tidycv.core.arrays import Array, offsets_of
+from tidycv.core.checks import SpecError, brief
+from tidycv.core.levels import Factor
+from tidycv.core.rows import Scope
+from tidycv.core.variables import Numbers, Variable, missing
+from tidycv.formula.evaluate import Context, Evaluator
+from tidycv.formula.functions.calls import Memory
+from tidycv.formula.matrix import code_levels, interactions, level_suffixes, product_names
+from tidycv.formula.syntax.parser import Node
+from tidycv.formula.syntax.sizes import check_size
+from tidycv.formula.syntax.terms import Coding, Terms
+from tidycv.formula.values import factor_of, per_row
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a variable was in training: its kind, and its levels or the suffixes of its columns."""
+
+    kind: str
+    levels: tuple[str, ...] | None = None
+    suffixes: tuple[str, ...] = ()
+    declared: tuple[str, ...] = ()
+
+    def width(self, full: bool) -> int:
+        return len(self.suffixes) or 1 if self.levels is None else len(self.levels) - (not full)
+
+    def column_suffixes(self, full: bool) -> list[str]:
+        if self.levels is None:
+            return list(self.suffixes or [""])
+        return list(level_suffixes(self.levels, self.kind == "ordered", full))
+
+
+@dataclass(eq=False)
+class Design:
+    """A formula and all that it learned from its training rows."""
+
+    formula: str
+    terms: Terms
+    context: Context
+    memory: Memory
+    shapes: list[Shape] = field(default_factory=list)
+
+    @cached_property
+    def factors(self) -> set[int]:
+        return {at for at, shape in enumerate(self.shapes) if shape.levels is not None}
+
+    @cached_property
+    def codings(self) -> list[Coding]:
+        """The terms, led by the empty one if there is an intercept."""
+        return [()] * self.terms.intercept + self.terms.codings(self.factors)
+
+    def widths(self, codings: list[Coding]) -> list[int]:
+        return [math.prod(self.shapes[at].width(full) for at, full in coding) for coding in codings]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The names that R gives the columns."""
+
+        def own(at: int, full: bool) -> list[str]:
+            return [self.terms.variables[at].text + suffix for suffix in self.shapes[at].column_suffixes(full)]
+
+        names: dict[str, None] = {}
+        for name in (name for coding in self.codings for name in product_names([own(*pair) for pair in coding])):
+            while name in names:  # a factor `x` with level 1 meets a column `x1`
+                name += "'"
+            names[name or "(Intercept)"] = None
+        return list(names)
+
+    def varies(self, node: Node) -> bool:
+        """Whether a node's value on a row depends on which rows trained."""
+        varying = self.memory.varying
+        return bool(varying) and any(part.text in varying for part in node.walk())
+
+    def with_numbers(self, factors: Collection[int]) -> "Design":
+        """The design with some factors taken as numbers."""
+        return replace(self, shapes=[Shape("number") if at in factors else s for at, s in enumerate(self.shapes)])
+
+    def evaluator(self, scope: Scope) -> Evaluator:
+        return Evaluator(scope, self.context, self.memory, training=False)
+
+    def evaluate(self, scope: Scope) -> "Evaluated":
+        """The right side on new rows. Nothing is learned from them."""
+        evaluator = self.evaluator(scope)
+        return self.settle(evaluator, RightSide(evaluator, self.terms))
+
+    def settle(self, evaluator: Evaluator, right: "RightSide") -> "Evaluated":
+        """Put each variable in its training shape."""
+        arrays, present = [], ~right.gaps
+        for node, shape, value in zip(self.terms.variables, self.shapes, right.values, strict=True):
+            if shape.levels is not None:
+                arrays.append(evaluator.call(node).known(factor_of(value), shape.levels, node.text).codes)
+                present &= arrays[-1] >= 0
+            elif isinstance(value, Numbers) and _TIMES.get(value.kind) == _TIMES.get(shape.kind):
+                arrays.append(value.values)
+            elif missing(value).all():
+                arrays.append(np.full(len(present), np.nan))
+            else:
+                raise SpecError(
+                    f"{node.text} was {_TIMES.get(shape.kind, 'numeric')} in training, but is "
+                    f"{_TIMES.get(value.kind, 'numeric' if isinstance(value, Numbers) else 'text')} here; cast it"
+                )
+        return Evaluated(self, evaluator.scope, arrays, right.offset, present, right.infinite, evaluator.unseen)
+
+
+_TIMES = {"date": "a Date", "datetime": "a Datetime"}
+
+
+class RightSide:
+    """The variables and the offset, and the rows where any is missing or infinite."""
+
+    def __init__(self, evaluator: Evaluator, terms: Terms) -> None:
+        self.gaps = np.zeros(len(evaluator.scope), dtype=bool)
+        self.infinite: list[tuple[Node, Array]] = []
+        self.values = [self.inspect(evaluator, node) for node in terms.variables]
+        offsets = [per_row(self.inspect(evaluator, node)) for node in terms.offsets]
+        with np.errstate(invalid="ignore"):
+            self.offset = np.sum(offsets, axis=0) if offsets else None
+
+    def inspect(self, evaluator: Evaluator, node: Node) -> Variable:
+        value = evaluator.variable(node)
+        if isinstance(value, Factor):
+            self.gaps |= missing(value)
+        elif not np.isfinite(value.values).all():
+            infinite = np.isinf(np.atleast_2d(value.values)).any(axis=0)
+            self.gaps |= missing(value) & ~infinite
+            self.infinite.append((node, infinite))
+        return value
+
+
+@dataclass(eq=False)
+class Evaluated:
+    """A design's variables on some rows, as floats or level codes. Only `present` rows have meaningful values."""
+
+    design: Design
+    scope: Scope
+    arrays: list[Array]
+    offset: Array | None
+    present: Array
+    infinite: list[tuple[Node, Array]]
+    unseen: list[tuple[str, Factor]]
+
+    @property
+    def infinite_anywhere(self) -> bool:
+        return any(flags.any() for _, flags in self.infinite)
+
+    def with_numbers(self, scores: Mapping[int, Array]) -> "Evaluated":
+        """These rows with the levels of some factors replaced by a score each."""
+        arrays = [scores[at][array] if at in scores else array for at, array in enumerate(self.arrays)]
+        return replace(self, design=self.design.with_numbers(scores), arrays=arrays)
+
+    def require_finite(self, rows: Array) -> None:
+        """Refuse an infinite value in the flagged `rows`."""
+        for node, flags in self.infinite:
+            if (bad := flags & rows).any():
+                error = self.scope.row_error(bad, f"{node.text} is infinite", "drop that row, or change the term")
+                raise ValueError(str(error)) if self.design.varies(node) else error
+
+    def block(self, at: int, full: bool, rows: Array | None = None, out: Array | None = None) -> Array:
+        """The columns of one variable."""
+        shape, array = self.design.shapes[at], self.arrays[at]
+        array = array if rows is None else array[..., rows]
+        if shape.levels is not None:
+            return code_levels(array, len(shape.levels), shape.kind == "ordered", full, out)
+        if out is not None:
+            out[:] = array
+        return np.atleast_2d(array)
+
+    def matrix(self, rows: Array | None = None, codings: list[Coding] | None = None, spare: int = 0) -> Array:
+        """The design matrix of all or some rows, stored column by column, with `spare` unfilled columns at its end."""
+        codings = self.design.codings if codings is None else codings
+        widths, n = self.design.widths(codings), len(self.present if rows is None else rows)
+        widest = max(zip(widths, codings, strict=True), default=(0, ()))[1]
+        label = ":".join(self.design.terms.variables[at].text for at, _ in widest)
+        check_size(sum(widths), n, f"the formula, whose widest term is {brief(label)},")
+        starts, matrix = offsets_of(widths).tolist(), np.empty((sum(widths) + spare, n))
+        for coding, start, stop in zip(codings, starts, starts[1:], strict=False):
+            if not coding:
+                matrix[start] = 1
+            elif len(coding) == 1:
+                self.block(*coding[0], rows, matrix[start:stop])
+        # Terms come in order of their number of variables, so the interactions are the last columns.
+        if products := [coding for coding in codings if len(coding) > 1]:
+            blocks = {pair: self.block(*pair, rows) for pair in {pair for coding in products for pair in coding}}
+            first = starts[len(codings) - len(products)]
+            matrix[first : starts[-1]] = interactions([[blocks[pair] for pair in coding] for coding in products])
+        return matrix

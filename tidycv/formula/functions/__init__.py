@@ -1,0 +1,1 @@
+"""Compute the calls and operators inside a formula."""

@@ -1,0 +1,182 @@
+"""Polynomial and spline bases, with R's columns."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tidycv.core.arrays import Array, quantiles
+from tidycv.core.checks import SpecError, whole_number
+from tidycv.core.notices import warn
+from tidycv.core.variables import Numbers
+from tidycv.formula.functions.calls import Call
+from tidycv.formula.functions.numeric import NO, Function
+from tidycv.formula.syntax.sizes import check_size
+from tidycv.formula.values import Value, constant, constant_numbers, from_python, matrix_of, per_row
+
+_ONE, _THREE = from_python(1), from_python(3)
+
+
+def _present(call: Call, values: Array) -> Array:
+    """The training values that a basis learns from."""
+    if np.isfinite(values.sum()):
+        return values
+    if np.isinf(values).any():
+        raise ValueError(f"{call.node.text} has an infinite input; drop those rows, or change the transformation")
+    if np.isnan(values).all():
+        raise ValueError(f"{call.node.text} has no input that is not missing; drop the term")
+    return values[~np.isnan(values)]
+
+
+def _lines(value: Value) -> Array:
+    return value.values if isinstance(value, Numbers) and value.suffixes else per_row(value)[None]
+
+
+def _poly(call: Call, x: Value, *others: Value, degree: Value = _ONE, raw: Value = NO) -> Value:
+    if len(others) == 1 and isinstance(others[0], Numbers) and not others[0].values.ndim:
+        degree, others = others[0], ()
+    top, inputs = (
+        whole_number("degree", constant(degree, "degree")),
+        [line for value in (x, *others) for line in _lines(value)],
+    )
+    check_size(math.comb(min(top, 10**6) + len(inputs), len(inputs)) - 1, len(inputs[0]), call.node.text)
+    if constant(raw, "raw"):
+        bases = [np.array([values**power for power in range(1, top + 1)]) for values in inputs]
+    else:
+        states = call.learn(lambda: [_poly_state(call, values, top) for values in inputs])
+        bases = [_orthogonal(call, values, top, state) for values, state in zip(inputs, states, strict=True)]
+    if len(inputs) == 1:
+        return matrix_of(bases[0])
+    powers: list[tuple[int, ...]] = [()]
+    for _ in inputs:  # the first variable runs fastest
+        powers = [(*head, power) for power in range(top + 1) for head in powers if sum(head) + power <= top]
+    columns = [math.prod(basis[p - 1] for basis, p in zip(bases, row, strict=True) if p) for row in powers[1:]]
+    return matrix_of(np.array(columns), [".".join(map(str, row)) for row in powers[1:]])
+
+
+def _poly_state(call: Call, values: Array, degree: int) -> dict[str, Any]:
+    present = _present(call, values)
+    if len(set(present[: 8 * degree].tolist())) <= degree and (distinct := len(np.unique(present))) <= degree:
+        raise ValueError(
+            f"{call.node.text}: the degree must be below the {distinct} distinct values in the training rows; lower it"
+        )
+    return {"centre": present.mean(), "width": np.ptp(present) / 4}
+
+
+def _orthogonal(call: Call, values: Array, degree: int, state: dict[str, Any]) -> Array:
+    """formulaic's `poly`, which fills `state` on its first call. The input is rescaled so that nothing overflows."""
+    from formulaic.transforms import poly
+
+    basis = np.asarray(poly((values - state["centre"]) / state["width"], degree, _state=state)).T
+    if call.training:
+        # Far outliers make the recurrence lose its digits, well after R's own `poly` gives up.
+        products = basis @ basis.T if np.isfinite(values.sum()) else np.nan_to_num(basis) @ np.nan_to_num(basis).T
+        if not np.abs(products - np.eye(degree)).max() < 0.01:
+            raise ValueError(f"{call.node.text}: the degree is too high for these values; lower it, or transform them")
+    basis[:, np.isinf(values)] = np.inf
+    return basis
+
+
+def _knots(call: Call, values: Array, count: int | None, knots: Value | None, boundary: Value | None) -> Array:
+    """The boundary knots, with the interior knots between them: those given, or else `count` quantiles."""
+
+    def learn() -> Array:
+        present = _present(call, values)
+        ends = [present.min(), present.max()] if boundary is None else sorted(constant_numbers(boundary, "boundary"))
+        if len(ends) != 2 or not -math.inf < ends[0] < ends[1] < math.inf:
+            raise ValueError(f"{call.node.text} needs two distinct, finite boundary knots, or an input that varies")
+        inner = np.sort(constant_numbers(knots, "knots")) if knots is not None else np.empty(0)
+        if knots is None and count:
+            inside = present if boundary is None else present[(ends[0] <= present) & (present <= ends[1])]
+            inner = quantiles(inside if len(inside) else np.array(ends), np.arange(1, count + 1) * (1 / (count + 1)))
+            inner = _off_the_boundary(call, inner, ends)
+        if len(inner) and not ends[0] <= inner[0] <= inner[-1] <= ends[1]:
+            raise ValueError(
+                f"{call.node.text} has a knot outside {ends[0]:g} to {ends[1]:g}, the range of its training rows; "
+                "move the knot, or give Boundary.knots"
+            )
+        return np.concatenate(([ends[0]], inner, [ends[1]]))
+
+    if knots is None and count is not None and count < 0:
+        warn(f"df is too small in {call.node.text}, so the smallest possible is used")
+        count = 0
+    check_size(count or 0, len(values), call.node.text)
+    return call.learn(learn, varies=boundary is None or (knots is None and bool(count)))
+
+
+def _off_the_boundary(call: Call, inner: Array, ends: list[float]) -> Array:
+    """As in R, a quantile that ties with a boundary moves an eighth of the way to the next knot."""
+    for end in ends:
+        if (tied := inner == end).all():
+            if call.node.value == "ns":
+                raise ValueError(f"{call.node.text}: too many values equal {end:g} to place knots; give knots=")
+            warn(f"all the knots of {call.node.text} lie on its boundary; give knots=")
+        elif tied.any():
+            inner[tied] += (min(inner[~tied], key=lambda knot: abs(knot - end)) - end) / 8
+            warn(f"some knots of {call.node.text} tie with its boundary, and are moved inwards")
+    return inner
+
+
+def _interior(df: Value | None, fixed: int) -> int | None:
+    return None if df is None else whole_number("df", constant(df, "df")) - fixed
+
+
+def _b_splines(knots: Array, degree: int, first: int) -> Any:
+    """The B-splines from the `first` on, as one SciPy spline that continues its end pieces."""
+    from scipy.interpolate import BSpline
+
+    # A knot on the boundary adds a function that is zero everywhere, and an end piece of no length.
+    before, after = (knots[1:-1] == knots[0]).sum(), (knots[1:-1] == knots[-1]).sum()
+    count = len(knots) + degree - 1
+    kept = knots[before : len(knots) - after]
+    padded = np.concatenate((np.full(degree, knots[0]), kept, np.full(degree, knots[-1])))
+    return BSpline.construct_fast(padded, np.eye(count)[before : count - after, first:].copy(), degree)
+
+
+def _evaluate(spline: Any, values: Array) -> Array:
+    basis = spline(values).T
+    basis[:, np.isinf(values)] = np.inf
+    return basis
+
+
+def _bs(
+    call: Call,
+    x: Value,
+    df: Value | None = None,
+    knots: Value | None = None,
+    degree: Value = _THREE,
+    intercept: Value = NO,
+    Boundary_knots: Value | None = None,
+) -> Value:
+    values, order = per_row(x), whole_number("degree", constant(degree, "degree"))
+    if order > 50:
+        raise SpecError(f"degree={order} is too high for a spline; use at most 50")
+    whole = bool(constant(intercept, "intercept"))
+    placed = _knots(call, values, _interior(df, order + whole), knots, Boundary_knots)
+    check_size(len(placed) + order, len(values), call.node.text)
+    return matrix_of(_evaluate(_b_splines(placed, order, int(not whole)), values))
+
+
+def _ns(
+    call: Call,
+    x: Value,
+    df: Value | None = None,
+    knots: Value | None = None,
+    intercept: Value = NO,
+    Boundary_knots: Value | None = None,
+) -> Value:
+    values, whole = per_row(x), bool(constant(intercept, "intercept"))
+    placed = _knots(call, values, _interior(df, 1 + whole), knots, Boundary_knots)
+    check_size(len(placed), len(values), call.node.text)
+    spline, ends = _b_splines(placed, 3, int(not whole)), placed[[0, -1]]
+    # Natural splines are the combinations with no curvature at the boundary, and are straight beyond it.
+    spline.c = spline.c @ np.linalg.qr(spline(ends, 2).T, mode="complete")[0][:, 2:]
+    inside = np.clip(values, *ends)
+    basis = spline(inside).T
+    if (beyond := np.flatnonzero(np.abs(values - inside) > 0)).size:
+        basis[:, beyond] += spline(inside[beyond], 1).T * (values - inside)[beyond]
+        basis[:, np.isinf(values)] = np.inf
+    return matrix_of(basis)
+
+
+BASIS_FUNCTIONS: dict[str, Function] = {"poly": _poly, "bs": _bs, "ns": _ns}

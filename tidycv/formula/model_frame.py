@@ -1,0 +1,105 @@
+"""Learn a design from training rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tidycv.core.arrays import Array, rows_unless_all
+from tidycv.core.checks import brief, listing
+from tidycv.core.levels import LOGICAL, Factor
+from tidycv.core.misread import check_text
+from tidycv.core.notices import warn
+from tidycv.core.rows import Scope
+from tidycv.core.variables import Numbers, Variable, missing
+from tidycv.formula.blueprint import Design, Evaluated, RightSide, Shape
+from tidycv.formula.evaluate import Context, Evaluator
+from tidycv.formula.functions.calls import Memory
+from tidycv.formula.syntax.parser import Node, parse_response
+from tidycv.formula.syntax.sizes import check_size, size_of
+from tidycv.formula.syntax.terms import terms_of
+from tidycv.formula.values import is_logical
+
+
+@dataclass(eq=False)
+class Training:
+    """The training rows under a design. A fit uses the `complete` ones."""
+
+    right: Evaluated
+    response: Variable | None
+    weights: Array | None
+    complete: Array
+
+    @cached_property
+    def rows(self) -> Array | None:
+        """The complete rows, or None for all."""
+        return rows_unless_all(self.complete)
+
+
+def checked_context(context: Context | None) -> Context:
+    """A private copy of a fitter's `context=`."""
+    if context is not None and not isinstance(context, Mapping):
+        raise TypeError(f"context must be a dict of names, not {brief(context)}")
+    return dict(context or {})
+
+
+def learn(
+    formula: str, scope: Scope, context: Context | None = None, weights: str | None = None, *, response: bool = True
+) -> Training:
+    """Learn a design from training rows. With `response=False`, the left side is optional."""
+    terms = terms_of(formula, scope.frame.columns)
+    if response and terms.response is None:
+        parse_response(formula)
+    check_size(size_of(terms), len(scope), f"the formula {brief(formula)}")
+    for note in terms.notes:
+        warn(note)
+    design = Design(formula, terms, checked_context(context), Memory())
+    evaluator = Evaluator(scope, design.context, design.memory, training=True)
+    right = RightSide(evaluator, terms)
+    predictors_missing = right.gaps.copy()
+    left = right.inspect(evaluator, terms.response) if terms.response else None
+    weight = scope.weights(weights)
+    complete = ~right.gaps if weight is None else ~(right.gaps | np.isnan(weight))
+    for node in terms.removed:
+        if (lost := complete & _missing_in(evaluator, node)).any():
+            warn(f"as in R, rows are dropped where {node.text} is missing, though it is no term; drop the column first")
+            complete &= ~lost
+    if not complete.any():
+        named = zip((*terms.variables, terms.response), (*right.values, left), strict=True)
+        gappy = [node.text for node, value in named if node and value and missing(value).any()]
+        raise ValueError(f"no row is complete: values are missing in {listing(gappy or [weights])}; fill or drop them")
+    rows = None if complete.all() else complete
+    if terms.response and isinstance(left, Factor):
+        _check_text(scope, terms.response, left.used(rows), int(complete.sum()))
+    design.shapes = [
+        _shape(scope, node, value, rows) for node, value in zip(terms.variables, right.values, strict=True)
+    ]
+    right.gaps = predictors_missing
+    evaluated = design.settle(evaluator, right)
+    evaluated.require_finite(complete)
+    return Training(evaluated, left, weight, complete)
+
+
+def _missing_in(evaluator: Evaluator, node: Node) -> Array:
+    if node.kind == "name" and node.value in evaluator.scope.names:
+        return evaluator.scope.missing(node.value)
+    return missing(evaluator.variable(node))
+
+
+def _check_text(scope: Scope, node: Node, levels: tuple[str, ...], rows: int) -> None:
+    column = scope.whole[node.value] if node.kind == "name" else None
+    if isinstance(column, Factor) and column.kind in ("text", "category"):
+        check_text(node.text, column.levels, levels, rows)
+
+
+def _shape(scope: Scope, node: Node, value: Variable, rows: Array | None) -> Shape:
+    if isinstance(value, Numbers):
+        return Shape("logical", LOGICAL) if is_logical(value) else Shape(value.kind, None, value.suffixes)
+    levels = value.used(rows)
+    _check_text(scope, node, levels, len(value.codes) if rows is None else int(rows.sum()))
+    if len(levels) < 2:
+        raise ValueError(f"{node.text} has only one level, {levels[0]!r}, in the training rows; drop the term")
+    if value.kind == "ordered" and len(levels) > 95:
+        raise ValueError(f"{node.text} has {len(levels)} levels, too many for polynomial contrasts; use factor()")
+    return Shape(value.kind, levels, declared=value.levels if value.declared else ())

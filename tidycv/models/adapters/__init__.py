@@ -1,0 +1,1 @@
+"""Fitters that are made from another fitter or an estimator."""

@@ -1,0 +1,178 @@
+"""Nearest neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array, distinct_rows
+from tidycv.core.checks import SpecError, one_of, whole_number
+from tidycv.core.frames import DataLike
+from tidycv.core.levels import Factor
+from tidycv.core.rng import Seed, fix_seed
+from tidycv.core.rows import Scope
+from tidycv.core.threads import one_blas_thread
+from tidycv.formula.blueprint import Evaluated
+from tidycv.formula.evaluate import Context
+from tidycv.formula.model_frame import Training, learn
+from tidycv.formula.values import is_logical
+from tidycv.models.base import DesignModel, spread
+from tidycv.models.neighbors.votes import Voters
+from tidycv.models.prediction import Classes, Guess
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `knn` other than `k`."""
+
+    scale: bool
+    encode: str
+    ties: str
+    seed: int
+
+    @staticmethod
+    def checked(scale: bool, encode: str, ties: str, seed: Seed) -> "Settings":
+        if scale not in (True, False):
+            raise TypeError(f"scale must be True or False, not {scale!r}")
+        one_of("encode", encode, ("onehot", "integer", "contrasts"))
+        one_of("ties", ties, ("share", "all", "random", "caret"))
+        return Settings(bool(scale), encode, ties, fix_seed(seed) if ties == "random" else 0)
+
+
+class Space:
+    """How rows become points: a design's columns, with factors coded as `encode` says."""
+
+    def __init__(self, training: Training, settings: Settings) -> None:
+        design, self.settings = training.right.design, settings
+        if design.terms.offsets or not design.terms.terms:
+            raise SpecError(f"knn needs at least one predictor and takes no offset, unlike {design.formula!r}")
+        self.codings = [coding for coding in design.codings if coding]
+        if settings.encode != "contrasts":
+            self.codings = [tuple((at, True) for at, _ in coding) for coding in self.codings]
+        self.ranks: dict[int, Array] = {}
+        for at in design.factors if settings.encode == "integer" else ():
+            shape = design.shapes[at]
+            # As in data.matrix, an Enum's unused levels keep their places.
+            places = {label: place for place, label in enumerate(shape.declared or shape.levels or (), 1)}
+            self.ranks[at] = np.array([places[label] for label in shape.levels or ()], dtype=float)
+        widths = design.with_numbers(self.ranks).widths(self.codings)
+        is_onehot = [settings.encode == "onehot" and all(at in design.factors for at, _ in c) for c in self.codings]
+        self.scaled = np.repeat(~np.array(is_onehot) & settings.scale, widths)
+        # For a tree, a factor's columns are about as hard as the square root of that many numbers.
+        pairs = zip(widths, self.codings, strict=True)
+        self.dimensions = round(sum(width**0.5 if c[0][0] in design.factors else width for width, c in pairs))
+
+        response, rows = training.response, training.rows
+        assert response and design.terms.response
+        self.classes = Classes.of(response, rows) if isinstance(response, Factor) or is_logical(response) else None
+        if not isinstance(response, Factor) and response.suffixes:
+            raise SpecError(f"knn needs one response, but {design.terms.response.text} has several columns")
+
+    def features(self, evaluated: Evaluated, rows: Array | None) -> Array:
+        return evaluated.with_numbers(self.ranks).matrix(rows, self.codings)
+
+    def values(self, training: Training) -> Array:
+        """What each row brings to a vote: its response, or a mark per class."""
+        assert training.response
+        if self.classes:
+            return (self.classes.codes(training.response) == np.arange(len(self.classes.labels))[:, None]) * 1.0
+        assert not isinstance(training.response, Factor)
+        return training.response.values[None]
+
+    def guess(self, means: Array) -> Guess:
+        return Guess(means, self.classes) if self.classes else Guess(means[0])
+
+
+class Neighbourhood:
+    """The training rows as standardized points. `homes` gives each row's column in `distinct`."""
+
+    def __init__(self, space: Space, distinct: Array, homes: Array, values: Array) -> None:
+        counts = np.bincount(homes, minlength=distinct.shape[1])
+        if not counts.all():
+            used = counts > 0
+            distinct, counts, homes = distinct.compress(used, axis=1), counts[used], (np.cumsum(used) - 1)[homes]
+        self.centre, self.unit = np.zeros(len(distinct)), np.ones(len(distinct))
+        if space.scaled.any():
+            self.centre = np.where(space.scaled, distinct @ counts.astype(float) / len(homes), 0)
+            spread_ = np.sqrt((distinct - self.centre[:, None]) ** 2 @ counts.astype(float) / max(len(homes) - 1, 1))
+            self.unit = np.where(space.scaled & (distinct.max(axis=1) > distinct.min(axis=1)), spread_, 1)
+        settings = space.settings
+        self.voters = Voters(self.points(distinct), space.dimensions, homes, values, settings.ties, settings.seed)
+
+    def points(self, features: Array) -> Array:
+        return np.ascontiguousarray(((features - self.centre[:, None]) / self.unit[:, None]).T)
+
+    def predict(self, distinct: Array, ks: Array) -> Array:
+        return self.voters.predict(self.points(distinct), ks)
+
+
+class NearestNeighbors(DesignModel):
+    """The result of `knn`."""
+
+    def __init__(self, training: Training, k: int, settings: Settings) -> None:
+        super().__init__(training.right.design, int(training.complete.sum()))
+        if k > self.nobs:
+            raise ValueError(f"k={k} is more than the {self.nobs:,} complete training rows; use k <= {self.nobs}")
+        self.k, self.rows, self.space = k, training.rows, Space(training, settings)
+        self.classes = self.space.classes
+        features, values = self.space.features(training.right, self.rows), self.space.values(training)
+        with one_blas_thread():
+            first, homes = distinct_rows(features)
+            values = values if self.rows is None else values[:, self.rows]
+            self.neighbourhood = Neighbourhood(self.space, features.take(first, axis=1), homes, values)
+
+    def __repr__(self) -> str:
+        return f"knn({self.formula}, k={self.k}), {self.nobs:,} rows"
+
+    def means(self, scope: Scope, unseen: str, ks: Array) -> Array:
+        """The neighbours' mean values, by value, k and row."""
+        evaluated, rows = self.evaluate(scope, unseen)
+        features = self.space.features(evaluated, rows)
+        with one_blas_thread():
+            first, homes = distinct_rows(features)
+            return spread(self.neighbourhood.predict(features.take(first, axis=1), ks)[:, :, homes], rows, len(scope))
+
+    def guess(self, scope: Scope, unseen: str) -> Guess:
+        return self.space.guess(self.means(scope, unseen, np.array([self.k]))[:, 0])
+
+    def neighbors(self, data: DataLike, *, unseen: str = "error") -> pl.DataFrame:
+        """The neighbours of each row of `data`, nearest first.
+
+        Returns `row` (in `data`), `neighbor` (in the training data), `distance`, and `weight`, which sums to 1.
+        """
+        evaluated, rows = self.evaluate(Scope.of(data, empty=True), one_of("unseen", unseen, ("error", "null")))
+        queries, voters = self.neighbourhood.points(self.space.features(evaluated, rows)), self.neighbourhood.voters
+        voters.search.prepare(len(queries), self.k)
+        parts = [voters.members(near, self.k) for near in voters.near(queries, np.arange(len(queries)), self.k)]
+        empty = (np.empty(0, dtype=np.int64),) * 2 + (np.empty(0),) * 2
+        found, owner, distance, weight = (np.concatenate(side) for side in zip(empty, *parts, strict=True))
+        owner, found = owner if rows is None else rows[owner], found if self.rows is None else self.rows[found]
+        table = pl.DataFrame({"row": owner, "neighbor": found, "distance": distance, "weight": weight})
+        return table.sort("row", maintain_order=True)
+
+
+def knn(
+    formula: str,
+    data: DataLike,
+    *,
+    k: int = 5,
+    scale: bool = True,
+    encode: str = "onehot",
+    ties: str = "share",
+    seed: Seed = None,
+    context: Context | None = None,
+) -> NearestNeighbors:
+    """Predict from the `k` nearest training rows: their mean for a numeric response, and else their vote.
+
+    `scale` standardizes numbers and integer codes on the training rows, and leaves one-hot columns alone.
+    `encode` is `"onehot"` (a column per level), `"integer"` (1, 2, ... as R's `data.matrix`) or `"contrasts"`
+    (R's design matrix, as caret uses it). Rows at the k-th distance share the places left (`ties="share"`), count
+    in full (`"all"`), or are drawn from `seed` (`"random"`). `"caret"` is `"all"` with caret's looser idea of a
+    tie. `.neighbors(data)` lists them.
+
+    >>> model = tc.knn("y ~ x", {"x": [1, 2, 4, 9], "y": [10, 20, 40, 90]}, k=1)
+    >>> model.predict({"x": [3, 8]}).to_list()
+    [30.0, 90.0]
+    """
+    k, settings = whole_number("k", k), Settings.checked(scale, encode, ties, seed)
+    return NearestNeighbors(learn(formula, Scope.of(data), context), k, settings)

@@ -1,0 +1,91 @@
+"""Predictions in one form, for numbers and for classes."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.frames import floats
+from tidycv.core.levels import LOGICAL, Factor
+from tidycv.core.variables import Numbers, Variable
+from tidycv.formula.values import factor_of, is_logical
+
+_BINARY = ("0", "1")
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The classes of a response, and the type in which users see them."""
+
+    labels: tuple[str, ...]
+    kind: Literal["logical", "number", "text"] = "text"
+
+    @staticmethod
+    def of(response: Variable, rows: Array | None = None) -> "Classes":
+        """The classes that occur in all or some rows. A Boolean or a 0/1 response always has both."""
+        if is_logical(response):
+            return Classes(LOGICAL, "logical")
+        if isinstance(response, Numbers) and is_binary(response.values):
+            return Classes(_BINARY, "number")
+        return Classes(factor_of(response).used(rows))
+
+    def codes(self, response: Variable) -> Array:
+        """Each value's position among the labels, or -1."""
+        if isinstance(response, Numbers) and self.kind != "text":
+            return (response.values == 1) * 2 + (response.values == 0) - 1
+        return factor_of(response).recode(self.labels).codes
+
+    def series(self, name: str, codes: Array) -> pl.Series:
+        """Codes as a Boolean, Int64 or Enum column."""
+        dtype: Any = {"logical": pl.Boolean, "number": pl.Int64, "text": pl.Enum(self.labels)}[self.kind]
+        values = pl.Series(name, self.labels if self.kind == "text" else [0, 1]).cast(dtype)
+        return values.extend_constant(None, 1).gather(codes)
+
+
+def is_binary(values: Array) -> bool:
+    return values.ndim == 1 and bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+
+
+@dataclass(frozen=True, eq=False)
+class Guess:
+    """Predictions for some rows, with NaN for none.
+
+    `values` is a number per row; with `classes`, it has a line of probabilities per class. If those are only ones
+    and zeros that mark the predicted class, `has_prob` is False. `chosen` overrides the likeliest class.
+    """
+
+    values: Array
+    classes: Classes | None = None
+    has_prob: bool = True
+    chosen: Array | None = None
+
+    @staticmethod
+    def of_second(probability: Array, classes: Classes | None) -> "Guess":
+        """From the probability of the second of two classes, or from plain numbers if there are none."""
+        return Guess(np.array([1 - probability, probability]), classes) if classes else Guess(probability)
+
+    @staticmethod
+    def of_labels(predicted: Factor, classes: Classes) -> "Guess":
+        codes = predicted.recode(classes.labels).codes
+        return Guess(np.where(codes < 0, np.nan, codes == np.arange(len(classes.labels))[:, None]), classes, False)
+
+    def best(self) -> Array:
+        """The code of the likeliest class, or -1. A tie, to rounding, goes to the first."""
+        if self.chosen is not None:
+            return self.chosen
+        top = self.values.max(axis=0) - 1e-8
+        codes = np.full(len(top), -1, dtype=np.int32)
+        for code in reversed(range(len(self.values))):
+            codes += (self.values[code] >= top) * (code - codes)
+        return codes
+
+    def series(self, name: str = "pred") -> pl.Series:
+        """The numbers, or the likeliest classes."""
+        return self.classes.series(name, self.best()) if self.classes else floats(name, self.values)
+
+    def probabilities(self) -> pl.DataFrame:
+        """A column per class."""
+        assert self.classes
+        return pl.DataFrame([floats(label, p) for label, p in zip(self.classes.labels, self.values, strict=True)])

@@ -1,0 +1,1 @@
+"""Models with coefficients, fitted by statsmodels."""

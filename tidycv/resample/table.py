@@ -1,0 +1,98 @@
+"""A resample is data plus row numbers; a resamples frame holds pairs of them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array, complement
+from tidycv.core.checks import SpecError, brief
+from tidycv.core.rows import Resample
+from tidycv.core.schema import as_resamples, objects
+
+
+class _NotDrawn(Resample):
+    """The rows that a training part lacks, which may itself repeat rows. They are found on demand."""
+
+    __slots__ = ("drawn",)
+
+    def __init__(self, data: pl.DataFrame, drawn: Array) -> None:
+        self.data, self.drawn, self.inverted = data, drawn, False
+
+    @property
+    def rows(self) -> Array:  # type: ignore[override]
+        return complement(self.drawn, self.data.height)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Resample, (self.data, self.rows)
+
+
+def row_numbers(values: Any, n: int, argument: str) -> Array:
+    """Checked row numbers into `n` rows, from integers, a Boolean mask or a `Resample`."""
+    rows = values.idx if isinstance(values, Resample) else np.array(values)
+    if rows.dtype == bool and rows.shape == (n,):
+        rows = np.flatnonzero(rows)
+    if not rows.size:
+        raise SpecError(f"{argument} has no rows; give at least one row number")
+    if rows.ndim != 1 or rows.dtype.kind not in "iuf" or (rows != np.floor(rows)).any():
+        raise TypeError(f"{argument} must hold whole row numbers, or one Boolean per row, not {brief(values)}")
+    if rows.min() < 0 or rows.max() >= n:
+        worst = rows.min() if rows.min() < 0 else rows.max()
+        raise SpecError(f"{argument} has row {worst}, which is out of range; rows count from 0 to {n - 1}")
+    return rows.astype(np.int64, copy=False)
+
+
+def require_apart(train: Array, held_out: Array, n: int, where: str) -> None:
+    """Held-out rows must be distinct, and none may train."""
+    counts = np.bincount(held_out, minlength=n)
+    if counts.max() > 1:
+        raise SpecError(f"{where} holds out row {counts.argmax()} more than once; list each held-out row once")
+    if (both := train[counts[train] > 0]).size:
+        raise SpecError(
+            f"{where} has an overlap: row {both[0]} is both trained on and held out; remove it from one side"
+        )
+
+
+def shared_data(cells: Sequence[Any], kinds: tuple[type, ...] = (Resample,)) -> pl.DataFrame:
+    """The one frame that all cells refer to."""
+    if not all(issubclass(kind, kinds) for kind in set(map(type, cells))):
+        raise TypeError("the resamples frame has a cell that is not a Resample; make it with crossv_manual")
+    first, *others = {id(cell.data): cell.data for cell in cells}.values()
+    if not all(first.equals(other) for other in others):
+        raise ValueError("these resamples refer to different data; fit each set of resamples in its own call")
+    return first
+
+
+def numbered(prefix: str, count: int) -> list[str]:
+    """Labels that sort in their own order: Fold01 to Fold10."""
+    width = len(str(count))
+    return [prefix + str(number).zfill(width) for number in range(1, count + 1)]
+
+
+def new_resamples(
+    frame: pl.DataFrame,
+    ids: Sequence[str],
+    *,
+    train: Sequence[Array] | None = None,
+    test: Sequence[Array] | None = None,
+    repeats: int = 1,
+) -> pl.DataFrame:
+    """A resamples frame. A side that is not given is the complement of the other; `ids` names one repeat."""
+    if repeats > 1:
+        ids = [f"{repeat}.{name}" for repeat in numbered("Repeat", repeats) for name in ids]
+
+    trains = [Resample(frame, rows, train is None) for rows in train or test or ()]
+    tests = [Resample(frame, rows) for rows in test] if test else [_NotDrawn(frame, rows) for rows in train or ()]
+    repeat = pl.Series("repeat", np.arange(len(ids)) // (len(ids) // repeats) + 1)
+    return pl.DataFrame([pl.Series("id", ids), repeat, objects("train", trains), objects("test", tests)])
+
+
+def index_pairs(resamples: pl.DataFrame) -> list[tuple[Array, Array]]:
+    """The `(train, test)` row numbers of each resample, which scikit-learn takes as `cv=`.
+
+    >>> tc.index_pairs(tc.crossv_loo({"x": [5, 6, 7]}))[0]
+    (array([1, 2]), array([0]))
+    """
+    frame = as_resamples(resamples, ("train", "test"))
+    return [(train.idx, test.idx) for train, test in zip(frame["train"], frame["test"], strict=True)]

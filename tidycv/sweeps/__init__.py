@@ -1,0 +1,1 @@
+"""Many fits at once, by algebra that gives what refitting gives."""
