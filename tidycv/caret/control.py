@@ -9,7 +9,7 @@ from tidycv.caret.folds import draw_folds, draw_partitions
 from tidycv.core.checks import SpecError, one_of, proportion, whole_number
 from tidycv.core.rng import Rng
 from tidycv.resample.table import new_resamples, numbered
-from tidycv.resample.units import Units
+from tidycv.resample.units import SamplingUnits
 
 _METHODS = {name.lower(): name for name in ("boot", "cv", "repeatedcv", "LOOCV", "LGOCV", "none")}
 
@@ -37,7 +37,7 @@ class Control:
             "none": "none",
         }[self.method]
 
-    def resamples(self, units: Units, y: pl.Series, rng: Rng) -> pl.DataFrame:
+    def resamples(self, units: SamplingUnits, y: pl.Series, rng: Rng) -> pl.DataFrame:
         """The resamples frame, given the outcome of each unit."""
         if self.method in ("boot", "LGOCV"):
             if self.method == "boot":

@@ -12,7 +12,7 @@ from tidycv.core.frames import DataLike, floats, require_complete
 from tidycv.core.levels import Factor, as_factor
 from tidycv.core.notices import gather_notices, warn
 from tidycv.core.rng import Rng, Seed, as_rng
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.schema import beside
 from tidycv.fitting.candidate import make_candidates
 from tidycv.fitting.grid import Grid, grid_rows
@@ -32,7 +32,7 @@ from tidycv.models.regression.glm import glm
 from tidycv.models.regression.lm import lm
 from tidycv.models.regression.summary import aligned
 from tidycv.models.scored import left_side
-from tidycv.resample.units import Units, units_of
+from tidycv.resample.units import SamplingUnits, units_of
 from tidycv.selection.ranking import Ranking
 
 _FOR_NUMBERS = {"RMSE": rmse, "Rsquared": rsquare_cor, "MAE": mae}
@@ -134,9 +134,9 @@ def train(
     return Trained(title, control, chosen, table, results, best.params, best.fit(data))
 
 
-def _outcome(formula: str, units: Units, context: Any) -> pl.Series:
+def _outcome(formula: str, units: SamplingUnits, context: Any) -> pl.Series:
     """The response of each unit, by which caret stratifies."""
-    response, name = left_side(formula, Scope(units.frame), context), parse_response(formula).text
+    response, name = left_side(formula, Rows(units.frame), context), parse_response(formula).text
     if isinstance(response, Factor) or is_logical(response):
         classes = Classes.of(response)
         y = classes.series(name, classes.codes(response))

@@ -46,33 +46,33 @@ class Resample:
         return f"<Resample {len(self):,} of {self.data.height:,}>"
 
 
-class Scope:
+class Rows:
     """Some rows of a frame. Columns are converted on first use, once for all the subsets of one frame."""
 
-    def __init__(self, frame: pl.DataFrame, rows: Array | None = None, whole: "Scope | None" = None) -> None:
+    def __init__(self, frame: pl.DataFrame, rows: Array | None = None, whole: "Rows | None" = None) -> None:
         self.frame, self.rows, self._whole = frame, rows, whole
         self._columns: dict[str, Variable] = {}
 
     @staticmethod
-    def of(data: DataLike, *, empty: bool = False) -> "Scope":
-        if isinstance(data, Scope):
+    def of(data: DataLike, *, empty: bool = False) -> "Rows":
+        if isinstance(data, Rows):
             return data
         if isinstance(data, Resample):
-            return Scope(data.data).subset(data.idx)
-        return Scope(as_frame(data, empty=empty))
+            return Rows(data.data).subset(data.idx)
+        return Rows(as_frame(data, empty=empty))
 
-    def subset(self, rows: Array) -> "Scope":
+    def subset(self, rows: Array) -> "Rows":
         """Some rows, numbered as in the whole frame."""
-        return Scope(self.frame, rows, self.whole)
+        return Rows(self.frame, rows, self.whole)
 
     @property
-    def whole(self) -> "Scope":
+    def whole(self) -> "Rows":
         """All the rows of the frame."""
         return self._whole or self
 
-    def bare(self) -> "Scope":
+    def bare(self) -> "Rows":
         """The same rows, without the converted columns."""
-        return Scope(self.frame) if self.rows is None else Scope(self.frame).subset(self.rows)
+        return Rows(self.frame) if self.rows is None else Rows(self.frame).subset(self.rows)
 
     def __bool__(self) -> bool:
         return True  # even without rows
@@ -81,7 +81,7 @@ class Scope:
         return self.frame.height if self.rows is None else len(self.rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Scope, (self.to_polars().select(pl.exclude(pl.Object)),)
+        return Rows, (self.to_polars().select(pl.exclude(pl.Object)),)
 
     def to_polars(self) -> pl.DataFrame:
         return self.frame if self.rows is None else self.frame[self.rows]

@@ -9,12 +9,12 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.notices import announce, gather_notices, warn
-from tidycv.core.rows import Resample, Scope
+from tidycv.core.rows import Resample, Rows
 from tidycv.core.schema import MAX_PREDICTIONS, RESAMPLES_COLUMNS, RESULTS_COLUMNS, beside, objects
 from tidycv.core.threads import one_blas_thread
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.grid import grid_column
-from tidycv.fitting.lazy_model import ModelCell, unpack
+from tidycv.fitting.lazy_model import LazyModel, unpack
 from tidycv.fitting.predictions import Piece, common_classes, flat_predictions, predictions_column
 from tidycv.fitting.progress import progress_bar
 from tidycv.fitting.refit import Failure, Job, Refitter
@@ -23,7 +23,7 @@ from tidycv.models.protocol import parameters_of, sweep_of
 from tidycv.models.scored import left_side
 from tidycv.resample.folds import Folds
 from tidycv.resample.table import shared_data
-from tidycv.sweeps.settings import Task, Tick
+from tidycv.sweeps.settings import Setting, Tick
 
 # Refitted models are kept while all their training parts together hold at most this many values.
 _KEPT_VALUES = 2e7
@@ -66,11 +66,11 @@ class _Run:
     def __init__(self, resamples: pl.DataFrame, candidates: Sequence[Candidate], options: Options) -> None:
         self.resamples, self.candidates, self.options = resamples, candidates, options
         self.train, test = resamples["train"].to_list(), resamples["test"].to_list()
-        self.scope = Scope(shared_data([*self.train, *test]))
+        self.data = Rows(shared_data([*self.train, *test]))
         sides = [self.train if name == "train" else test for name in options.sets]
-        self.folds = Folds(self.scope.frame, self.train * len(sides), _targets(sides, len(candidates)))
+        self.folds = Folds(self.data.frame, self.train * len(sides), _targets(sides, len(candidates)))
         self.pending = np.ones((len(candidates), len(self.folds)), dtype=bool)
-        self.cells = [ModelCell(candidate, train) for candidate in candidates for train in self.train]
+        self.cells = [LazyModel(candidate, train) for candidate in candidates for train in self.train]
         self.pieces: list[Piece] = []
         self.failures: dict[tuple[int, int], Failure] = {}
 
@@ -79,7 +79,9 @@ class _Run:
         if fitter is None or (sweep := sweep_of(fitter)) is None:
             return
         defaults = parameters_of(fitter)
-        tasks = {Task(candidate.formula, defaults | candidate.args): at for at, candidate in enumerate(self.candidates)}
+        settings = {
+            Setting(candidate.formula, defaults | candidate.args): at for at, candidate in enumerate(self.candidates)
+        }
         ticks: list[int] = []
 
         def count(cells: int) -> None:
@@ -87,11 +89,11 @@ class _Run:
             tick(cells)
 
         with one_blas_thread():
-            for swept in sweep(list(tasks), self.scope, self.folds, count):
+            for swept in sweep(list(settings), self.data, self.folds, count):
                 if swept.done.any():
-                    at = tasks[swept.task]
+                    at = settings[swept.setting]
                     self.pending[at] = ~swept.done
-                    self.pieces.append(Piece(at * len(self.folds.rows), swept.truth, swept.guess, self.folds.rows))
+                    self.pieces.append(Piece(at * len(self.folds.rows), swept.truth, swept.prediction, self.folds.rows))
         tick(int((~self.pending).sum()) - sum(ticks))  # what the sweep tried and gave up is still to do
 
     def refit(self, tick: Tick) -> None:
@@ -104,23 +106,23 @@ class _Run:
             for at in np.flatnonzero(pending[:, resample]).tolist():
                 cells.append((at, resample))
                 jobs.append(Job(self.candidates[at], rows, train.inverted, targets))
-        values = (pending * self.folds.train_sizes[:count]).sum() * self.scope.frame.width
+        values = (pending * self.folds.train_sizes[:count]).sum() * self.data.frame.width
         worker = Refitter(keep=len(jobs) <= 20 or values <= _KEPT_VALUES)
-        refits = run_jobs(worker, self.scope.frame, jobs, self.options.n_jobs, lambda done: tick(done * sets))
+        refits = run_jobs(worker, self.data.frame, jobs, self.options.n_jobs, lambda done: tick(done * sets))
         for (at, resample), refit in zip(cells, refits, strict=True):
             self.cells[at * count + resample].fitted = refit.model
-            for fold, outcome in zip(range(resample, len(self.folds), count), refit.outcomes, strict=True):
-                if isinstance(outcome, Failure):
-                    self.failures[at, fold] = outcome
-                elif outcome:
+            for fold, scored in zip(range(resample, len(self.folds), count), refit.scored_parts, strict=True):
+                if isinstance(scored, Failure):
+                    self.failures[at, fold] = scored
+                elif scored:
                     start = at * len(self.folds.rows) + self.folds.offsets[fold]
-                    self.pieces.append(Piece(start, outcome.truth, outcome.guess))
+                    self.pieces.append(Piece(start, scored.truth, scored.prediction))
 
     def _predictions(self, failed: Array) -> pl.Series:
         whole = None
-        if any(piece.guess.classes and piece.guess.classes.kind == "text" for piece in self.pieces):
+        if any(piece.prediction.classes and piece.prediction.classes.kind == "text" for piece in self.pieces):
             with contextlib.suppress(ValueError), gather_notices():  # a custom model may have its own response
-                whole = left_side(self.candidates[0].formula, self.scope, self.candidates[0].args.get("context"))
+                whole = left_side(self.candidates[0].formula, self.data, self.candidates[0].args.get("context"))
         classes = common_classes(self.pieces, whole)
         columns = flat_predictions(self.pieces, classes, len(self.candidates) * len(self.folds.rows))
         return predictions_column(columns, self.folds.rows, self.folds.lengths, failed)

@@ -17,7 +17,7 @@ def unpack(value: Any) -> Any:
     return pickle.loads(value) if isinstance(value, Packed) else value
 
 
-class ModelCell(Proxy):
+class LazyModel(Proxy):
     """Acts as the fit of `.candidate` to `.train`, which is made on first use unless it was kept."""
 
     __slots__ = ("candidate", "fitted", "train")

@@ -13,8 +13,8 @@ from tidycv.core.levels import Factor
 from tidycv.core.schema import nest
 from tidycv.core.variables import Variable
 from tidycv.formula.values import numbers
-from tidycv.models.prediction import Classes, Guess
-from tidycv.models.scored import Outcome
+from tidycv.models.prediction import Classes, Prediction
+from tidycv.models.scored import Scored
 
 
 class Piece(NamedTuple):
@@ -22,13 +22,13 @@ class Piece(NamedTuple):
 
     start: int
     truth: Variable
-    guess: Guess
+    prediction: Prediction
     rows: Array | None = None
 
 
 def common_classes(pieces: Sequence[Piece], whole: Variable | None = None) -> Classes | None:
     """The classes of all pieces, in the order of the `whole` response; None if they are numbers."""
-    found = list(dict.fromkeys(piece.guess.classes for piece in pieces))
+    found = list(dict.fromkeys(piece.prediction.classes for piece in pieces))
     kinds = {classes.kind if classes else None for classes in found}
     if "text" not in kinds:
         return found[0] if len(found) == 1 else None
@@ -57,24 +57,24 @@ def flat_predictions(pieces: Sequence[Piece], classes: Classes | None, total: in
         truth, pred = np.full(total, -1, dtype=np.int32), np.full(total, -1, dtype=np.int32)
         is_binary = len(classes.labels) == 2
         prob = np.empty((1 if is_binary else len(classes.labels), total))
-    for start, response, guess, rows in pieces:
-        slots = slice(start, start + guess.values.shape[-1])
+    for start, response, prediction, rows in pieces:
+        slots = slice(start, start + prediction.values.shape[-1])
         own = numbers(response) if classes is None else classes.codes(response)
         truth[slots] = own if rows is None else own.take(rows)
         if classes is None:
-            pred[slots] = guess.values[1] if guess.classes else guess.values
+            pred[slots] = prediction.values[1] if prediction.classes else prediction.values
             continue
-        assert guess.classes
-        places = np.array([*map(classes.labels.index, guess.classes.labels), -1])
-        pred[slots] = guess.best() if guess.classes == classes else places[guess.best()]
-        values = guess.values if guess.has_prob else guess.values * np.nan
-        if guess.classes != classes:  # a class that training lacked has probability 0
+        assert prediction.classes
+        places = np.array([*map(classes.labels.index, prediction.classes.labels), -1])
+        pred[slots] = prediction.best() if prediction.classes == classes else places[prediction.best()]
+        values = prediction.values if prediction.has_prob else prediction.values * np.nan
+        if prediction.classes != classes:  # a class that training lacked has probability 0
             values, own = np.zeros((len(classes.labels), 1)) * values[0], values
             values[places[:-1]] = own
         prob[:, slots] = values[is_binary:]
     if classes is None:
         return [floats("truth", truth), floats("pred", pred)]
-    probs = floats("prob", prob[0]) if is_binary else Guess(prob, classes).probabilities().to_struct("prob")
+    probs = floats("prob", prob[0]) if is_binary else Prediction(prob, classes).probabilities().to_struct("prob")
     return [classes.series("truth", truth), classes.series("pred", pred), probs]
 
 
@@ -87,7 +87,7 @@ def predictions_column(columns: list[pl.Series], rows: Array, lengths: Array, fa
     return nest(flat, offsets_of(lengths * ~failed), failed)
 
 
-def outcome_frame(outcome: Outcome) -> pl.DataFrame:
+def scored_frame(scored: Scored) -> pl.DataFrame:
     """One model's predictions, as the flat columns of a results frame."""
-    pieces = [Piece(0, outcome.truth, outcome.guess)]
-    return pl.DataFrame(flat_predictions(pieces, common_classes(pieces), outcome.guess.values.shape[-1]))
+    pieces = [Piece(0, scored.truth, scored.prediction)]
+    return pl.DataFrame(flat_predictions(pieces, common_classes(pieces), scored.prediction.values.shape[-1]))

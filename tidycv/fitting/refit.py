@@ -8,11 +8,11 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import RowError, SpecError
-from tidycv.core.rows import Resample, Scope
+from tidycv.core.rows import Resample, Rows
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.lazy_model import Packed
 from tidycv.models.protocol import sweep_of
-from tidycv.models.scored import Origin, Outcome, outcome_of
+from tidycv.models.scored import Origin, Scored, scored_on
 
 
 class Job(NamedTuple):
@@ -30,7 +30,7 @@ class Failure(NamedTuple):
 
 
 class Refit(NamedTuple):
-    outcomes: Sequence[Outcome | Failure | None]
+    scored_parts: Sequence[Scored | Failure | None]
     model: Any = None
 
 
@@ -50,7 +50,7 @@ class Refitter:
     keep: bool
 
     def __call__(self, frame: pl.DataFrame, jobs: Sequence[Job], remote: bool) -> Iterator[Refit]:
-        whole, last, raised = Scope(frame), None, False
+        whole, last, raised = Rows(frame), None, False
         hopeless: dict[Candidate, tuple[Failure, int | None]] = {}
 
         def failure(error: Exception) -> Failure:
@@ -78,11 +78,11 @@ class Refitter:
                 yield Refit([known] * len(targets))
                 continue
             origin = Origin(candidate.formula, train, candidate.args.get("context"))
-            outcomes: list[Outcome | Failure | None] = []
+            scored_parts: list[Scored | Failure | None] = []
             for target in targets:
                 try:
-                    outcomes.append(outcome_of(model, target, "warn", origin) if len(target) else None)
+                    scored_parts.append(scored_on(model, target, "warn", origin) if len(target) else None)
                 except Exception as error:
-                    outcomes.append(failure(error))
+                    scored_parts.append(failure(error))
             keep = self.keep and not (remote and is_ours)
-            yield Refit(outcomes, (_pack(model) if remote else model) if keep else None)
+            yield Refit(scored_parts, (_pack(model) if remote else model) if keep else None)

@@ -10,10 +10,10 @@ import numpy as np
 from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import SpecError, brief
 from tidycv.core.levels import Factor
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.variables import Numbers, Variable, missing
 from tidycv.formula.evaluate import Context, Evaluator
-from tidycv.formula.functions.calls import Memory
+from tidycv.formula.functions.calls import LearnedState
 from tidycv.formula.matrix import code_levels, interactions, level_suffixes, product_names
 from tidycv.formula.syntax.parser import Node
 from tidycv.formula.syntax.sizes import check_size
@@ -40,13 +40,13 @@ class Shape:
 
 
 @dataclass(eq=False)
-class Design:
+class Blueprint:
     """A formula and all that it learned from its training rows."""
 
     formula: str
     terms: Terms
     context: Context
-    memory: Memory
+    learned: LearnedState
     shapes: list[Shape] = field(default_factory=list)
 
     @cached_property
@@ -77,22 +77,22 @@ class Design:
 
     def varies(self, node: Node) -> bool:
         """Whether a node's value on a row depends on which rows trained."""
-        varying = self.memory.varying
+        varying = self.learned.varying
         return bool(varying) and any(part.text in varying for part in node.walk())
 
-    def with_numbers(self, factors: Collection[int]) -> "Design":
+    def with_numbers(self, factors: Collection[int]) -> "Blueprint":
         """The design with some factors taken as numbers."""
         return replace(self, shapes=[Shape("number") if at in factors else s for at, s in enumerate(self.shapes)])
 
-    def evaluator(self, scope: Scope) -> Evaluator:
-        return Evaluator(scope, self.context, self.memory, training=False)
+    def evaluator(self, data: Rows) -> Evaluator:
+        return Evaluator(data, self.context, self.learned, training=False)
 
-    def evaluate(self, scope: Scope) -> "Evaluated":
+    def evaluate(self, data: Rows) -> "PredictorValues":
         """The right side on new rows. Nothing is learned from them."""
-        evaluator = self.evaluator(scope)
-        return self.settle(evaluator, RightSide(evaluator, self.terms))
+        evaluator = self.evaluator(data)
+        return self.settle(evaluator, RawPredictors(evaluator, self.terms))
 
-    def settle(self, evaluator: Evaluator, right: "RightSide") -> "Evaluated":
+    def settle(self, evaluator: Evaluator, right: "RawPredictors") -> "PredictorValues":
         """Put each variable in its training shape."""
         arrays, present = [], ~right.gaps
         for node, shape, value in zip(self.terms.variables, self.shapes, right.values, strict=True):
@@ -108,17 +108,17 @@ class Design:
                     f"{node.text} was {_TIMES.get(shape.kind, 'numeric')} in training, but is "
                     f"{_TIMES.get(value.kind, 'numeric' if isinstance(value, Numbers) else 'text')} here; cast it"
                 )
-        return Evaluated(self, evaluator.scope, arrays, right.offset, present, right.infinite, evaluator.unseen)
+        return PredictorValues(self, evaluator.data, arrays, right.offset, present, right.infinite, evaluator.unseen)
 
 
 _TIMES = {"date": "a Date", "datetime": "a Datetime"}
 
 
-class RightSide:
+class RawPredictors:
     """The variables and the offset, and the rows where any is missing or infinite."""
 
     def __init__(self, evaluator: Evaluator, terms: Terms) -> None:
-        self.gaps = np.zeros(len(evaluator.scope), dtype=bool)
+        self.gaps = np.zeros(len(evaluator.data), dtype=bool)
         self.infinite: list[tuple[Node, Array]] = []
         self.values = [self.inspect(evaluator, node) for node in terms.variables]
         offsets = [per_row(self.inspect(evaluator, node)) for node in terms.offsets]
@@ -137,11 +137,11 @@ class RightSide:
 
 
 @dataclass(eq=False)
-class Evaluated:
+class PredictorValues:
     """A design's variables on some rows, as floats or level codes. Only `present` rows have meaningful values."""
 
-    design: Design
-    scope: Scope
+    blueprint: Blueprint
+    data: Rows
     arrays: list[Array]
     offset: Array | None
     present: Array
@@ -152,21 +152,21 @@ class Evaluated:
     def infinite_anywhere(self) -> bool:
         return any(flags.any() for _, flags in self.infinite)
 
-    def with_numbers(self, scores: Mapping[int, Array]) -> "Evaluated":
+    def with_numbers(self, scores: Mapping[int, Array]) -> "PredictorValues":
         """These rows with the levels of some factors replaced by a score each."""
         arrays = [scores[at][array] if at in scores else array for at, array in enumerate(self.arrays)]
-        return replace(self, design=self.design.with_numbers(scores), arrays=arrays)
+        return replace(self, blueprint=self.blueprint.with_numbers(scores), arrays=arrays)
 
     def require_finite(self, rows: Array) -> None:
         """Refuse an infinite value in the flagged `rows`."""
         for node, flags in self.infinite:
             if (bad := flags & rows).any():
-                error = self.scope.row_error(bad, f"{node.text} is infinite", "drop that row, or change the term")
-                raise ValueError(str(error)) if self.design.varies(node) else error
+                error = self.data.row_error(bad, f"{node.text} is infinite", "drop that row, or change the term")
+                raise ValueError(str(error)) if self.blueprint.varies(node) else error
 
     def block(self, at: int, full: bool, rows: Array | None = None, out: Array | None = None) -> Array:
         """The columns of one variable."""
-        shape, array = self.design.shapes[at], self.arrays[at]
+        shape, array = self.blueprint.shapes[at], self.arrays[at]
         array = array if rows is None else array[..., rows]
         if shape.levels is not None:
             return code_levels(array, len(shape.levels), shape.kind == "ordered", full, out)
@@ -176,10 +176,10 @@ class Evaluated:
 
     def matrix(self, rows: Array | None = None, codings: list[Coding] | None = None, spare: int = 0) -> Array:
         """The design matrix of all or some rows, stored column by column, with `spare` unfilled columns at its end."""
-        codings = self.design.codings if codings is None else codings
-        widths, n = self.design.widths(codings), len(self.present if rows is None else rows)
+        codings = self.blueprint.codings if codings is None else codings
+        widths, n = self.blueprint.widths(codings), len(self.present if rows is None else rows)
         widest = max(zip(widths, codings, strict=True), default=(0, ()))[1]
-        label = ":".join(self.design.terms.variables[at].text for at, _ in widest)
+        label = ":".join(self.blueprint.terms.variables[at].text for at, _ in widest)
         check_size(sum(widths), n, f"the formula, whose widest term is {brief(label)},")
         starts, matrix = offsets_of(widths).tolist(), np.empty((sum(widths) + spare, n))
         for coding, start, stop in zip(codings, starts, starts[1:], strict=False):

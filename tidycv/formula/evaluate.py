@@ -11,11 +11,11 @@ import polars as pl
 from tidycv.core.checks import SpecError, brief, suggest
 from tidycv.core.frames import as_series, no_such_column
 from tidycv.core.levels import Factor
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.variables import Numbers, Variable, from_series
 from tidycv.formula.functions import operators
 from tidycv.formula.functions.bases import BASIS_FUNCTIONS
-from tidycv.formula.functions.calls import Call, Memory, invoke
+from tidycv.formula.functions.calls import Call, LearnedState, invoke
 from tidycv.formula.functions.factors import FACTOR_FUNCTIONS
 from tidycv.formula.functions.numeric import NUMERIC_FUNCTIONS
 from tidycv.formula.syntax.parser import Node
@@ -29,16 +29,16 @@ Context = Mapping[str, Any]
 
 @dataclass
 class Evaluator:
-    """Evaluates nodes on `scope`. In training it fills `memory`; on new rows it only reads it."""
+    """Evaluates nodes on `data`. In training it fills `learned`; on new rows it only reads it."""
 
-    scope: Scope
+    data: Rows
     context: Context
-    memory: Memory
+    learned: LearnedState
     training: bool
     unseen: list[tuple[str, Factor]] = field(default_factory=list)
 
     def call(self, node: Node) -> Call:
-        return Call(node, self.memory, self.training, self.unseen)
+        return Call(node, self.learned, self.training, self.unseen)
 
     def variable(self, node: Node) -> Variable:
         """A value with one entry per row."""
@@ -46,7 +46,7 @@ class Evaluator:
             value = self._value(node)
         if isinstance(value, Vector) or not (value.codes if isinstance(value, Factor) else value.values).ndim:
             if node.calls("offset") and isinstance(value, Numbers):
-                return Numbers(np.full(len(self.scope), value.values))
+                return Numbers(np.full(len(self.data), value.values))
             raise SpecError(f"{brief(node.text)} is constant, not a column of the data; a term must use a column")
         return value
 
@@ -62,7 +62,7 @@ class Evaluator:
         try:
             return self._apply(node, arguments)
         except SpecError as error:
-            kind = ValueError if self.memory.varying else SpecError  # what was learned may be at fault
+            kind = ValueError if self.learned.varying else SpecError  # what was learned may be at fault
             raise kind(f"in {brief(node.text)[1:-1]}: {error}") from None
 
     def _apply(self, node: Node, arguments: list[Any]) -> Value:
@@ -77,7 +77,7 @@ class Evaluator:
                 value = operators.binary(call, operator, value, right)
             return value
         if callable(self.context.get(node.value)):
-            return _call_user(self.context[node.value], call, arguments, len(self.scope))
+            return _call_user(self.context[node.value], call, arguments, len(self.data))
         if node.value not in FUNCTIONS:
             hint = suggest(node.value, FUNCTIONS)
             raise SpecError(f"{brief(node.value)} is not a function of formulas: pass it in context=, or {hint}")
@@ -86,14 +86,14 @@ class Evaluator:
     def _lookup(self, node: Node) -> Value:
         name = node.value
         # A name keeps its training meaning, even if new rows bring a column of that name.
-        is_column = self.call(node).learn(lambda: name in self.scope.names, varies=False)
-        if is_column and name in self.scope.names:
-            return self.scope[name]
+        is_column = self.call(node).learn(lambda: name in self.data.names, varies=False)
+        if is_column and name in self.data.names:
+            return self.data[name]
         if not is_column and name in self.context:
             return from_python(self.context[name], name)
         if not is_column and name in _CONSTANTS:
             return from_python(_CONSTANTS[name])
-        raise no_such_column(name, [*self.scope.frame.columns, *self.context], "the formula's name")
+        raise no_such_column(name, [*self.data.frame.columns, *self.context], "the formula's name")
 
 
 def _to_python(value: Value | None) -> Any:

@@ -11,11 +11,11 @@ from tidycv.core.checks import brief, listing
 from tidycv.core.levels import LOGICAL, Factor
 from tidycv.core.misread import check_text
 from tidycv.core.notices import warn
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.variables import Numbers, Variable, missing
-from tidycv.formula.blueprint import Design, Evaluated, RightSide, Shape
+from tidycv.formula.blueprint import Blueprint, PredictorValues, RawPredictors, Shape
 from tidycv.formula.evaluate import Context, Evaluator
-from tidycv.formula.functions.calls import Memory
+from tidycv.formula.functions.calls import LearnedState
 from tidycv.formula.syntax.parser import Node, parse_response
 from tidycv.formula.syntax.sizes import check_size, size_of
 from tidycv.formula.syntax.terms import terms_of
@@ -23,10 +23,10 @@ from tidycv.formula.values import is_logical
 
 
 @dataclass(eq=False)
-class Training:
+class ModelFrame:
     """The training rows under a design. A fit uses the `complete` ones."""
 
-    right: Evaluated
+    predictors: PredictorValues
     response: Variable | None
     weights: Array | None
     complete: Array
@@ -45,21 +45,21 @@ def checked_context(context: Context | None) -> Context:
 
 
 def learn(
-    formula: str, scope: Scope, context: Context | None = None, weights: str | None = None, *, response: bool = True
-) -> Training:
+    formula: str, data: Rows, context: Context | None = None, weights: str | None = None, *, response: bool = True
+) -> ModelFrame:
     """Learn a design from training rows. With `response=False`, the left side is optional."""
-    terms = terms_of(formula, scope.frame.columns)
+    terms = terms_of(formula, data.frame.columns)
     if response and terms.response is None:
         parse_response(formula)
-    check_size(size_of(terms), len(scope), f"the formula {brief(formula)}")
+    check_size(size_of(terms), len(data), f"the formula {brief(formula)}")
     for note in terms.notes:
         warn(note)
-    design = Design(formula, terms, checked_context(context), Memory())
-    evaluator = Evaluator(scope, design.context, design.memory, training=True)
-    right = RightSide(evaluator, terms)
+    blueprint = Blueprint(formula, terms, checked_context(context), LearnedState())
+    evaluator = Evaluator(data, blueprint.context, blueprint.learned, training=True)
+    right = RawPredictors(evaluator, terms)
     predictors_missing = right.gaps.copy()
     left = right.inspect(evaluator, terms.response) if terms.response else None
-    weight = scope.weights(weights)
+    weight = data.weights(weights)
     complete = ~right.gaps if weight is None else ~(right.gaps | np.isnan(weight))
     for node in terms.removed:
         if (lost := complete & _missing_in(evaluator, node)).any():
@@ -71,33 +71,33 @@ def learn(
         raise ValueError(f"no row is complete: values are missing in {listing(gappy or [weights])}; fill or drop them")
     rows = None if complete.all() else complete
     if terms.response and isinstance(left, Factor):
-        _check_text(scope, terms.response, left.used(rows), int(complete.sum()))
-    design.shapes = [
-        _shape(scope, node, value, rows) for node, value in zip(terms.variables, right.values, strict=True)
+        _check_text(data, terms.response, left.used(rows), int(complete.sum()))
+    blueprint.shapes = [
+        _shape(data, node, value, rows) for node, value in zip(terms.variables, right.values, strict=True)
     ]
     right.gaps = predictors_missing
-    evaluated = design.settle(evaluator, right)
-    evaluated.require_finite(complete)
-    return Training(evaluated, left, weight, complete)
+    predictors = blueprint.settle(evaluator, right)
+    predictors.require_finite(complete)
+    return ModelFrame(predictors, left, weight, complete)
 
 
 def _missing_in(evaluator: Evaluator, node: Node) -> Array:
-    if node.kind == "name" and node.value in evaluator.scope.names:
-        return evaluator.scope.missing(node.value)
+    if node.kind == "name" and node.value in evaluator.data.names:
+        return evaluator.data.missing(node.value)
     return missing(evaluator.variable(node))
 
 
-def _check_text(scope: Scope, node: Node, levels: tuple[str, ...], rows: int) -> None:
-    column = scope.whole[node.value] if node.kind == "name" else None
+def _check_text(data: Rows, node: Node, levels: tuple[str, ...], rows: int) -> None:
+    column = data.whole[node.value] if node.kind == "name" else None
     if isinstance(column, Factor) and column.kind in ("text", "category"):
         check_text(node.text, column.levels, levels, rows)
 
 
-def _shape(scope: Scope, node: Node, value: Variable, rows: Array | None) -> Shape:
+def _shape(data: Rows, node: Node, value: Variable, rows: Array | None) -> Shape:
     if isinstance(value, Numbers):
         return Shape("logical", LOGICAL) if is_logical(value) else Shape(value.kind, None, value.suffixes)
     levels = value.used(rows)
-    _check_text(scope, node, levels, len(value.codes) if rows is None else int(rows.sum()))
+    _check_text(data, node, levels, len(value.codes) if rows is None else int(rows.sum()))
     if len(levels) < 2:
         raise ValueError(f"{node.text} has only one level, {levels[0]!r}, in the training rows; drop the term")
     if value.kind == "ordered" and len(levels) > 95:

@@ -63,7 +63,7 @@ def _padded(corner: Array, size: int) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Triangle:
+class QRFactor:
     """`X[:, kept] = Q @ r`, and `Q' y` as `effects`. The other columns equal `X[:, kept] @ aliases`.
 
     `products` are the cross-products of all columns and the response.
@@ -85,7 +85,7 @@ class Triangle:
         return (np.abs(own - self.aliases.T @ kept) <= slack).all(axis=0)
 
 
-def triangulate(augmented: Array, weights: Array | None, tolerance: float) -> Triangle:
+def factorize(augmented: Array, weights: Array | None, tolerance: float) -> QRFactor:
     """Factor a design that has the response as its last column.
 
     Left to right, a column is aliased if less than `tolerance` of its norm lies outside the columns kept so far.
@@ -98,7 +98,7 @@ def triangulate(augmented: Array, weights: Array | None, tolerance: float) -> Tr
         inflation = ((inverse**2).sum(axis=1) * squares).max()
         if inflation < _MOST_INFLATION:
             effects = products[p, :p] @ inverse
-            return Triangle(
+            return QRFactor(
                 products, invert_triangle(inverse), effects, np.arange(p), none, np.empty((p, 0)), none, inflation
             )
     small = _householder(augmented, weights)
@@ -113,7 +113,7 @@ def triangulate(augmented: Array, weights: Array | None, tolerance: float) -> Tr
         small = r_factor(small[:, np.concatenate((kept, aliased, [p]))])
     r = small[:rank, :rank]
     aliases = solve_triangular(r, small[:rank, rank:p]) if rank and len(aliased) else np.zeros((rank, len(aliased)))
-    return Triangle(products, r, small[:rank, p], kept, aliased, aliases, norms[aliased])
+    return QRFactor(products, r, small[:rank, p], kept, aliased, aliases, norms[aliased])
 
 
 def _householder(columns: Array, weights: Array | None) -> Array:
@@ -140,7 +140,7 @@ def _independent(unit: Array, tolerance: float) -> Array:
     return np.array(kept, dtype=np.int64)
 
 
-def working_basis(columns: Array, triangle: Triangle) -> tuple[Array, Array | None]:
+def working_basis(columns: Array, triangle: QRFactor) -> tuple[Array, Array | None]:
     """Well-conditioned columns Z with the span of the kept ones, and T with `Z = X @ T`, or None if Z is X."""
     if triangle.inflation < 100:
         return columns, None

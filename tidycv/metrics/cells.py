@@ -9,7 +9,7 @@ import polars as pl
 from tidycv.core.arrays import Array, offsets_of, ranges
 from tidycv.core.levels import group_codes
 from tidycv.core.notices import warn
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.schema import as_results, unnest
 from tidycv.metrics.classes import accuracy, log_loss
 from tidycv.metrics.fields import Fields
@@ -84,8 +84,8 @@ class Cells:
         for column in {metric.weights for metric in metrics if metric.weights}:
             if "train" not in self.results.columns:
                 raise ValueError(f"the weights {column!r} are in the data, which these results lack; keep `train`")
-            scope = Scope(shared_data(self.results["train"].to_list()))
-            flat = flat.with_columns(weights_for(scope, column, flat["row"].to_numpy()))
+            data = Rows(shared_data(self.results["train"].to_list()))
+            flat = flat.with_columns(weights_for(data, column, flat["row"].to_numpy()))
         if self.scored is not None:
             flat = flat.filter(self.scored)
         if pools is not None:

@@ -11,11 +11,11 @@ import polars as pl
 from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import brief, one_of
 from tidycv.core.frames import DataLike
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.schema import nest
-from tidycv.fitting.predictions import outcome_frame
+from tidycv.fitting.predictions import scored_frame
 from tidycv.metrics.fields import Fields, as_two_classes, field, weight_field
-from tidycv.models.scored import outcome_of
+from tidycv.models.scored import scored_on
 
 
 class Domain(NamedTuple):
@@ -130,10 +130,10 @@ class Metric:
         """The score of a model on `data`, over the rows that have both a truth and a prediction."""
         if not hasattr(model, "predict") and not hasattr(model, "fit"):
             raise TypeError(f"call {self.name}(model, data); for two columns, use {self.name}.expr(truth, pred)")
-        scope = Scope.of(data)
-        flat = outcome_frame(outcome_of(model, scope))
+        data = Rows.of(data)
+        flat = scored_frame(scored_on(model, data))
         if self.weights:
-            flat = flat.with_columns(weights_for(scope, self.weights))
+            flat = flat.with_columns(weights_for(data, self.weights))
         flat = flat.drop_nulls(["truth", "pred"])
         if not flat.height:
             raise ValueError(f"{self.name} has nothing to score: every row lacks its truth or its prediction")
@@ -168,9 +168,9 @@ def documented(metric: Metric, text: str, example: float) -> Metric:
     return metric
 
 
-def weights_for(scope: Scope, column: str, rows: Array | None = None) -> pl.Series:
+def weights_for(data: Rows, column: str, rows: Array | None = None) -> pl.Series:
     """A metric's weights on all or some rows, as a field."""
-    weights = scope.weights(column)
+    weights = data.weights(column)
     assert weights is not None
     return pl.Series(weight_field(column), weights if rows is None else weights[rows], nan_to_null=True)
 

@@ -10,9 +10,9 @@ import polars as pl
 from tidycv.core.arrays import quantiles
 from tidycv.core.checks import SpecError, brief
 from tidycv.core.frames import DataLike
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.metrics.metric import Domain, Metric, documented
-from tidycv.models.scored import outcome_of
+from tidycv.models.scored import scored_on
 
 Weight = pl.Expr | None
 
@@ -127,7 +127,7 @@ def qae(
     wanted = [float(prob) for prob in np.atleast_1d(probs)]
     if not all(0 <= prob <= 1 for prob in wanted):
         raise SpecError(f"probs={brief(probs)} must lie between 0 and 1")
-    errors = abs(outcome_of(model, Scope.of(data)).residuals())
+    errors = abs(scored_on(model, Rows.of(data)).residuals())
     if not len(errors := errors[errors >= 0]):
         raise ValueError("qae has nothing to score: every row lacks its truth or its prediction")
     return dict(zip(wanted, quantiles(errors, wanted).tolist(), strict=True))

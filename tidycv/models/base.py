@@ -11,10 +11,10 @@ from tidycv.core.checks import SpecError, listing, one_of
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.levels import Factor
 from tidycv.core.notices import UnseenLevelWarning, warn
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.variables import Variable
-from tidycv.formula.blueprint import Design, Evaluated
-from tidycv.models.prediction import Classes, Guess
+from tidycv.formula.blueprint import Blueprint, PredictorValues
+from tidycv.models.prediction import Classes, Prediction
 
 
 class Model(ABC):
@@ -25,11 +25,11 @@ class Model(ABC):
     classes: Classes | None = None
 
     @abstractmethod
-    def guess(self, scope: Scope, unseen: str) -> Guess:
+    def prediction(self, data: Rows, unseen: str) -> Prediction:
         """Predict on the response scale. `unseen` may also be "warn", for held-out rows."""
 
     @abstractmethod
-    def truth(self, scope: Scope) -> Variable:
+    def truth(self, data: Rows) -> Variable:
         """What the predictions are compared with."""
 
     @overload
@@ -46,17 +46,17 @@ class Model(ABC):
         one_of("unseen", unseen, ("error", "null"))
         if type in ("class", "prob") and not self.classes:
             raise SpecError(f"type={type!r} needs a classifier, but this model predicts numbers; use type='response'")
-        return self._predict(Scope.of(data, empty=True), type, unseen)
+        return self._predict(Rows.of(data, empty=True), type, unseen)
 
-    def _predict(self, scope: Scope, type: str, unseen: str) -> pl.Series | pl.DataFrame:
-        guess = self.guess(scope, unseen)
-        if (type == "prob" and not guess.has_prob) or (type == "link" and self.classes):
+    def _predict(self, data: Rows, type: str, unseen: str) -> pl.Series | pl.DataFrame:
+        prediction = self.prediction(data, unseen)
+        if (type == "prob" and not prediction.has_prob) or (type == "link" and self.classes):
             raise SpecError(f"this model has no type={type!r}; use type='class'")
-        return guess.probabilities() if type == "prob" else guess.series()
+        return prediction.probabilities() if type == "prob" else prediction.series()
 
     def response(self, data: DataLike) -> pl.Series:
         """The formula's left side on `data`."""
-        truth = self.truth(Scope.of(data, empty=True))
+        truth = self.truth(Rows.of(data, empty=True))
         if isinstance(truth, Factor) or self.classes:
             classes = Classes.of(truth)
             if isinstance(truth, Factor) and self.classes:
@@ -65,21 +65,21 @@ class Model(ABC):
         return floats("truth", truth.values)
 
 
-class DesignModel(Model):
+class FormulaModel(Model):
     """A model whose predictors come from a design."""
 
-    def __init__(self, design: Design, nobs: int) -> None:
-        self.design, self.formula, self.nobs = design, design.formula, nobs
+    def __init__(self, blueprint: Blueprint, nobs: int) -> None:
+        self.blueprint, self.formula, self.nobs = blueprint, blueprint.formula, nobs
 
-    def truth(self, scope: Scope) -> Variable:
-        assert self.design.terms.response
-        evaluator = self.design.evaluator(scope)
-        return evaluator.variable(self.design.terms.response)
+    def truth(self, data: Rows) -> Variable:
+        assert self.blueprint.terms.response
+        evaluator = self.blueprint.evaluator(data)
+        return evaluator.variable(self.blueprint.terms.response)
 
-    def evaluate(self, scope: Scope, unseen: str) -> tuple[Evaluated, Array | None]:
+    def evaluate(self, data: Rows, unseen: str) -> tuple[PredictorValues, Array | None]:
         """The predictors of new rows, and the rows that can be predicted, or None for all."""
-        evaluated = self.design.evaluate(scope)
-        for name, lost in evaluated.unseen:
+        predictors = self.blueprint.evaluate(data)
+        for name, lost in predictors.unseen:
             if unseen == "error":
                 raise ValueError(
                     f"{name} has the level {listing(lost.used())}, unseen in training; "
@@ -87,8 +87,8 @@ class DesignModel(Model):
                 )
             for level in lost.used() if unseen == "warn" else ():
                 warn_unseen(name, level)
-        evaluated.require_finite(evaluated.present)
-        return evaluated, rows_unless_all(evaluated.present)
+        predictors.require_finite(predictors.present)
+        return predictors, rows_unless_all(predictors.present)
 
 
 def warn_unseen(name: str, level: str) -> None:

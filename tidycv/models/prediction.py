@@ -49,7 +49,7 @@ def is_binary(values: Array) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Guess:
+class Prediction:
     """Predictions for some rows, with NaN for none.
 
     `values` is a number per row; with `classes`, it has a line of probabilities per class. If those are only ones
@@ -62,14 +62,14 @@ class Guess:
     chosen: Array | None = None
 
     @staticmethod
-    def of_second(probability: Array, classes: Classes | None) -> "Guess":
+    def of_second(probability: Array, classes: Classes | None) -> "Prediction":
         """From the probability of the second of two classes, or from plain numbers if there are none."""
-        return Guess(np.array([1 - probability, probability]), classes) if classes else Guess(probability)
+        return Prediction(np.array([1 - probability, probability]), classes) if classes else Prediction(probability)
 
     @staticmethod
-    def of_labels(predicted: Factor, classes: Classes) -> "Guess":
+    def of_labels(predicted: Factor, classes: Classes) -> "Prediction":
         codes = predicted.recode(classes.labels).codes
-        return Guess(np.where(codes < 0, np.nan, codes == np.arange(len(classes.labels))[:, None]), classes, False)
+        return Prediction(np.where(codes < 0, np.nan, codes == np.arange(len(classes.labels))[:, None]), classes, False)
 
     def best(self) -> Array:
         """The code of the likeliest class, or -1. A tie, to rounding, goes to the first."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from tidycv.core.checks import brief
 from tidycv.core.frames import DataLike, as_frame
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.models.neighbors.knn import knn
 from tidycv.models.regression.glm import glm
 from tidycv.models.regression.lm import lm
@@ -64,4 +64,4 @@ def name_of(fitter: Fitter) -> str:
 def call_fitter(fitter: Fitter, formula: str, data: DataLike, params: dict[str, Any]) -> Any:
     """Fit. A user's own fitter always receives a polars frame."""
     is_ours = isinstance(fitter, Adapter) or sweep_of(fitter)
-    return fitter(formula, Scope.of(data) if is_ours else as_frame(data), **params)
+    return fitter(formula, Rows.of(data) if is_ours else as_frame(data), **params)

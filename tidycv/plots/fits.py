@@ -8,12 +8,12 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError
 from tidycv.core.frames import DataLike, as_frame, column, floats, nan_as_null
 from tidycv.core.levels import as_factor, is_text
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.models.adapters.original_scale import OriginalScaleModel
 from tidycv.models.base import unwrap
 from tidycv.models.regression.fit import Regression
-from tidycv.models.scored import outcome_of
+from tidycv.models.scored import scored_on
 from tidycv.plots.style import BLUE, GREY, RED, canvas, caption, categories, plain, point_style, thinned
 from tidycv.verbs.grids import data_grid, predictors_of, seq_range, typical_predictor
 from tidycv.verbs.predictions import add_predictions
@@ -81,9 +81,9 @@ def plot_fit(
     others = {name: typical_predictor(frame[name], levels).head(1) for name, levels in held.items() if name != x}
     has_levels = held[x]
     grid = data_grid(frame, **{x: along.drop_nulls() if has_levels else seq_range(along, 200)}, **others)
-    outcome = outcome_of(model, Scope(frame), "null")
-    classes = outcome.guess.classes
-    truth = outcome.numeric_truth()
+    scored = scored_on(model, Rows(frame), "null")
+    classes = scored.prediction.classes
+    truth = scored.numeric_truth()
     band = interval if isinstance(fit, Regression) else None
     kind = "prob" if classes and not isinstance(fit, Regression) else "response"
     name = "_" * max(map(len, grid.columns)) + "fit"  # longer than any column's, so none is overwritten
@@ -129,9 +129,9 @@ def plot_residuals(model: Any, data: DataLike, x: str | None = None) -> "ggplot"
     import plotnine as p9
 
     frame = as_frame(data)
-    outcome = outcome_of(model, Scope(frame))
-    residuals = outcome.residuals()
-    along = floats("x", outcome.numeric_truth() - residuals) if x is None else column(frame, x, "x")
+    scored = scored_on(model, Rows(frame))
+    residuals = scored.residuals()
+    along = floats("x", scored.numeric_truth() - residuals) if x is None else column(frame, x, "x")
     plot, note = _scatter(frame, along, residuals, BLUE)
     title = plain(getattr(model, "formula", ""))
     return plot + geom_ref_line(h=0) + p9.labs(x=plain(x or "prediction"), y="residual", title=title, caption=note)

@@ -10,7 +10,7 @@ from tidycv.core.rng import Rng, Seed, as_rng
 from tidycv.resample.balance import deal_groups
 from tidycv.resample.strata import Strata, strata_of
 from tidycv.resample.table import new_resamples, numbered
-from tidycv.resample.units import Units, units_of
+from tidycv.resample.units import SamplingUnits, units_of
 
 
 def crossv_kfold(
@@ -40,7 +40,7 @@ def crossv_kfold(
     return new_resamples(units.frame, numbered("Fold", k), test=test, repeats=repeats)
 
 
-def _draw_folds(units: Units, strata: Strata | None, k: int, rng: Rng) -> Array:
+def _draw_folds(units: SamplingUnits, strata: Strata | None, k: int, rng: Rng) -> Array:
     if units.codes is not None:
         codes = strata.draw_codes(rng) if strata else np.zeros_like(units.codes)
         return deal_groups(units.codes, codes, k, rng)[units.codes]

@@ -6,7 +6,7 @@ import numpy as np
 
 from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.rng import Rng
-from tidycv.resample.units import Units
+from tidycv.resample.units import SamplingUnits
 
 
 def quotas(sizes: Array, total: int) -> Array:
@@ -14,7 +14,7 @@ def quotas(sizes: Array, total: int) -> Array:
     return np.diff(offsets_of(sizes) * total // max(sizes.sum(), 1))
 
 
-def stratum_quotas(units: Units, members: list[Array], share: float, *, rare: bool) -> Array:
+def stratum_quotas(units: SamplingUnits, members: list[Array], share: float, *, rare: bool) -> Array:
     """How many rows each stratum gives. rsample rounds each down, which would leave rare strata out."""
     sizes = np.array([units.sizes[stratum].sum() for stratum in members])
     if rare or units.codes is not None:
@@ -22,7 +22,7 @@ def stratum_quotas(units: Units, members: list[Array], share: float, *, rare: bo
     return np.floor(sizes * share).astype(np.int64)
 
 
-def draw_part(units: Units, members: list[Array], wanted: Array, rng: Rng) -> Array:
+def draw_part(units: SamplingUnits, members: list[Array], wanted: Array, rng: Rng) -> Array:
     """Draw about `wanted` rows from each stratum: whole units, stratum by stratum, ascending within each."""
     if units.codes is None:
         return np.concatenate([m[np.sort(rng.sample(len(m), int(n)))] for m, n in zip(members, wanted, strict=True)])

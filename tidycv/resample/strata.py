@@ -10,7 +10,7 @@ from tidycv.core.levels import Factor, as_factor, is_text, quantile_bins
 from tidycv.core.misread import check_labels
 from tidycv.core.notices import warn
 from tidycv.core.rng import Rng
-from tidycv.resample.units import Units
+from tidycv.resample.units import SamplingUnits
 
 _MOST_CLASSES = 5  # a numeric column with more values than this is binned
 _MOST_BINS, _ROWS_PER_BIN = 4, 20
@@ -35,7 +35,7 @@ class Strata:
         codes[missing] = rng.sample(self.count, len(missing), replace=True)
         return codes
 
-    def draw_members(self, units: Units, rng: Rng) -> list[Array]:
+    def draw_members(self, units: SamplingUnits, rng: Rng) -> list[Array]:
         """The units of each stratum. A group belongs to the rarest stratum among its rows."""
         codes = self.draw_codes(rng)
         if units.codes is not None:
@@ -46,7 +46,7 @@ class Strata:
         return [members for members in rows_by_code(codes, self.count) if len(members)]
 
 
-def strata_of(units: Units, name: str | None) -> Strata | None:
+def strata_of(units: SamplingUnits, name: str | None) -> Strata | None:
     """The strata that column `name` defines: its classes, or up to four quantile bins of its numbers."""
     if name is None:
         return None

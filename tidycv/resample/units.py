@@ -14,7 +14,7 @@ from tidycv.core.rows import Resample
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
+class SamplingUnits:
     """`count` units of `frame`. `codes` gives each row's unit, and is None when the units are rows."""
 
     frame: pl.DataFrame
@@ -55,7 +55,7 @@ def has_copies(data: DataLike) -> bool:
     return isinstance(data, Resample) and not data.inverted and int(np.bincount(data.rows, minlength=1).max()) > 1
 
 
-def units_of(data: DataLike, group: Columns | None = None) -> Units:
+def units_of(data: DataLike, group: Columns | None = None) -> SamplingUnits:
     """The units of `data`. The copies of a row in a bootstrap `Resample` are one unit, or they would leak."""
     frame = as_frame(data)
     if group is not None:
@@ -63,6 +63,6 @@ def units_of(data: DataLike, group: Columns | None = None) -> Units:
     elif has_copies(data):
         keys = [pl.Series(data.rows)]
     else:
-        return Units(frame, frame.height)
+        return SamplingUnits(frame, frame.height)
     codes, count = group_codes(keys)
-    return Units(frame, count, codes)
+    return SamplingUnits(frame, count, codes)

@@ -10,7 +10,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import listing
 from tidycv.core.schema import as_results
 from tidycv.fitting.candidate import Candidate
-from tidycv.fitting.lazy_model import ModelCell
+from tidycv.fitting.lazy_model import LazyModel
 from tidycv.metrics.cells import Cells
 from tidycv.metrics.comparable import objection
 from tidycv.metrics.metric import Metric, require_metrics
@@ -61,7 +61,7 @@ class Ranking:
         label, formula = labels.pop("candidate"), labels.pop("formula", "")
         results = self.cells.results
         cell = results["model"][int(self.summary.first[at])] if "model" in results.columns else None
-        if isinstance(cell, ModelCell):
+        if isinstance(cell, LazyModel):
             own = results.filter(self.cells.candidate == at)
             seen = tuple(cell for side in ("test", "train") if side in own.columns for cell in own[side].to_list())
             return replace(cell.candidate, label=label, params=dict(cell.candidate.params), chosen_on=seen)

@@ -8,7 +8,7 @@ import polars as pl
 
 from tidycv.core.checks import brief
 from tidycv.core.frames import DataLike
-from tidycv.core.rows import Resample, Scope
+from tidycv.core.rows import Resample, Rows
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.grid import Grid, grid_rows, shown_value
 from tidycv.fitting.many import map_models
@@ -53,13 +53,13 @@ class _Tuned(Adapter):
         return Parameters(((name, value) for name, value in inner.items() if name not in tuned_here), inner.is_open)
 
     def __call__(self, formula: str, data: DataLike, **params: Any) -> TunedModel:
-        scope = Scope.of(data)
-        cell = None if scope.rows is None else Resample(scope.frame, scope.rows)
+        data = Rows.of(data)
+        cell = None if data.rows is None else Resample(data.frame, data.rows)
         # A bootstrap sample stays a Resample, so that the inner folds keep the copies of a row together.
-        resamples = self.resampler(cell if has_copies(cell) else scope.to_polars())
+        resamples = self.resampler(cell if has_copies(cell) else data.to_polars())
         results = map_models(resamples, self.fitter, formula, grid=self.grid, n_jobs=1, progress=False, **params)
         best = select_best(results, self.metric)
-        return TunedModel(best, best.fit(scope))
+        return TunedModel(best, best.fit(data))
 
 
 def tuned(fitter: Fitter, *, grid: Grid, resampler: Callable[[Any], pl.DataFrame], metric: Metric) -> Fitter:

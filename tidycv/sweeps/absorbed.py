@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tidycv.core.arrays import Array, offsets_of
-from tidycv.formula.blueprint import Evaluated
+from tidycv.formula.blueprint import PredictorValues
 from tidycv.resample.folds import Folds
 
 _FEWEST_LEVELS = 32
@@ -26,18 +26,23 @@ class Absorbed:
     is_left: Array
 
     @staticmethod
-    def find(right: Evaluated) -> "Absorbed | None":
+    def find(right: PredictorValues) -> "Absorbed | None":
         """The widest factor that has many levels and is in no interaction, if the design has an intercept."""
-        design = right.design
-        widths, mixed = design.widths(design.codings), {at for c in design.codings if len(c) > 1 for at, _ in c}
-        alone = [term for term, c in enumerate(design.codings) if len(c) == 1 and c[0][0] in design.factors - mixed]
+        blueprint = right.blueprint
+        widths, mixed = (
+            blueprint.widths(blueprint.codings),
+            {at for c in blueprint.codings if len(c) > 1 for at, _ in c},
+        )
+        alone = [
+            term for term, c in enumerate(blueprint.codings) if len(c) == 1 and c[0][0] in blueprint.factors - mixed
+        ]
         term = max(alone, key=widths.__getitem__, default=None)
-        if term is None or widths[term] < _FEWEST_LEVELS or not design.terms.intercept:
+        if term is None or widths[term] < _FEWEST_LEVELS or not blueprint.terms.intercept:
             return None
-        at, is_left = design.codings[term][0][0], np.ones(sum(widths), dtype=bool)
+        at, is_left = blueprint.codings[term][0][0], np.ones(sum(widths), dtype=bool)
         is_left[0] = is_left[slice(*offsets_of(widths)[term : term + 2])] = False
-        levels = design.shapes[at].levels or ()
-        return Absorbed(design.terms.variables[at].text, levels, np.maximum(right.arrays[at], 0), term, is_left)
+        levels = blueprint.shapes[at].levels or ()
+        return Absorbed(blueprint.terms.variables[at].text, levels, np.maximum(right.arrays[at], 0), term, is_left)
 
     def means(self, columns: Array, weights: Array | None) -> Array:
         """For each column and row, the mean of the row's level."""

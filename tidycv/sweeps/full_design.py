@@ -9,16 +9,16 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.threads import thread_map
 from tidycv.core.variables import Variable
-from tidycv.formula.model_frame import Training
-from tidycv.linalg.qr import Triangle, inverse_root
+from tidycv.formula.model_frame import ModelFrame
+from tidycv.linalg.qr import QRFactor, inverse_root
 from tidycv.models.base import warn_unseen
-from tidycv.models.prediction import Guess
+from tidycv.models.prediction import Prediction
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.fit import as_truth
 from tidycv.models.regression.problem import Response
 from tidycv.resample.folds import Folds, pieces
 from tidycv.sweeps.absorbed import Absorbed
-from tidycv.sweeps.settings import Swept, Task
+from tidycv.sweeps.settings import Setting, Swept
 
 # A fit drops a column at a variance inflation of 1e14. Anywhere near that, the fit itself must decide.
 NEARLY_ALIASED = 1e13
@@ -26,21 +26,21 @@ _RELEARNED = 1e-3  # a wider berth where a fit would learn other columns of the 
 
 
 @dataclass(eq=False)
-class Shared:
+class FullDesign:
     """Task i uses the first `widths[i]` of `columns`, a well-conditioned basis of the design on all rows.
 
     `augmented` is `columns` and the response less its offset. Rows that no fit uses have weight 0, and rows that
-    cannot be predicted hold zeros. `triangle` factors the design, and `transform` turns it into the basis.
+    cannot be predicted hold zeros. `qr` factors the design, and `transform` turns it into the basis.
     With an `absorbed` factor, the design is that of the other terms, centred within its levels.
     """
 
-    tasks: list[Task]
+    settings: list[Setting]
     widths: Array
-    training: Training
+    model_frame: ModelFrame
     response: Response
     family: Family
     augmented: Array
-    triangle: Triangle
+    qr: QRFactor
     transform: Array | None
     weights: Array | None
     absorbed: Absorbed | None = None
@@ -61,7 +61,7 @@ class Shared:
 
     @cached_property
     def offset(self) -> Array | None:
-        offset = self.training.right.offset
+        offset = self.model_frame.predictors.offset
         return None if offset is None else np.where(np.isfinite(offset), offset, 0)
 
     def chunks(self, folds: Folds, values_per_fold: int) -> Iterator[Array]:
@@ -89,8 +89,8 @@ class Shared:
         with np.errstate(all="ignore"):
             factor = worst(roots, squares)
             if self.transform is not None:
-                sizes = ((products @ self.triangle.r) * self.triangle.r).sum(axis=1)
-                limit = NEARLY_ALIASED * (_RELEARNED if self.training.right.design.memory.varying else 1)
+                sizes = ((products @ self.qr.r) * self.qr.r).sum(axis=1)
+                limit = NEARLY_ALIASED * (_RELEARNED if self.model_frame.predictors.blueprint.learned.varying else 1)
                 factor[~(worst(self.transform @ roots, sizes) < limit)] = np.inf
         return np.where(np.isnan(factor), np.inf, factor)
 
@@ -108,7 +108,7 @@ class Shared:
             else:
                 out[:, starts[:, None] + np.arange(length)] = values
 
-        work = pieces(folds.targets, which, max(1, 2**17 // max(len(self.columns), len(self.tasks))))
+        work = pieces(folds.targets, which, max(1, 2**17 // max(len(self.columns), len(self.settings))))
         list(thread_map(write, work, folds.lengths[which].sum() * len(self.columns)))
 
     def add_levels(self, folds: Folds, which: Array, effects: Array, lacking: Array, out: Array, done: Array) -> None:
@@ -119,13 +119,13 @@ class Shared:
         unseen = lacking[fold, codes]
         out[:, slots] += np.where(unseen, np.nan, effects[fold, :, codes].T)
         # Where the level is the only thing amiss with a row, a fit would say just this.
-        done[which[fold[unseen & ~self.training.right.present[folds.rows[slots]]]]] = False
+        done[which[fold[unseen & ~self.model_frame.predictors.present[folds.rows[slots]]]]] = False
         for code in np.unique(codes[unseen & done[which[fold]].any(axis=1)]):
             warn_unseen(self.absorbed.name, self.absorbed.levels[code])
 
     def finish(self, folds: Folds, eta: Array, done: Array) -> Iterator[Swept]:
         """The results, given each task's linear predictors without the offset, and the cells that were solved."""
-        right = self.training.right
+        right = self.model_frame.predictors
         if right.offset is not None:
             eta += right.offset[folds.rows]
         if not right.present.all():
@@ -134,12 +134,12 @@ class Shared:
         doubtful = [flags for _, flags in right.infinite] + [lost.codes >= 0 for _, lost in right.unseen]
         if doubtful:
             done = done & ~folds.any_target(np.any(doubtful, axis=0)[folds.rows])[:, None]
-        assert self.training.response
-        truth: Variable = as_truth(self.training.response)
-        for task, line, solved in zip(self.tasks, eta, done.T, strict=True):
+        assert self.model_frame.response
+        truth: Variable = as_truth(self.model_frame.response)
+        for setting, line, solved in zip(self.settings, eta, done.T, strict=True):
             with np.errstate(all="ignore"):
                 mean = line if self.family.link_name == "identity" else self.family.link.inverse(line)
-            yield Swept(task, truth, Guess.of_second(mean, self.response.classes), solved)
+            yield Swept(setting, truth, Prediction.of_second(mean, self.response.classes), solved)
 
 
 def fold_products(folds: Folds, which: Array, columns: Array, total: Array) -> Array:

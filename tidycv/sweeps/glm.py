@@ -9,16 +9,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tidycv.core.arrays import Array, distinct_rows
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.threads import thread_map
 from tidycv.linalg.qr import blocks, cross_products, inverse_root
 from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.irls import Likelihood
 from tidycv.resample.folds import Folds
-from tidycv.sweeps.full_design import Shared, fold_products, inverse_roots
+from tidycv.sweeps.full_design import FullDesign, fold_products, inverse_roots
 from tidycv.sweeps.glm_absorbed import sweep_absorbed
-from tidycv.sweeps.nested_formulas import shared_designs
-from tidycv.sweeps.settings import Swept, Task, Tick, alike
+from tidycv.sweeps.nested_formulas import full_designs
+from tidycv.sweeps.settings import Setting, Swept, Tick, alike
 
 _TOLERANCE = 1e-9  # on the linear predictor
 _MOST_INFLATION = 1e8
@@ -26,24 +26,24 @@ _MAX_STEPS = 30
 _FAR = 20  # about how far some linear predictor must move to reach the edge of its range
 
 
-def sweep_glm(tasks: Sequence[Task], scope: Scope, folds: Folds, tick: Tick) -> Iterator[Swept]:
-    for group in alike(tasks, lambda task: list(task.args.values())):
+def sweep_glm(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[Swept]:
+    for group in alike(settings, lambda setting: list(setting.args.values())):
         try:
             family = resolve_family(group[0].args["family"], group[0].args["link"])
         except (ValueError, TypeError):
             continue
         if not family.has_one_optimum or folds.are_small:
             continue
-        for shared in shared_designs(group, scope, family, absorb=not family.has_units):
+        for full in full_designs(group, data, family, absorb=not family.has_units):
             # Without an intercept, a fit can fail to start or can converge on a single class.
-            if shared.training.right.design.terms.intercept:
-                yield from (sweep_absorbed if shared.absorbed else _sweep)(shared, folds, tick)
+            if full.model_frame.predictors.blueprint.terms.intercept:
+                yield from (sweep_absorbed if full.absorbed else _sweep)(full, folds, tick)
 
 
-def _sweep(shared: Shared, folds: Folds, tick: Tick) -> Iterator[Swept]:
-    merged = _Merged(shared)
-    family, (p, n), count = shared.family, merged.columns.shape, len(shared.tasks)
-    weights, y = merged.pool(shared.row_weights[None])
+def _sweep(full: FullDesign, folds: Folds, tick: Tick) -> Iterator[Swept]:
+    merged = _Merged(full)
+    family, (p, n), count = full.family, merged.columns.shape, len(full.settings)
+    weights, y = merged.pool(full.row_weights[None])
     used = slice(None) if weights.all() else weights[0] > 0
     offset = 0.0 if merged.offset is None else merged.offset[used]
     try:
@@ -51,38 +51,38 @@ def _sweep(shared: Shared, folds: Folds, tick: Tick) -> Iterator[Swept]:
     except ValueError:
         return
     with np.errstate(all="ignore"):
-        eta = anchor @ shared.columns + (0 if shared.offset is None else shared.offset)
-        curvature = shared.row_weights * family.curvature(shared.y, eta, family.link.inverse(eta))
-        weighted = shared.columns * np.sqrt(np.where(shared.row_weights > 0, curvature, 0))
+        eta = anchor @ full.columns + (0 if full.offset is None else full.offset)
+        curvature = full.row_weights * family.curvature(full.y, eta, family.link.inverse(eta))
+        weighted = full.columns * np.sqrt(np.where(full.row_weights > 0, curvature, 0))
         total = cross_products(weighted)
-        root, masks = inverse_root(total), np.arange(p) < shared.widths[:, None]
+        root, masks = inverse_root(total), np.arange(p) < full.widths[:, None]
         # Each smaller formula starts at the point of its own span that is nearest to the anchor.
         starts = (masks * (anchor @ total @ root)) @ root.T
 
     linear, done = np.empty((count, len(folds.rows))), np.zeros((len(folds), count), dtype=bool)
-    for which in shared.chunks(folds, max(n, count * p * p, shared.columns.shape[1] // 4)):
+    for which in full.chunks(folds, max(n, count * p * p, full.columns.shape[1] // 4)):
         products = fold_products(folds, which, weighted, total)
         roots = inverse_roots(products)
-        live = shared.inflation(roots, products, total.diagonal()) < _MOST_INFLATION
+        live = full.inflation(roots, products, total.diagonal()) < _MOST_INFLATION
         counts = np.array([folds.counts(fold) for fold in which.tolist()], dtype=float)
-        batch = _Batch(merged, *merged.pool(counts if shared.weights is None else counts * shared.weights), masks)
+        batch = _Batch(merged, *merged.pool(counts if full.weights is None else counts * full.weights), masks)
         with np.errstate(all="ignore"):
             betas, done[which] = batch.solve(starts, roots, live)
-        shared.predict(folds, which, betas, linear)
+        full.predict(folds, which, betas, linear)
         tick(live.size)
-    yield from shared.finish(folds, linear, done)
+    yield from full.finish(folds, linear, done)
 
 
 class _Merged:
     """The distinct rows of a design. Rows that share it act as one, with their summed weight and mean response."""
 
-    def __init__(self, shared: Shared) -> None:
-        shared.augmented[-1] = 0 if shared.offset is None else shared.offset
-        first, self.inverse = distinct_rows(shared.augmented)
+    def __init__(self, full: FullDesign) -> None:
+        full.augmented[-1] = 0 if full.offset is None else full.offset
+        first, self.inverse = distinct_rows(full.augmented)
         self.is_merged = len(first) < len(self.inverse)
-        augmented = shared.augmented.take(first, axis=1) if self.is_merged else shared.augmented
-        self.columns, self.offset = augmented[:-1], None if shared.offset is None else augmented[-1]
-        self.family, self.y = shared.family, shared.y
+        augmented = full.augmented.take(first, axis=1) if self.is_merged else full.augmented
+        self.columns, self.offset = augmented[:-1], None if full.offset is None else augmented[-1]
+        self.family, self.y = full.family, full.y
         self.sizes = np.einsum("ij,ij->i", self.columns, self.columns) / len(first)
 
     def pool(self, row_weights: Array) -> tuple[Array, Array]:
@@ -102,9 +102,9 @@ class _Batch:
 
     def solve(self, starts: Array, fold_roots: Array, live: Array) -> tuple[Array, Array]:
         """Newton steps that keep their Hessian for as long as each is much shorter than the last."""
-        folds, tasks = np.nonzero(live)
+        folds, settings = np.nonzero(live)
         betas, done = np.zeros((*live.shape, starts.shape[1])), np.zeros(live.shape, dtype=bool)
-        beta, roots = starts[tasks], np.where(self.masks[tasks, None], fold_roots[folds], 0)
+        beta, roots = starts[settings], np.where(self.masks[settings, None], fold_roots[folds], 0)
         step, last = np.zeros_like(beta), np.full(len(beta), np.inf)
         for _ in range(_MAX_STEPS):
             if not len(folds):
@@ -113,31 +113,36 @@ class _Batch:
             proposed, length = self._steps(roots, gradient)
             overshot = ~(length < last)
             if len(slow := np.flatnonzero(~overshot & (length > 0.2 * last))):
-                roots[slow] = self._roots(folds[slow], tasks[slow], beta[slow])
+                roots[slow] = self._roots(folds[slow], settings[slow], beta[slow])
                 proposed[slow], length[slow] = self._steps(roots[slow], gradient[slow])
             # After an overshoot, go half the way back and start afresh from there.
             step = np.where(overshot[:, None], -step / 2, proposed)
             beta = beta + step
             if overshot.any():
                 step[overshot] *= -1
-                roots[overshot] = self._roots(folds[overshot], tasks[overshot], beta[overshot])
+                roots[overshot] = self._roots(folds[overshot], settings[overshot], beta[overshot])
             # What is left to go is about the last step times the rate at which steps shrink.
             rate = np.where(np.isfinite(last), np.clip(length / last, 0.01, 1), 1)
             converged = ~overshot & (length * rate <= _TOLERANCE * self._scale(beta))
-            betas[folds[converged], tasks[converged]], done[folds[converged], tasks[converged]] = beta[converged], True
+            betas[folds[converged], settings[converged]], done[folds[converged], settings[converged]] = (
+                beta[converged],
+                True,
+            )
             last = np.where(overshot, np.inf, length)
             if not (going := ~converged & np.isfinite(roots).all(axis=(1, 2))).all():
-                folds, tasks, beta, roots, step, last = (a[going] for a in (folds, tasks, beta, roots, step, last))
+                folds, settings, beta, roots, step, last = (
+                    a[going] for a in (folds, settings, beta, roots, step, last)
+                )
         if self.merged.family.can_separate:
             self._drop_separated(betas - starts, betas, fold_roots, done)
         return betas, done
 
     def _drop_separated(self, moves: Array, betas: Array, fold_roots: Array, done: Array) -> None:
         """A long step can land where the likelihood is flat, which looks like an optimum until the Hessian is seen."""
-        folds, tasks = np.nonzero(done & (moves**2 @ self.merged.sizes * self.y.shape[1] > _FAR**2))
+        folds, settings = np.nonzero(done & (moves**2 @ self.merged.sizes * self.y.shape[1] > _FAR**2))
         if len(folds):
-            now = (self._roots(folds, tasks, betas[folds, tasks]) ** 2).sum(axis=2)
-            done[folds, tasks] = (now <= 1e4 * np.nansum(fold_roots[folds] ** 2, axis=2)).all(axis=1)
+            now = (self._roots(folds, settings, betas[folds, settings]) ** 2).sum(axis=2)
+            done[folds, settings] = (now <= 1e4 * np.nansum(fold_roots[folds] ** 2, axis=2)).all(axis=1)
 
     def _scale(self, beta: Array) -> Array | float:
         """What an error in the linear predictor is measured against."""
@@ -181,7 +186,7 @@ class _Batch:
             total[group] += part
         return total
 
-    def _roots(self, folds: Array, tasks: Array, beta: Array) -> Array:
+    def _roots(self, folds: Array, settings: Array, beta: Array) -> Array:
         columns = self.merged.columns
         roots = np.zeros((len(folds), len(columns), len(columns)))
         step = max(1, 2**17 // columns.size)
@@ -192,4 +197,4 @@ class _Batch:
                 cross_products(columns, weights[0])[None] if step == 1 else columns * weights[:, None] @ columns.T
             )
             roots[group] = inverse_roots(hessians)
-        return np.where(self.masks[tasks, None], roots, 0)
+        return np.where(self.masks[settings, None], roots, 0)

@@ -9,7 +9,7 @@ from tidycv.core.threads import thread_map
 from tidycv.linalg.qr import cross_products, inverse_root
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.absorbed import are_acceptable
-from tidycv.sweeps.full_design import Shared
+from tidycv.sweeps.full_design import FullDesign
 from tidycv.sweeps.settings import Swept, Tick
 
 _MAX_STEPS, _LONGEST_STEP, _TOLERANCE, _MOST_INFLATION = 25, 1.5, 1e-9, 1e5
@@ -18,47 +18,47 @@ Point = tuple[Array, Array]
 """The coefficients of the columns, and those of the levels."""
 
 
-def sweep_absorbed(shared: Shared, folds: Folds, tick: Tick) -> Iterator[Swept]:
-    assert shared.absorbed
-    codes, levels, count = shared.absorbed.codes, len(shared.absorbed.levels), len(shared.tasks)
-    weights = shared.row_weights
+def sweep_absorbed(full: FullDesign, folds: Folds, tick: Tick) -> Iterator[Swept]:
+    assert full.absorbed
+    codes, levels, count = full.absorbed.codes, len(full.absorbed.levels), len(full.settings)
+    weights = full.row_weights
     with np.errstate(all="ignore"):
-        middle = shared.family.link.forward(np.average(shared.y, weights=weights, keepdims=True))
-    middle = middle - (0 if shared.offset is None else np.average(shared.offset, weights=weights))
-    anchors = [_newton(shared, weights, (np.zeros(width), np.repeat(middle, levels))) for width in shared.widths]
+        middle = full.family.link.forward(np.average(full.y, weights=weights, keepdims=True))
+    middle = middle - (0 if full.offset is None else np.average(full.offset, weights=weights))
+    anchors = [_newton(full, weights, (np.zeros(width), np.repeat(middle, levels))) for width in full.widths]
 
     def solve(fold: int) -> tuple[Array, list[Point | None]]:
         counts = folds.counts(fold) * (weights > 0)
-        points = [start and _newton(shared, counts * weights, start) for start in anchors]
+        points = [start and _newton(full, counts * weights, start) for start in anchors]
         return np.bincount(codes, counts, levels), points
 
     linear, done = np.empty((count, len(folds.rows))), np.zeros((len(folds), count), dtype=bool)
-    for which in shared.chunks(folds, count * levels):
-        betas, effects = np.zeros((len(which), count, len(shared.columns))), np.zeros((len(which), count, levels))
+    for which in full.chunks(folds, count * levels):
+        betas, effects = np.zeros((len(which), count, len(full.columns))), np.zeros((len(which), count, levels))
         rows = np.empty((len(which), levels))
         for at, (by_level, points) in enumerate(thread_map(solve, which.tolist(), 10 * len(which) * len(codes))):
             rows[at] = by_level
-            for task, point in enumerate(points):
+            for setting, point in enumerate(points):
                 if point:
-                    betas[at, task, : len(point[0])], effects[at, task] = point
-                    done[which[at], task] = True
+                    betas[at, setting, : len(point[0])], effects[at, setting] = point
+                    done[which[at], setting] = True
             tick(count)
         done[which] &= are_acceptable(rows)[:, None]
-        shared.predict(folds, which, betas, linear)
-        shared.add_levels(folds, which, effects, rows == 0, linear, done)
-    yield from shared.finish(folds, linear, done)
+        full.predict(folds, which, betas, linear)
+        full.add_levels(folds, which, effects, rows == 0, linear, done)
+    yield from full.finish(folds, linear, done)
 
 
-def _newton(shared: Shared, weights: Array, start: Point) -> Point | None:
+def _newton(full: FullDesign, weights: Array, start: Point) -> Point | None:
     """The optimum, or None if it is not reached cleanly, as under separation or with a dependent column."""
-    assert shared.absorbed
-    (beta, effects), family, codes, last = start, shared.family, shared.absorbed.codes, np.inf
-    columns = shared.columns[: len(beta)]
+    assert full.absorbed
+    (beta, effects), family, codes, last = start, full.family, full.absorbed.codes, np.inf
+    columns = full.columns[: len(beta)]
     with np.errstate(all="ignore"):
-        eta = effects[codes] + beta @ columns + (0 if shared.offset is None else shared.offset)
+        eta = effects[codes] + beta @ columns + (0 if full.offset is None else full.offset)
         for _ in range(_MAX_STEPS):
             mu = family.link.inverse(eta)
-            score, curvature = weights * family.score(shared.y, eta, mu), weights * family.curvature(shared.y, eta, mu)
+            score, curvature = weights * family.score(full.y, eta, mu), weights * family.curvature(full.y, eta, mu)
             by_level = np.array(
                 [np.bincount(codes, line, len(effects)) for line in (curvature, score, *columns * curvature)]
             )

@@ -6,16 +6,16 @@ import numpy as np
 
 from tidycv.core.arrays import Array, distinct_rows, rows_unless_all
 from tidycv.core.checks import whole_number
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.threads import thread_map
-from tidycv.formula.model_frame import Training, learn
+from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.base import spread
 from tidycv.models.neighbors.knn import NearestNeighbors, Neighbourhood, Settings, Space
 from tidycv.resample.folds import Folds
-from tidycv.sweeps.settings import Swept, Task, Tick, alike
+from tidycv.sweeps.settings import Setting, Swept, Tick, alike
 
 
-def sweep_knn(tasks: Sequence[Task], scope: Scope, folds: Folds, tick: Tick) -> Iterator[Swept]:
+def sweep_knn(tasks: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[Swept]:
     for group in alike(
         tasks, lambda task: [task.formula, *(value for name, value in task.args.items() if name != "k")]
     ):
@@ -23,24 +23,26 @@ def sweep_knn(tasks: Sequence[Task], scope: Scope, folds: Folds, tick: Tick) -> 
         try:
             ks = np.array([whole_number("k", task.args["k"]) for task in group])
             settings = Settings.checked(args["scale"], args["encode"], args["ties"], args["seed"])
-            training = learn(group[0].formula, scope, args["context"])
-            sweep = _Sweep(training, Space(training, settings), folds, ks)
+            model_frame = learn(group[0].formula, data, args["context"])
+            sweep = _Sweep(model_frame, Space(model_frame, settings), folds, ks)
         except (ValueError, TypeError):
             continue
-        node = training.right.design.terms.response
-        if node and training.response and not training.right.design.varies(node):
+        node = model_frame.predictors.blueprint.terms.response
+        if node and model_frame.response and not model_frame.predictors.blueprint.varies(node):
             sweep.run(tick)
             for at, task in enumerate(group):
-                yield Swept(task, training.response, sweep.space.guess(sweep.means[:, at]), sweep.done[at])
+                yield Swept(task, model_frame.response, sweep.space.prediction(sweep.means[:, at]), sweep.done[at])
 
 
 class _Sweep:
-    def __init__(self, training: Training, space: Space, folds: Folds, ks: Array) -> None:
-        self.training, self.space, self.folds, self.ks = training, space, folds, ks
-        right, self.values = training.right, space.values(training)
+    def __init__(self, model_frame: ModelFrame, space: Space, folds: Folds, ks: Array) -> None:
+        self.model_frame, self.space, self.folds, self.ks = model_frame, space, folds, ks
+        right, self.values = model_frame.predictors, space.values(model_frame)
         self.means = np.empty((len(self.values), len(ks), len(folds.rows)))
         self.done = np.zeros((len(ks), len(folds)), dtype=bool)
-        self.is_shared = not (right.design.memory.varying or right.unseen or right.infinite_anywhere or folds.are_small)
+        self.is_shared = not (
+            right.blueprint.learned.varying or right.unseen or right.infinite_anywhere or folds.are_small
+        )
         if self.is_shared:
             features = space.features(right, None)
             features[:, np.flatnonzero(~right.present)] = 0
@@ -64,13 +66,13 @@ class _Sweep:
 
     def _from_shared(self, fold: int) -> bool:
         """Use the points of the whole data, if this fold would code its rows the same way."""
-        right, rows, targets = self.training.right, self.folds.train[fold].idx, self.folds.targets[fold]
-        rows = rows if self.training.rows is None else rows[self.training.complete[rows]]
+        right, rows, targets = self.model_frame.predictors, self.folds.train[fold].idx, self.folds.targets[fold]
+        rows = rows if self.model_frame.rows is None else rows[self.model_frame.complete[rows]]
         possible = self.ks <= len(rows)
         if not self.is_shared or not possible.any():
             return False
-        for at in right.design.factors:
-            if not np.bincount(right.arrays[at][rows], minlength=right.design.shapes[at].width(True)).all():
+        for at in right.blueprint.factors:
+            if not np.bincount(right.arrays[at][rows], minlength=right.blueprint.shapes[at].width(True)).all():
                 return False
         neighbourhood = Neighbourhood(self.space, self.distinct, self.homes[rows], self.values.take(rows, axis=1))
         present = rows_unless_all(right.present[targets])
@@ -80,16 +82,16 @@ class _Sweep:
         return True
 
     def _from_own_fit(self, fold: int) -> None:
-        scope, design = self.training.right.scope, self.training.right.design
-        if self.training.right.infinite_anywhere:
+        data, blueprint = self.model_frame.predictors.data, self.model_frame.predictors.blueprint
+        if self.model_frame.predictors.infinite_anywhere:
             return
         try:
-            own = learn(design.formula, scope.subset(self.folds.train[fold].idx), design.context)
+            own = learn(blueprint.formula, data.subset(self.folds.train[fold].idx), blueprint.context)
             model = NearestNeighbors(own, 1, self.space.settings)
             possible = self.ks <= model.nobs
             if model.classes == self.space.classes and possible.any():
                 self._write(
-                    fold, possible, model.means(scope.subset(self.folds.targets[fold]), "warn", self.ks[possible])
+                    fold, possible, model.means(data.subset(self.folds.targets[fold]), "warn", self.ks[possible])
                 )
         except (ValueError, TypeError):
             return

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from tidycv.core.arrays import Array
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.variables import Variable
-from tidycv.models.prediction import Guess
+from tidycv.models.prediction import Prediction
 from tidycv.resample.folds import Folds
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class Setting:
     """A formula and all the fitter's arguments, defaults included."""
 
     formula: str
@@ -25,20 +25,20 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Swept:
-    """One task's `guess` for the targets of all folds, valid in the folds that are `done`.
+    """One task's `prediction` for the targets of all folds, valid in the folds that are `done`.
 
     `truth` is the response on the whole data.
     """
 
-    task: Task
+    setting: Setting
     truth: Variable
-    guess: Guess
+    prediction: Prediction
     done: Array
 
 
 Tick = Callable[[int], Any]
 """Told the number of cells that were just worked on."""
-Sweep = Callable[[Sequence[Task], Scope, Folds, Tick], Iterator[Swept]]
+Sweep = Callable[[Sequence[Setting], Rows, Folds, Tick], Iterator[Swept]]
 
 
 def identities(values: Iterable[Any]) -> tuple[Any, ...]:
@@ -46,9 +46,9 @@ def identities(values: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(value if isinstance(value, str | int | float) else (id(value),) for value in values)
 
 
-def alike(tasks: Sequence[Task], key: Callable[[Task], Iterable[Any]]) -> list[list[Task]]:
+def alike(settings: Sequence[Setting], key: Callable[[Setting], Iterable[Any]]) -> list[list[Setting]]:
     """Group the tasks by some of their values."""
-    groups: dict[tuple[Any, ...], list[Task]] = {}
-    for task in tasks:
-        groups.setdefault(identities(key(task)), []).append(task)
+    groups: dict[tuple[Any, ...], list[Setting]] = {}
+    for setting in settings:
+        groups.setdefault(identities(key(setting)), []).append(setting)
     return list(groups.values())

@@ -11,7 +11,7 @@ from tidycv.core.arrays import offsets_of
 from tidycv.core.frames import floats
 from tidycv.core.notices import warn
 from tidycv.core.schema import as_results
-from tidycv.linalg.qr import triangulate
+from tidycv.linalg.qr import factorize
 from tidycv.models.regression.fit import Regression
 from tidycv.verbs.tidiers import regression_of
 
@@ -38,9 +38,9 @@ def anova(*models: Any) -> pl.DataFrame:
         labels = pl.Series("formula", [fit.formula for fit in fits])
         deviances, ranks = [fit.deviance for fit in fits], [len(fit.beta) for fit in fits]
     else:
-        design = largest.design
-        labels = pl.Series("term", ["(Intercept)" if design.terms.intercept else "(none)", *design.terms.labels])
-        ends = offsets_of(design.widths(design.codings))[design.terms.intercept :]
+        blueprint = largest.blueprint
+        labels = pl.Series("term", ["(Intercept)" if blueprint.terms.intercept else "(none)", *blueprint.terms.labels])
+        ends = offsets_of(blueprint.widths(blueprint.codings))[blueprint.terms.intercept :]
         steps = [largest.deviance_of(largest.problem.with_columns(np.arange(end))) for end in ends]
         deviances, ranks = [deviance for deviance, _ in steps], [rank for _, rank in steps]
     df, drop = np.diff(ranks, prepend=np.nan), -np.diff(deviances, prepend=np.nan)
@@ -71,10 +71,10 @@ def _check_pair(smaller: Regression, larger: Regression) -> None:
         raise ValueError(f"{names} have different responses, rows or weights, so anova cannot compare them")
     if (smaller.family.name, smaller.family.link_name) != (larger.family.name, larger.family.link_name):
         raise ValueError(f"{names} have different families or links, so anova cannot compare them")
-    theirs = dict(zip(larger.design.names, b.columns, strict=True))
-    own = zip(smaller.design.names, a.columns, strict=True)
+    theirs = dict(zip(larger.blueprint.names, b.columns, strict=True))
+    own = zip(smaller.blueprint.names, a.columns, strict=True)
     if np.array_equal(a.shift, b.shift) and all(name in theirs and (theirs[name] == x).all() for name, x in own):
         return
     both = np.vstack([larger.kept(b.columns), smaller.kept(a.columns), np.zeros(len(a.y)) + a.shift - b.shift, a.y])
-    if (triangulate(both, None, 1e-6).kept >= len(larger.beta)).any():
+    if (factorize(both, None, 1e-6).kept >= len(larger.beta)).any():
         warn(f"{names} are not nested, so the test between them is not valid; use compare_models on resamples")

@@ -136,7 +136,7 @@ def predictors_of(frame: pl.DataFrame, model: Any) -> dict[str, bool]:
     """The columns that a model's formula reads on its right side, and whether each serves as levels."""
     if not isinstance(formula := getattr(model, "formula", None), str):
         raise TypeError(f"model must be a fit with a .formula, not {brief(model)}")
-    terms = model.design.terms if hasattr(model, "design") else terms_of(formula, frame.columns)
+    terms = model.blueprint.terms if hasattr(model, "blueprint") else terms_of(formula, frame.columns)
     nodes = [part for node in (*terms.variables, *terms.offsets) for part in node.walk()]
     coded = {node.args[0].value for node in nodes if node.kind == "call" and node.value in _FACTORS and node.args}
     names = [node.value for node in nodes if node.kind == "name" and node.value in frame.columns]

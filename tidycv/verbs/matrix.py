@@ -3,7 +3,7 @@
 import polars as pl
 
 from tidycv.core.frames import DataLike
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
 
@@ -14,5 +14,7 @@ def model_matrix(data: DataLike, formula: str, *, context: Context | None = None
     >>> tc.model_matrix({"x": [1, 2], "g": ["a", "b"]}, "~ x + g").columns
     ['(Intercept)', 'x', 'gb']
     """
-    training = learn(formula, Scope.of(data), context, response=False)
-    return pl.DataFrame(list(map(pl.Series, training.right.design.names, training.right.matrix(training.rows))))
+    model_frame = learn(formula, Rows.of(data), context, response=False)
+    return pl.DataFrame(
+        list(map(pl.Series, model_frame.predictors.blueprint.names, model_frame.predictors.matrix(model_frame.rows)))
+    )

@@ -7,12 +7,12 @@ import polars as pl
 
 from tidycv.core.checks import SpecError, brief, one_of, proportion
 from tidycv.core.frames import DataLike, as_frame, floats
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.schema import as_results
 from tidycv.models.base import Model
 from tidycv.models.regression.fit import Regression
 from tidycv.models.regression.intervals import with_uncertainty
-from tidycv.models.scored import as_column, outcome_of, require_model
+from tidycv.models.scored import as_column, require_model, scored_on
 
 
 def add_predictions(
@@ -41,7 +41,7 @@ def add_predictions(
             raise TypeError(f"standard errors and intervals need an lm or glm fit, not {brief(model)}")
         one_of("type", type, ("response", "link"))
         one_of("unseen", unseen, ("error", "null"))
-        found = with_uncertainty(fit, Scope(frame), type, se, interval, proportion("level", level), unseen)
+        found = with_uncertainty(fit, Rows(frame), type, se, interval, proportion("level", level), unseen)
         return frame.with_columns(floats(var + suffix, values) for suffix, values in found.items())
     if isinstance(fit, Model):
         predicted: Any = fit.predict(frame, type, unseen=unseen)
@@ -60,8 +60,8 @@ def add_residuals(data: DataLike, model: Any, var: str = "resid", *, unseen: str
     [-2.0, -1.0, 3.0]
     """
     frame = as_frame(data, empty=True)
-    outcome = outcome_of(model, Scope(frame), one_of("unseen", unseen, ("error", "null")))
-    return frame.with_columns(floats(var, outcome.residuals()))
+    scored = scored_on(model, Rows(frame), one_of("unseen", unseen, ("error", "null")))
+    return frame.with_columns(floats(var, scored.residuals()))
 
 
 def _named(fits: tuple[Any, ...], models: dict[str, Any]) -> dict[str, Any]:

@@ -9,15 +9,15 @@ import polars as pl
 from tidycv.core.checks import brief
 from tidycv.core.frames import DataLike, as_frame, floats
 from tidycv.core.notices import warn
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.schema import as_results, beside, label_columns
-from tidycv.fitting.lazy_model import ModelCell
+from tidycv.fitting.lazy_model import LazyModel
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.models.adapters.original_scale import OriginalScaleModel
 from tidycv.models.base import Model, spread, unwrap
 from tidycv.models.regression.fit import Regression
 from tidycv.models.regression.intervals import influence
-from tidycv.models.scored import as_column, outcome_of
+from tidycv.models.scored import as_column, scored_on
 
 
 def regression_of(model: Any, verb: str) -> Regression:
@@ -41,10 +41,10 @@ def fitted_rows(results: pl.DataFrame) -> pl.DataFrame:
 
 def _fits(rows: pl.DataFrame) -> Iterator[Any]:
     """Each row's fit in turn. They are not kept, and those of one data frame share its converted columns."""
-    scopes: dict[int, Scope] = {}
+    scopes: dict[int, Rows] = {}
     for cell in rows["model"].to_list():
-        if isinstance(cell, ModelCell):
-            whole = scopes.setdefault(id(cell.train.data), Scope(cell.train.data))
+        if isinstance(cell, LazyModel):
+            whole = scopes.setdefault(id(cell.train.data), Rows(cell.train.data))
             yield cell.build(whole.subset(cell.train.idx))
         else:
             yield cell
@@ -111,7 +111,7 @@ def augment(model: Any, data: DataLike = None) -> pl.DataFrame:
     """
     frame = None if data is None else as_frame(data, empty=True)
     if not isinstance(model, pl.DataFrame):
-        return _augment(model, frame, model.train if isinstance(model, ModelCell) else None)
+        return _augment(model, frame, model.train if isinstance(model, LazyModel) else None)
     rows = fitted_rows(model)
     parts = [_augment(fit, frame, train) for fit, train in zip(_fits(rows), rows["train"], strict=True)]
     table = pl.concat(parts, how="diagonal_relaxed")
@@ -125,18 +125,18 @@ def _augment(model: Any, frame: pl.DataFrame | None, train: DataLike) -> pl.Data
     fit = unwrap(model)
     if frame is None and train is None and not isinstance(fit, Regression):
         raise TypeError(f"{brief(model)} does not keep its training data; call augment(model, data)")
-    scope = Scope.of(frame if frame is not None else fit.problem.data if train is None else train, empty=True)
+    data = Rows.of(frame if frame is not None else fit.problem.data if train is None else train, empty=True)
     unseen = "error" if frame is not None else "null"
-    fitted = fit.predict(scope, unseen=unseen) if isinstance(fit, Model) else fit.predict(scope.to_polars())
-    added = [as_column(fitted, len(scope), ".predict(data)").alias("fitted")]
-    if added[0].dtype.is_float() and _has_response(model, scope):
-        added.append(floats("resid", outcome_of(model, scope, unseen).residuals()))
+    fitted = fit.predict(data, unseen=unseen) if isinstance(fit, Model) else fit.predict(data.to_polars())
+    added = [as_column(fitted, len(data), ".predict(data)").alias("fitted")]
+    if added[0].dtype.is_float() and _has_response(model, data):
+        added.append(floats("resid", scored_on(model, data, unseen).residuals()))
     if frame is None and isinstance(fit, Regression):
-        added += [floats(name, spread(values, fit.problem.rows, len(scope))) for name, values in influence(fit).items()]
-    own = scope.to_polars()
+        added += [floats(name, spread(values, fit.problem.rows, len(data))) for name, values in influence(fit).items()]
+    own = data.to_polars()
     return own.hstack([column.alias(f".{column.name}") if column.name in own.columns else column for column in added])
 
 
-def _has_response(model: Any, scope: Scope) -> bool:
+def _has_response(model: Any, data: Rows) -> bool:
     formula = getattr(model, "formula", None)
-    return isinstance(formula, str) and any(name in scope.names for name in parse_response(formula).names())
+    return isinstance(formula, str) and any(name in data.names for name in parse_response(formula).names())

@@ -20,7 +20,7 @@ Learned = TypeVar("Learned")
 
 
 @dataclass
-class Memory:
+class LearnedState:
     """What the calls of one formula learned in training, by their text."""
 
     state: dict[str, Any] = field(default_factory=dict)
@@ -33,17 +33,17 @@ class Call:
     """One evaluation of one node. `unseen` receives the levels that training never met."""
 
     node: Node
-    memory: Memory
+    learned: LearnedState
     training: bool
     unseen: list[tuple[str, Factor]]
 
     def learn(self, learner: Callable[[], Learned], *, varies: bool = True) -> Learned:
         """Run `learner` in training, and give the same answer ever after."""
-        if self.node.text not in self.memory.state:
-            self.memory.state[self.node.text] = learner()
+        if self.node.text not in self.learned.state:
+            self.learned.state[self.node.text] = learner()
             if varies:
-                self.memory.varying.add(self.node.text)
-        return self.memory.state[self.node.text]
+                self.learned.varying.add(self.node.text)
+        return self.learned.state[self.node.text]
 
     def known(self, factor: Factor, levels: Sequence[str], name: str) -> Factor:
         """`factor` under the training `levels`. Other levels become missing, and are reported."""

@@ -112,7 +112,7 @@ def _comparable(call: Call, operator: str, value: Value, other: Value, flipped: 
         levels = (*sides[0].levels, *(level for level in sides[1].levels if level not in known))
     elif not (isinstance(value, Factor) and isinstance(other, Factor)) and not ranked and call.training:
         raise SpecError(f"{operator} would compare text with a number; read the column as numbers")
-    elif not (ranked if call.training else call.node.text in call.memory.state):
+    elif not (ranked if call.training else call.node.text in call.learned.state):
         levels = tuple(sorted({*sides[0].levels, *sides[1].levels}, key=collation_key))
     else:
         return call.ranks(sides[flipped], ranked[0] if ranked else sides[flipped])

@@ -11,26 +11,26 @@ from tidycv.core.checks import SpecError, brief
 from tidycv.core.frames import DataLike
 from tidycv.core.levels import Factor
 from tidycv.core.rng import Seed, fix_seed
-from tidycv.core.rows import Scope
-from tidycv.formula.blueprint import Evaluated
+from tidycv.core.rows import Rows
+from tidycv.formula.blueprint import PredictorValues
 from tidycv.formula.evaluate import Context
-from tidycv.formula.model_frame import Training, learn
+from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.formula.values import per_row
-from tidycv.models.base import DesignModel, spread
-from tidycv.models.prediction import Classes, Guess
+from tidycv.models.base import FormulaModel, spread
+from tidycv.models.prediction import Classes, Prediction
 from tidycv.models.protocol import Adapter, Fitter, Parameters
 
 
-class EstimatorModel(DesignModel):
+class EstimatorModel(FormulaModel):
     """A fitted scikit-learn estimator, which is `.estimator`."""
 
-    def __init__(self, training: Training, unfitted: Any) -> None:
+    def __init__(self, model_frame: ModelFrame, unfitted: Any) -> None:
         from sklearn.base import is_classifier
 
-        super().__init__(training.right.design, int(training.complete.sum()))
-        response, rows, self.estimator = training.response, np.flatnonzero(training.complete), unfitted
+        super().__init__(model_frame.predictors.blueprint, int(model_frame.complete.sum()))
+        response, rows, self.estimator = model_frame.response, np.flatnonzero(model_frame.complete), unfitted
         assert response
-        if self.design.terms.offsets:
+        if self.blueprint.terms.offsets:
             raise SpecError("a scikit-learn estimator takes no offset; remove it from the formula")
         if is_classifier(unfitted):
             self.classes = Classes.of(response, rows)
@@ -48,40 +48,40 @@ class EstimatorModel(DesignModel):
         else:
             y = per_row(response)[rows]
         extra = {}
-        if training.weights is not None:
+        if model_frame.weights is not None:
             last_step = f"{unfitted.steps[-1][0]}__" if hasattr(unfitted, "steps") else ""
-            extra[f"{last_step}sample_weight"] = training.weights[rows]
-        unfitted.fit(self._features(training.right, training.rows), y, **extra)
+            extra[f"{last_step}sample_weight"] = model_frame.weights[rows]
+        unfitted.fit(self._features(model_frame.predictors, model_frame.rows), y, **extra)
 
     def __repr__(self) -> str:
         return f"{brief(self.estimator, 200)}({self.formula}), {self.nobs:,} rows"
 
-    def _features(self, evaluated: Evaluated, rows: Array | None) -> Any:
-        skip = self.design.terms.intercept
-        matrix = evaluated.matrix(rows)[skip:].T
+    def _features(self, predictors: PredictorValues, rows: Array | None) -> Any:
+        skip = self.blueprint.terms.intercept
+        matrix = predictors.matrix(rows)[skip:].T
         if not hasattr(self.estimator, "steps"):
             return matrix
         import pandas as pd
 
-        return pd.DataFrame(matrix, columns=self.design.names[skip:], copy=False)  # a step may pick columns by name
+        return pd.DataFrame(matrix, columns=self.blueprint.names[skip:], copy=False)  # a step may pick columns by name
 
-    def guess(self, scope: Scope, unseen: str) -> Guess:
-        evaluated, rows = self.evaluate(scope, unseen)
-        n, classes = len(scope), self.classes
-        if not evaluated.present.any():
-            return Guess(np.full((len(classes.labels), n) if classes else n, np.nan), classes)
-        features = self._features(evaluated, rows)
+    def prediction(self, data: Rows, unseen: str) -> Prediction:
+        predictors, rows = self.evaluate(data, unseen)
+        n, classes = len(data), self.classes
+        if not predictors.present.any():
+            return Prediction(np.full((len(classes.labels), n) if classes else n, np.nan), classes)
+        features = self._features(predictors, rows)
         if classes is None:
-            return Guess(spread(np.asarray(self.estimator.predict(features), dtype=float).ravel(), rows, n))
+            return Prediction(spread(np.asarray(self.estimator.predict(features), dtype=float).ravel(), rows, n))
         marks = np.array([self._code_of[label] for label in self.estimator.predict(features).tolist()])
         chosen = Factor(np.nan_to_num(spread(marks, rows, n), nan=-1).astype(np.int64), classes.labels)
         if not hasattr(self.estimator, "predict_proba"):
-            return Guess.of_labels(chosen, classes)
+            return Prediction.of_labels(chosen, classes)
         values = np.zeros((len(classes.labels), len(marks)))
         values[[self._code_of[label] for label in self.estimator.classes_.tolist()]] = self.estimator.predict_proba(
             features
         ).T
-        return Guess(spread(values, rows, n), classes, chosen=chosen.codes)
+        return Prediction(spread(values, rows, n), classes, chosen=chosen.codes)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -113,7 +113,7 @@ class _EstimatorFitter(Adapter):
         settings = unfitted.get_params() if swaps_a_step else self._defaults | params
         if unseeded := [name for name, value in settings.items() if name.endswith("random_state") and value is None]:
             unfitted.set_params(**dict.fromkeys(unseeded, fix_seed(seed) % 2**32))
-        return EstimatorModel(learn(formula, Scope.of(data), context, weights), unfitted)
+        return EstimatorModel(learn(formula, Rows.of(data), context, weights), unfitted)
 
 
 def estimator(obj: Any) -> Fitter:

@@ -7,14 +7,14 @@ import numpy as np
 
 from tidycv.core.checks import SpecError
 from tidycv.core.frames import DataLike
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.variables import Variable
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.formula.values import per_row
 from tidycv.models.base import Model, unwrap
-from tidycv.models.prediction import Guess
+from tidycv.models.prediction import Prediction
 from tidycv.models.protocol import Adapter, Fitter, Parameters, call_fitter, name_of, parameters_of
-from tidycv.models.scored import LeftSide, guess_of, left_side
+from tidycv.models.scored import LeftSide, left_side, prediction_of
 
 # The natural logarithm of each base. The square root has none.
 _BASES = {"log": 1.0, "log1p": 1.0, "log2": np.log(2), "log10": np.log(10), "sqrt": None}
@@ -23,18 +23,18 @@ _BASES = {"log": 1.0, "log1p": 1.0, "log2": np.log(2), "log10": np.log(10), "sqr
 class OriginalScaleModel(Model):
     """Predicts y from `.model`, a fit to a transformation of y."""
 
-    def __init__(self, fitter: Fitter, formula: str, scope: Scope, params: dict[str, Any]) -> None:
+    def __init__(self, fitter: Fitter, formula: str, data: Rows, params: dict[str, Any]) -> None:
         node = parse_response(formula)
         self._function = node.value.removeprefix("np.") if node.kind == "call" and len(node.args) == 1 else None
         if self._function not in _BASES:
             raise SpecError(f"original_scale needs a response log(y), log1p(y) or sqrt(y), not {node.text}")
-        self.formula, self.model = formula, call_fitter(fitter, formula, scope, params)
-        self._original = LeftSide(node.args[0], scope, params.get("context"))
-        transformed = left_side(formula, scope, params.get("context"))
-        residuals = per_row(transformed) - guess_of(unwrap(self.model), scope, "null").values
+        self.formula, self.model = formula, call_fitter(fitter, formula, data, params)
+        self._original = LeftSide(node.args[0], data, params.get("context"))
+        transformed = left_side(formula, data, params.get("context"))
+        residuals = per_row(transformed) - prediction_of(unwrap(self.model), data, "null").values
         named = params.get("weights")
-        weights = scope.weights(named) if named in scope.names else None
-        weights = np.ones(len(scope)) if weights is None else weights
+        weights = data.weights(named) if named in data.names else None
+        weights = np.ones(len(data)) if weights is None else weights
         used = np.isfinite(residuals) & (weights > 0)
         self.nobs, residuals, weights = int(used.sum()), residuals[used], weights[used]
         base = _BASES[self._function]
@@ -45,15 +45,15 @@ class OriginalScaleModel(Model):
     def __repr__(self) -> str:
         return f"original_scale of {self.model!r}"
 
-    def truth(self, scope: Scope) -> Variable:
-        return self._original.on(scope)
+    def truth(self, data: Rows) -> Variable:
+        return self._original.on(data)
 
-    def guess(self, scope: Scope, unseen: str) -> Guess:
-        fitted, base = guess_of(unwrap(self.model), scope, unseen).values, _BASES[self._function or ""]
+    def prediction(self, data: Rows, unseen: str) -> Prediction:
+        fitted, base = prediction_of(unwrap(self.model), data, unseen).values, _BASES[self._function or ""]
         if base is None:
-            return Guess(fitted**2 + 2 * fitted * self._smearing[0] + self._smearing[1])
+            return Prediction(fitted**2 + 2 * fitted * self._smearing[0] + self._smearing[1])
         with np.errstate(over="ignore"):
-            return Guess(np.exp(base * fitted) * self._smearing[0] - (self._function == "log1p"))
+            return Prediction(np.exp(base * fitted) * self._smearing[0] - (self._function == "log1p"))
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,7 +67,7 @@ class _OriginalScale(Adapter):
         return parameters_of(self.fitter)
 
     def __call__(self, formula: str, data: DataLike, **params: Any) -> OriginalScaleModel:
-        return OriginalScaleModel(self.fitter, formula, Scope.of(data), params)
+        return OriginalScaleModel(self.fitter, formula, Rows.of(data), params)
 
 
 def original_scale(fitter: Fitter) -> Fitter:

@@ -10,15 +10,15 @@ from tidycv.core.checks import SpecError, one_of, whole_number
 from tidycv.core.frames import DataLike
 from tidycv.core.levels import Factor
 from tidycv.core.rng import Seed, fix_seed
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.threads import one_blas_thread
-from tidycv.formula.blueprint import Evaluated
+from tidycv.formula.blueprint import PredictorValues
 from tidycv.formula.evaluate import Context
-from tidycv.formula.model_frame import Training, learn
+from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.formula.values import is_logical
-from tidycv.models.base import DesignModel, spread
+from tidycv.models.base import FormulaModel, spread
 from tidycv.models.neighbors.votes import Voters
-from tidycv.models.prediction import Classes, Guess
+from tidycv.models.prediction import Classes, Prediction
 
 
 @dataclass(frozen=True)
@@ -42,45 +42,45 @@ class Settings:
 class Space:
     """How rows become points: a design's columns, with factors coded as `encode` says."""
 
-    def __init__(self, training: Training, settings: Settings) -> None:
-        design, self.settings = training.right.design, settings
-        if design.terms.offsets or not design.terms.terms:
-            raise SpecError(f"knn needs at least one predictor and takes no offset, unlike {design.formula!r}")
-        self.codings = [coding for coding in design.codings if coding]
+    def __init__(self, model_frame: ModelFrame, settings: Settings) -> None:
+        blueprint, self.settings = model_frame.predictors.blueprint, settings
+        if blueprint.terms.offsets or not blueprint.terms.terms:
+            raise SpecError(f"knn needs at least one predictor and takes no offset, unlike {blueprint.formula!r}")
+        self.codings = [coding for coding in blueprint.codings if coding]
         if settings.encode != "contrasts":
             self.codings = [tuple((at, True) for at, _ in coding) for coding in self.codings]
         self.ranks: dict[int, Array] = {}
-        for at in design.factors if settings.encode == "integer" else ():
-            shape = design.shapes[at]
+        for at in blueprint.factors if settings.encode == "integer" else ():
+            shape = blueprint.shapes[at]
             # As in data.matrix, an Enum's unused levels keep their places.
             places = {label: place for place, label in enumerate(shape.declared or shape.levels or (), 1)}
             self.ranks[at] = np.array([places[label] for label in shape.levels or ()], dtype=float)
-        widths = design.with_numbers(self.ranks).widths(self.codings)
-        is_onehot = [settings.encode == "onehot" and all(at in design.factors for at, _ in c) for c in self.codings]
+        widths = blueprint.with_numbers(self.ranks).widths(self.codings)
+        is_onehot = [settings.encode == "onehot" and all(at in blueprint.factors for at, _ in c) for c in self.codings]
         self.scaled = np.repeat(~np.array(is_onehot) & settings.scale, widths)
         # For a tree, a factor's columns are about as hard as the square root of that many numbers.
         pairs = zip(widths, self.codings, strict=True)
-        self.dimensions = round(sum(width**0.5 if c[0][0] in design.factors else width for width, c in pairs))
+        self.dimensions = round(sum(width**0.5 if c[0][0] in blueprint.factors else width for width, c in pairs))
 
-        response, rows = training.response, training.rows
-        assert response and design.terms.response
+        response, rows = model_frame.response, model_frame.rows
+        assert response and blueprint.terms.response
         self.classes = Classes.of(response, rows) if isinstance(response, Factor) or is_logical(response) else None
         if not isinstance(response, Factor) and response.suffixes:
-            raise SpecError(f"knn needs one response, but {design.terms.response.text} has several columns")
+            raise SpecError(f"knn needs one response, but {blueprint.terms.response.text} has several columns")
 
-    def features(self, evaluated: Evaluated, rows: Array | None) -> Array:
-        return evaluated.with_numbers(self.ranks).matrix(rows, self.codings)
+    def features(self, predictors: PredictorValues, rows: Array | None) -> Array:
+        return predictors.with_numbers(self.ranks).matrix(rows, self.codings)
 
-    def values(self, training: Training) -> Array:
+    def values(self, model_frame: ModelFrame) -> Array:
         """What each row brings to a vote: its response, or a mark per class."""
-        assert training.response
+        assert model_frame.response
         if self.classes:
-            return (self.classes.codes(training.response) == np.arange(len(self.classes.labels))[:, None]) * 1.0
-        assert not isinstance(training.response, Factor)
-        return training.response.values[None]
+            return (self.classes.codes(model_frame.response) == np.arange(len(self.classes.labels))[:, None]) * 1.0
+        assert not isinstance(model_frame.response, Factor)
+        return model_frame.response.values[None]
 
-    def guess(self, means: Array) -> Guess:
-        return Guess(means, self.classes) if self.classes else Guess(means[0])
+    def prediction(self, means: Array) -> Prediction:
+        return Prediction(means, self.classes) if self.classes else Prediction(means[0])
 
 
 class Neighbourhood:
@@ -106,16 +106,16 @@ class Neighbourhood:
         return self.voters.predict(self.points(distinct), ks)
 
 
-class NearestNeighbors(DesignModel):
+class NearestNeighbors(FormulaModel):
     """The result of `knn`."""
 
-    def __init__(self, training: Training, k: int, settings: Settings) -> None:
-        super().__init__(training.right.design, int(training.complete.sum()))
+    def __init__(self, model_frame: ModelFrame, k: int, settings: Settings) -> None:
+        super().__init__(model_frame.predictors.blueprint, int(model_frame.complete.sum()))
         if k > self.nobs:
             raise ValueError(f"k={k} is more than the {self.nobs:,} complete training rows; use k <= {self.nobs}")
-        self.k, self.rows, self.space = k, training.rows, Space(training, settings)
+        self.k, self.rows, self.space = k, model_frame.rows, Space(model_frame, settings)
         self.classes = self.space.classes
-        features, values = self.space.features(training.right, self.rows), self.space.values(training)
+        features, values = self.space.features(model_frame.predictors, self.rows), self.space.values(model_frame)
         with one_blas_thread():
             first, homes = distinct_rows(features)
             values = values if self.rows is None else values[:, self.rows]
@@ -124,24 +124,24 @@ class NearestNeighbors(DesignModel):
     def __repr__(self) -> str:
         return f"knn({self.formula}, k={self.k}), {self.nobs:,} rows"
 
-    def means(self, scope: Scope, unseen: str, ks: Array) -> Array:
+    def means(self, data: Rows, unseen: str, ks: Array) -> Array:
         """The neighbours' mean values, by value, k and row."""
-        evaluated, rows = self.evaluate(scope, unseen)
-        features = self.space.features(evaluated, rows)
+        predictors, rows = self.evaluate(data, unseen)
+        features = self.space.features(predictors, rows)
         with one_blas_thread():
             first, homes = distinct_rows(features)
-            return spread(self.neighbourhood.predict(features.take(first, axis=1), ks)[:, :, homes], rows, len(scope))
+            return spread(self.neighbourhood.predict(features.take(first, axis=1), ks)[:, :, homes], rows, len(data))
 
-    def guess(self, scope: Scope, unseen: str) -> Guess:
-        return self.space.guess(self.means(scope, unseen, np.array([self.k]))[:, 0])
+    def prediction(self, data: Rows, unseen: str) -> Prediction:
+        return self.space.prediction(self.means(data, unseen, np.array([self.k]))[:, 0])
 
     def neighbors(self, data: DataLike, *, unseen: str = "error") -> pl.DataFrame:
         """The neighbours of each row of `data`, nearest first.
 
         Returns `row` (in `data`), `neighbor` (in the training data), `distance`, and `weight`, which sums to 1.
         """
-        evaluated, rows = self.evaluate(Scope.of(data, empty=True), one_of("unseen", unseen, ("error", "null")))
-        queries, voters = self.neighbourhood.points(self.space.features(evaluated, rows)), self.neighbourhood.voters
+        predictors, rows = self.evaluate(Rows.of(data, empty=True), one_of("unseen", unseen, ("error", "null")))
+        queries, voters = self.neighbourhood.points(self.space.features(predictors, rows)), self.neighbourhood.voters
         voters.search.prepare(len(queries), self.k)
         parts = [voters.members(near, self.k) for near in voters.near(queries, np.arange(len(queries)), self.k)]
         empty = (np.empty(0, dtype=np.int64),) * 2 + (np.empty(0),) * 2
@@ -175,4 +175,4 @@ def knn(
     [30.0, 90.0]
     """
     k, settings = whole_number("k", k), Settings.checked(scale, encode, ties, seed)
-    return NearestNeighbors(learn(formula, Scope.of(data), context), k, settings)
+    return NearestNeighbors(learn(formula, Rows.of(data), context), k, settings)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.linalg.qr import Triangle
+from tidycv.linalg.qr import QRFactor
 from tidycv.models.regression.families import Family
 
 
@@ -19,16 +19,16 @@ def _linear_model() -> ModuleType:
     return linear_model
 
 
-def least_squares(triangle: Triangle) -> tuple[Array, Array]:
+def least_squares(qr: QRFactor) -> tuple[Array, Array]:
     """The coefficients, and a root of their unscaled covariance.
 
     statsmodels gets the problem with its rows reduced by QR, which changes no estimate, and with columns of unit
     norm, without which its answer can be silently wrong.
     """
-    if not len(triangle.kept):
+    if not len(qr.kept):
         return np.empty(0), np.empty((0, 0))
-    norms = np.hypot.reduce(triangle.r, axis=0)
-    model = _linear_model().OLS(triangle.effects, triangle.r / norms, hasconst=False)
+    norms = np.hypot.reduce(qr.r, axis=0)
+    model = _linear_model().OLS(qr.effects, qr.r / norms, hasconst=False)
     return model.fit().params / norms, model.pinv_wexog / norms[:, None]
 
 
@@ -36,9 +36,9 @@ def results_object(fit: Any, family: Family | None) -> Any:
     """A fit as statsmodels results on all its rows and its unaliased columns, for robust errors and diagnostics."""
     import pandas as pd
 
-    linear, problem, kept = _linear_model(), fit.problem, fit.triangle.kept
-    exog = pd.DataFrame(problem.columns[kept].T, columns=[fit.design.names[at] for at in kept])
-    response, intercept = fit.design.terms.response.text, fit.design.terms.intercept
+    linear, problem, kept = _linear_model(), fit.problem, fit.qr.kept
+    exog = pd.DataFrame(problem.columns[kept].T, columns=[fit.blueprint.names[at] for at in kept])
+    response, intercept = fit.blueprint.terms.response.text, fit.blueprint.terms.intercept
     covariance = fit.root @ fit.root.T
     if family is None:
         endog = pd.Series(problem.y - problem.shift, name=response)

@@ -10,19 +10,19 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.frames import floats
 from tidycv.core.notices import warn
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.threads import one_blas_thread
 from tidycv.core.variables import Numbers, Variable
-from tidycv.formula.model_frame import Training
-from tidycv.linalg.qr import Triangle
-from tidycv.models.base import DesignModel, spread
-from tidycv.models.prediction import Guess
+from tidycv.formula.model_frame import ModelFrame
+from tidycv.linalg.qr import QRFactor
+from tidycv.models.base import FormulaModel, spread
+from tidycv.models.prediction import Prediction
 from tidycv.models.regression import inference, summary
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.problem import Problem, problem_of, proportions, read_response
 
 
-class Regression(DesignModel):
+class Regression(FormulaModel):
     """A fit with coefficients.
 
     `beta` holds those of the unaliased columns, and `root @ root.T` is their covariance over the dispersion.
@@ -30,16 +30,16 @@ class Regression(DesignModel):
 
     beta: Array
     root: Array
-    triangle: Triangle
+    qr: QRFactor
     bic_counts_zero_weights = False
 
-    def __init__(self, training: Training, family: Family) -> None:
-        response = read_response(training, family)
-        self.problem = problem_of(training, response)
-        super().__init__(training.right.design, len(self.problem.y))
-        self._bic_rows = int(training.complete.sum()) if self.bic_counts_zero_weights else self.nobs
+    def __init__(self, model_frame: ModelFrame, family: Family) -> None:
+        response = read_response(model_frame, family)
+        self.problem = problem_of(model_frame, response)
+        super().__init__(model_frame.predictors.blueprint, len(self.problem.y))
+        self._bic_rows = int(model_frame.complete.sum()) if self.bic_counts_zero_weights else self.nobs
         self.family, self.classes = family, response.classes
-        self.weighted = training.weights is not None
+        self.weighted = model_frame.weights is not None
         with one_blas_thread():
             self._fit()
             self.eta = self.beta @ self.kept(self.problem.columns) + self.problem.shift
@@ -47,7 +47,7 @@ class Regression(DesignModel):
 
     @abstractmethod
     def _fit(self) -> None:
-        """Set `beta`, `root` and `triangle`."""
+        """Set `beta`, `root` and `qr`."""
 
     @abstractmethod
     def deviance_of(self, problem: Problem) -> tuple[float, int]:
@@ -70,15 +70,15 @@ class Regression(DesignModel):
     @property
     def coef(self) -> dict[str, float | None]:
         """The coefficients under R's names, with None for an aliased column."""
-        found = dict(zip(self.triangle.kept.tolist(), self.beta.tolist(), strict=True))
-        return {name: found.get(at) for at, name in enumerate(self.design.names)}
+        found = dict(zip(self.qr.kept.tolist(), self.beta.tolist(), strict=True))
+        return {name: found.get(at) for at, name in enumerate(self.blueprint.names)}
 
     @property
     def df_residual(self) -> int:
         return self.nobs - len(self.beta)
 
     def kept(self, columns: Array) -> Array:
-        return columns[self.triangle.kept] if len(self.triangle.aliased) else columns
+        return columns[self.qr.kept] if len(self.qr.aliased) else columns
 
     @cached_property
     def fitted(self) -> Array:
@@ -102,40 +102,40 @@ class Regression(DesignModel):
         """The degrees of freedom of tests and intervals: infinite, for z, where the dispersion is known."""
         return np.inf if self.family.fixed_dispersion else self.df_residual
 
-    def linear(self, scope: Scope, unseen: str = "error", *, se: bool = False) -> Array:
+    def linear(self, data: Rows, unseen: str = "error", *, se: bool = False) -> Array:
         """A line of linear predictors for new rows; with `se`, a second line with their standard errors."""
-        evaluated, rows = self.evaluate(scope, unseen)
-        columns = evaluated.matrix(rows)
+        predictors, rows = self.evaluate(data, unseen)
+        columns = predictors.matrix(rows)
         with one_blas_thread():
             lines = [self.beta @ self.kept(columns)]
             if se:
                 lines.append(np.sqrt(self.dispersion * ((self.root.T @ self.kept(columns)) ** 2).sum(axis=0)))
         result = np.array(lines) if se else lines[0][None]
-        if len(self.triangle.aliased) and not (estimable := self.triangle.estimable(columns)).all():
+        if len(self.qr.aliased) and not (estimable := self.qr.estimable(columns)).all():
             warn(
                 "some predictions are null, because the fit has aliased columns and cannot estimate those rows, "
                 "as with a combination of levels that training lacks; drop or merge terms"
             )
             result[:, ~estimable] = np.nan
-        result = spread(result, rows, len(scope))
-        if evaluated.offset is not None:
-            result[0] += evaluated.offset
+        result = spread(result, rows, len(data))
+        if predictors.offset is not None:
+            result[0] += predictors.offset
         return result
 
     def mean(self, eta: Array) -> Array:
         with np.errstate(all="ignore"):
             return self.family.link.inverse(eta)
 
-    def guess(self, scope: Scope, unseen: str) -> Guess:
-        return Guess.of_second(self.mean(self.linear(scope, unseen)[0]), self.classes)
+    def prediction(self, data: Rows, unseen: str) -> Prediction:
+        return Prediction.of_second(self.mean(self.linear(data, unseen)[0]), self.classes)
 
-    def truth(self, scope: Scope) -> Variable:
-        return as_truth(super().truth(scope))
+    def truth(self, data: Rows) -> Variable:
+        return as_truth(super().truth(data))
 
-    def _predict(self, scope: Scope, type: str, unseen: str) -> pl.Series | pl.DataFrame:
+    def _predict(self, data: Rows, type: str, unseen: str) -> pl.Series | pl.DataFrame:
         if type in ("class", "prob"):
-            return super()._predict(scope, type, unseen)
-        eta = self.linear(scope, unseen)[0]
+            return super()._predict(data, type, unseen)
+        eta = self.linear(data, unseen)[0]
         return floats("pred", eta if type == "link" else self.mean(eta))
 
     def summary(self) -> str:
@@ -148,8 +148,8 @@ class Regression(DesignModel):
     def coefficient_table(self, conf_level: float | None = None) -> dict[str, Any]:
         """The columns of `tidy`, with NaN for an aliased column."""
         errors = np.hypot.reduce(self.root, axis=1) * np.sqrt(self.dispersion)
-        estimate, std_error = spread(np.array([self.beta, errors]), self.triangle.kept, len(self.design.names))
-        return {"term": self.design.names} | inference.wald(estimate, std_error, self.df_test, conf_level)
+        estimate, std_error = spread(np.array([self.beta, errors]), self.qr.kept, len(self.blueprint.names))
+        return {"term": self.blueprint.names} | inference.wald(estimate, std_error, self.df_test, conf_level)
 
     def glance(self) -> dict[str, Any]:
         """The columns of `glance`."""

@@ -8,10 +8,10 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.frames import DataLike
 from tidycv.core.notices import warn
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
-from tidycv.linalg.qr import Triangle, triangulate, working_basis
+from tidycv.linalg.qr import QRFactor, factorize, working_basis
 from tidycv.models.regression import backend
 from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.fit import Regression
@@ -26,24 +26,24 @@ class GeneralizedLinearModel(Regression):
 
     bic_counts_zero_weights = True  # as in R
 
-    def _optimum(self, problem: Problem) -> tuple[Triangle, Array, Optimum]:
+    def _optimum(self, problem: Problem) -> tuple[QRFactor, Array, Optimum]:
         problem.augmented[-1] = 0
-        triangle = triangulate(problem.augmented, problem.weights, TOLERANCE)
-        basis, transform = working_basis(problem.columns, triangle)
+        qr = factorize(problem.augmented, problem.weights, TOLERANCE)
+        basis, transform = working_basis(problem.columns, qr)
         found = Likelihood(self.family, basis, problem.y, problem.prior, problem.shift).maximize()
-        return triangle, found.beta if transform is None else transform @ found.beta, found
+        return qr, found.beta if transform is None else transform @ found.beta, found
 
     def _fit(self) -> None:
         problem, family = self.problem, self.family
-        self.triangle, beta, found = self._optimum(problem)
+        self.qr, beta, found = self._optimum(problem)
         self.converged, self.iterations = found.converged, found.iterations
         # statsmodels cannot halve a step, so it takes only the last one, which also gives the covariance.
-        last = problem.with_columns(self.triangle.kept) if len(self.triangle.aliased) else problem
+        last = problem.with_columns(self.qr.kept) if len(self.qr.aliased) else problem
         eta = beta @ last.columns + problem.shift
         mu = self.mean(eta)
         with np.errstate(all="ignore"):
             last.augmented[-1] = (problem.y - mu) / family.link.slope(eta)
-            weighted = triangulate(last.augmented, problem.weigh(family.information(eta, mu)), 1e-14)
+            weighted = factorize(last.augmented, problem.weigh(family.information(eta, mu)), 1e-14)
         step, root = backend.least_squares(weighted)
         self.root = np.full((len(beta), len(step)), np.nan)
         self.root[weighted.kept] = root
@@ -60,12 +60,12 @@ class GeneralizedLinearModel(Regression):
             )
 
     def deviance_of(self, problem: Problem) -> tuple[float, int]:
-        triangle, beta, _ = self._optimum(problem)
-        mu = self.mean(beta @ problem.columns[triangle.kept] + problem.shift)
+        qr, beta, _ = self._optimum(problem)
+        mu = self.mean(beta @ problem.columns[qr.kept] + problem.shift)
         return float(problem.weigh(self.family.distribution.deviance(problem.y, mu)).sum()), len(beta)
 
     def statistics(self) -> dict[str, float]:
-        problem, intercept = self.problem, self.design.terms.intercept
+        problem, intercept = self.problem, self.blueprint.terms.intercept
         if intercept and problem.offset is not None:
             return {"null_deviance": self.deviance_of(problem.with_columns(np.array([0])))[0]}
         level = np.average(problem.y, weights=problem.weights)
@@ -103,4 +103,4 @@ def glm(
     [2.0, 6.0]
     """
     resolved = resolve_family(family, link)
-    return GeneralizedLinearModel(learn(formula, Scope.of(data), context, weights), resolved)
+    return GeneralizedLinearModel(learn(formula, Rows.of(data), context, weights), resolved)

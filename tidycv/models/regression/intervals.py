@@ -5,17 +5,17 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, one_of
 from tidycv.core.notices import warn
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.fit import Regression
 from tidycv.models.regression.inference import critical_value
 
 
 def with_uncertainty(
-    fit: Regression, scope: Scope, type: str, se: bool, interval: str | None, level: float, unseen: str
+    fit: Regression, data: Rows, type: str, se: bool, interval: str | None, level: float, unseen: str
 ) -> dict[str, Array]:
     """Predictions, and the standard errors and bounds asked for, by the suffix of their column."""
-    eta, error = fit.linear(scope, unseen, se=True)
+    eta, error = fit.linear(data, unseen, se=True)
     to_scale = np.positive if type == "link" else fit.mean
     found = {"": to_scale(eta)}
     with np.errstate(all="ignore"):

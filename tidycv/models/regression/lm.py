@@ -7,10 +7,10 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.frames import DataLike
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
-from tidycv.linalg.qr import Triangle, triangulate
+from tidycv.linalg.qr import QRFactor, factorize
 from tidycv.models.regression import backend
 from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.fit import Regression
@@ -19,25 +19,25 @@ from tidycv.models.regression.problem import Problem
 TOLERANCE = 1e-7  # R's, for an aliased column
 
 
-def _solve(problem: Problem) -> tuple[Triangle, Array, Array]:
+def _solve(problem: Problem) -> tuple[QRFactor, Array, Array]:
     np.subtract(problem.y, problem.shift, out=problem.augmented[-1])
-    triangle = triangulate(problem.augmented, problem.weights, TOLERANCE)
-    return triangle, *backend.least_squares(triangle)
+    qr = factorize(problem.augmented, problem.weights, TOLERANCE)
+    return qr, *backend.least_squares(qr)
 
 
 class LinearModel(Regression):
     """The result of `lm`."""
 
     def _fit(self) -> None:
-        self.triangle, self.beta, self.root = _solve(self.problem)
+        self.qr, self.beta, self.root = _solve(self.problem)
 
     def deviance_of(self, problem: Problem) -> tuple[float, int]:
-        triangle, beta, _ = _solve(problem)
-        residuals = problem.y - problem.shift - beta @ problem.columns[triangle.kept]
+        qr, beta, _ = _solve(problem)
+        residuals = problem.y - problem.shift - beta @ problem.columns[qr.kept]
         return float(problem.weigh(residuals**2).sum()), len(beta)
 
     def statistics(self) -> dict[str, float]:
-        intercept, explained = self.design.terms.intercept, self.fitted - self.problem.shift
+        intercept, explained = self.blueprint.terms.intercept, self.fitted - self.problem.shift
         if intercept:
             explained = explained - np.average(explained, weights=self.problem.weights)
         model = self.problem.weigh(explained**2).sum() if len(self.beta) > intercept else np.float64(0)
@@ -66,4 +66,4 @@ def lm(formula: str, data: DataLike, *, weights: str | None = None, context: Con
     >>> {name: round(value, 2) for name, value in model.coef.items()}
     {'(Intercept)': 0.85, 'x': 0.85, 'I(x^2)': 0.75}
     """
-    return LinearModel(learn(formula, Scope.of(data), context, weights), GAUSSIAN)
+    return LinearModel(learn(formula, Rows.of(data), context, weights), GAUSSIAN)

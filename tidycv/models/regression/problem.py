@@ -8,10 +8,10 @@ from tidycv.core.arrays import Array, rows_unless_all
 from tidycv.core.checks import SpecError, listing
 from tidycv.core.levels import Factor
 from tidycv.core.notices import gather_notices, warn
-from tidycv.core.rows import Scope
+from tidycv.core.rows import Rows
 from tidycv.core.variables import Variable
-from tidycv.formula.blueprint import Design
-from tidycv.formula.model_frame import Training
+from tidycv.formula.blueprint import Blueprint
+from tidycv.formula.model_frame import ModelFrame
 from tidycv.models.prediction import Classes, is_binary
 from tidycv.models.regression.families import Family
 
@@ -33,14 +33,18 @@ def proportions(counts: Array) -> Array:
         return counts[0] / counts.sum(axis=0)
 
 
-def read_response(training: Training, family: Family) -> Response:
+def read_response(model_frame: ModelFrame, family: Family) -> Response:
     """The response of a regression, checked against the range of its family."""
-    value: Variable | None = training.response
-    node, scope, weights = training.right.design.terms.response, training.right.scope, training.weights
+    value: Variable | None = model_frame.response
+    node, data, weights = (
+        model_frame.predictors.blueprint.terms.response,
+        model_frame.predictors.data,
+        model_frame.weights,
+    )
     assert value and node
     binomial, classes, trials = family.base == "binomial", None, None
     if isinstance(value, Factor):
-        classes = Classes.of(value, training.rows)
+        classes = Classes.of(value, model_frame.rows)
         if not binomial:
             raise SpecError(
                 f"the response {node.text} has classes, such as {listing(classes.labels, 3)}, not numbers; "
@@ -55,14 +59,14 @@ def read_response(training: Training, family: Family) -> Response:
     elif value.values.ndim == 2:
         if not binomial or len(value.values) != 2:
             raise SpecError(f"the response {node.text} has several columns; only a binomial glm takes cbind(yes, no)")
-        if (negative := (value.values < 0).any(axis=0) & training.complete).any():
-            raise scope.row_error(negative, f"{node.text} has a negative count", "give successes and failures")
+        if (negative := (value.values < 0).any(axis=0) & model_frame.complete).any():
+            raise data.row_error(negative, f"{node.text} has a negative count", "give successes and failures")
         y, trials = proportions(value.values), value.values.sum(axis=0)
         weights = trials if weights is None else weights * trials
     else:
         y = value.values
         classes = Classes.of(value) if binomial and is_binary(y) else None
-    usable = training.complete if weights is None else training.complete & (weights > 0)
+    usable = model_frame.complete if weights is None else model_frame.complete & (weights > 0)
     if not usable.any():
         raise ValueError("every complete row has a weight of 0; give some rows a positive weight")
     low, high = family.distribution.bounds
@@ -70,7 +74,7 @@ def read_response(training: Training, family: Family) -> Response:
         rule = "between 0 and 1" if binomial else "that is positive" if family.positive else "that is not negative"
         fix = f"write factor({node.text}) for classes" if binomial else "drop such rows, or choose another family"
         problem = f"family {family.name} needs a response {rule}, but {node.text} is {y[outside][0]:g}"
-        raise scope.row_error(outside, problem, fix)
+        raise data.row_error(outside, problem, fix)
     if family.name in ("poisson", "binomial") and not classes:
         counts = y if weights is None or not binomial else y * weights
         if (np.abs(counts - np.round(counts))[usable] > 1e-3).any():
@@ -82,8 +86,8 @@ def read_response(training: Training, family: Family) -> Response:
 class Problem:
     """The usable `rows` of `data` in a regression. The design matrix can be let go, and is then built again."""
 
-    design: Design
-    data: Scope
+    blueprint: Blueprint
+    data: Rows
     rows: Array | None
     y: Array
     weights: Array | None
@@ -96,7 +100,7 @@ class Problem:
         """The design matrix, then one column of working space."""
         if self.held is None:
             with gather_notices():
-                self.held = self.design.evaluate(self.data.bare()).matrix(self.rows, spare=1)
+                self.held = self.blueprint.evaluate(self.data.bare()).matrix(self.rows, spare=1)
         return self.held
 
     @property
@@ -120,9 +124,9 @@ class Problem:
         return replace(self, held=self.augmented[np.append(which, -1)])
 
 
-def problem_of(training: Training, response: Response) -> Problem:
-    right, rows = training.right, rows_unless_all(response.usable)
+def problem_of(model_frame: ModelFrame, response: Response) -> Problem:
+    right, rows = model_frame.predictors, rows_unless_all(response.usable)
     parts = (response.y, response.weights, right.offset, response.trials)
     y, weights, offset, trials = (part if part is None or rows is None else part[rows] for part in parts)
     assert y is not None
-    return Problem(right.design, right.scope.bare(), rows, y, weights, offset, trials, right.matrix(rows, spare=1))
+    return Problem(right.blueprint, right.data.bare(), rows, y, weights, offset, trials, right.matrix(rows, spare=1))
