@@ -6,11 +6,19 @@ from numbers import Real
 from typing import Any
 
 
-class SpecError(ValueError):
+class InputError(ValueError):
+    """tidycv refuses some input on purpose. Code that may recover from bad input catches this, and so hides no bug."""
+
+
+class SpecError(InputError):
     """A formula or an argument that is wrong whichever rows it is given."""
 
 
-class RowError(ValueError):
+class KindError(SpecError, TypeError):
+    """An argument or a column is the wrong kind of thing."""
+
+
+class RowError(InputError):
     """A value that spoils every fit whose training part holds row `row` of the data."""
 
     def __init__(self, message: str, row: int = -1) -> None:
@@ -42,7 +50,7 @@ def suggest(name: str, known: Collection[str]) -> str:
 
 def _require_number(name: str, value: Any, kind: str) -> None:
     if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} must be {kind}, not {brief(value)}")
+        raise KindError(f"{name} must be {kind}, not {brief(value)}")
 
 
 def whole_number(name: str, value: Any, minimum: int = 1) -> int:

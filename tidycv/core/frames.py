@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import SpecError, brief, suggest
+from tidycv.core.checks import KindError, SpecError, brief, suggest
 
 DataLike = Any
 """A polars DataFrame or LazyFrame, a pandas DataFrame, a dict of columns, or a `Resample`."""
@@ -56,7 +56,7 @@ def as_frame(data: DataLike, *, empty: bool = False) -> pl.DataFrame:
     else:
         hint = "; pass its .train" if hasattr(data, "train") else ""
         hint = "; lm, glm and knn take the formula first" if isinstance(data, str) and "~" in data else hint
-        raise TypeError(
+        raise KindError(
             f"data must be a polars or pandas frame, a dict of columns or a Resample, not {brief(data)}{hint}"
         )
     if not frame.height and not empty:
@@ -85,7 +85,7 @@ def no_such_column(name: str, columns: Sequence[str], role: str) -> SpecError:
 def column(frame: pl.DataFrame, name: Any, argument: str) -> pl.Series:
     """The column that an argument names."""
     if not isinstance(name, str):
-        raise TypeError(f"{argument} must be the name of a column, not {brief(name)}")
+        raise KindError(f"{argument} must be the name of a column, not {brief(name)}")
     if name not in frame.columns:
         raise no_such_column(name, frame.columns, argument)
     return frame.get_column(name)

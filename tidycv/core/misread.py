@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import polars as pl
 
-from tidycv.core.checks import SpecError, listing
+from tidycv.core.checks import InputError, SpecError, listing
 from tidycv.core.frames import require_complete
 from tidycv.core.notices import warn
 
@@ -30,7 +30,7 @@ def check_text(name: str, in_column: tuple[str, ...], levels: tuple[str, ...], r
     if problem := _not_labels(in_column[: 2 * _MOST_LEVELS]) or _untidy(in_column):
         raise SpecError(f"column {name} {problem}. {escape}")
     if len(levels) > _MOST_LEVELS or len(levels) == rows >= 50:
-        raise ValueError(
+        raise InputError(
             f"column {name} has {len(levels):,} levels in {rows:,} rows, so it looks like an ID, and would make a "
             f"dummy column for each; leave it out (y ~ . - {name}), or use it as group=. {escape}"
         )

@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import brief, listing
+from tidycv.core.checks import InputError, KindError, brief, listing
 
 RESAMPLES_COLUMNS = ("id", "repeat", "train", "test")
 RESULTS_COLUMNS = ("candidate", "formula", *RESAMPLES_COLUMNS, "model", "n_train", "set", "predictions", "error")
@@ -40,11 +40,11 @@ def require_frame(frame: Any, columns: Sequence[str], what: str, source: str) ->
         frame = frame.collect()
     if not isinstance(frame, pl.DataFrame):
         hint = "; its results frame is .resamples" if "resamples" in getattr(frame, "__dict__", ()) else ""
-        raise TypeError(f"expected a frame of {what}, not {brief(frame)}; make one with {source}{hint}")
+        raise KindError(f"expected a frame of {what}, not {brief(frame)}; make one with {source}{hint}")
     if absent := [name for name in columns if name not in frame.columns]:
-        raise ValueError(f"this is not a whole frame of {what}: it lacks {listing(absent)}; make one with {source}")
+        raise InputError(f"this is not a whole frame of {what}: it lacks {listing(absent)}; make one with {source}")
     if not frame.height:
-        raise ValueError(f"the {what} frame is empty; check the filter that made it")
+        raise InputError(f"the {what} frame is empty; check the filter that made it")
     return frame
 
 
@@ -56,7 +56,7 @@ def as_resamples(frame: Any, columns: Sequence[str] = RESAMPLES_COLUMNS) -> pl.D
 def as_results(frame: Any, *columns: str) -> pl.DataFrame:
     """`frame`, which must have these columns of a results frame."""
     if isinstance(frame, pl.DataFrame) and "n_unscored" in frame.columns and "predictions" not in frame.columns:
-        raise ValueError("this is the summary from collect_metrics; pass the results frame that it was made from")
+        raise InputError("this is the summary from collect_metrics; pass the results frame that it was made from")
     return require_frame(frame, ("candidate", "id", *columns), "results", "map_models, fit_with or last_fit")
 
 

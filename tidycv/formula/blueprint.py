@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from tidycv.core.arrays import Array, offsets_of
-from tidycv.core.checks import SpecError, brief
+from tidycv.core.checks import InputError, SpecError, brief
 from tidycv.core.levels import Factor
 from tidycv.core.rows import Rows
 from tidycv.core.variables import Numbers, Variable, missing
@@ -162,7 +162,7 @@ class PredictorValues:
         for node, flags in self.infinite:
             if (bad := flags & rows).any():
                 error = self.data.row_error(bad, f"{node.text} is infinite", "drop that row, or change the term")
-                raise ValueError(str(error)) if self.blueprint.varies(node) else error
+                raise InputError(str(error)) if self.blueprint.varies(node) else error
 
     def block(self, at: int, full: bool, rows: Array | None = None, out: Array | None = None) -> Array:
         """The columns of one variable."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidycv.core.checks import SpecError, brief, suggest
+from tidycv.core.checks import InputError, SpecError, brief, suggest
 from tidycv.core.frames import as_series, no_such_column
 from tidycv.core.levels import Factor
 from tidycv.core.rows import Rows
@@ -62,7 +62,7 @@ class Evaluator:
         try:
             return self._apply(node, arguments)
         except SpecError as error:
-            kind = ValueError if self.learned.varying else SpecError  # what was learned may be at fault
+            kind = InputError if self.learned.varying else SpecError  # what was learned may be at fault
             raise kind(f"in {brief(node.text)[1:-1]}: {error}") from None
 
     def _apply(self, node: Node, arguments: list[Any]) -> Value:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tidycv.core.arrays import Array, rows_unless_all
-from tidycv.core.checks import brief, listing
+from tidycv.core.checks import InputError, KindError, brief, listing
 from tidycv.core.levels import LOGICAL, Factor
 from tidycv.core.misread import check_text
 from tidycv.core.notices import warn
@@ -40,7 +40,7 @@ class ModelFrame:
 def checked_context(context: Context | None) -> Context:
     """A private copy of a fitter's `context=`."""
     if context is not None and not isinstance(context, Mapping):
-        raise TypeError(f"context must be a dict of names, not {brief(context)}")
+        raise KindError(f"context must be a dict of names, not {brief(context)}")
     return dict(context or {})
 
 
@@ -68,7 +68,7 @@ def learn(
     if not complete.any():
         named = zip((*terms.variables, terms.response), (*right.values, left), strict=True)
         gappy = [node.text for node, value in named if node and value and missing(value).any()]
-        raise ValueError(f"no row is complete: values are missing in {listing(gappy or [weights])}; fill or drop them")
+        raise InputError(f"no row is complete: values are missing in {listing(gappy or [weights])}; fill or drop them")
     rows = None if complete.all() else complete
     if terms.response and isinstance(left, Factor):
         _check_text(data, terms.response, left.used(rows), int(complete.sum()))
@@ -99,7 +99,7 @@ def _shape(data: Rows, node: Node, value: Variable, rows: Array | None) -> Shape
     levels = value.used(rows)
     _check_text(data, node, levels, len(value.codes) if rows is None else int(rows.sum()))
     if len(levels) < 2:
-        raise ValueError(f"{node.text} has only one level, {levels[0]!r}, in the training rows; drop the term")
+        raise InputError(f"{node.text} has only one level, {levels[0]!r}, in the training rows; drop the term")
     if value.kind == "ordered" and len(levels) > 95:
-        raise ValueError(f"{node.text} has {len(levels)} levels, too many for polynomial contrasts; use factor()")
+        raise InputError(f"{node.text} has {len(levels)} levels, too many for polynomial contrasts; use factor()")
     return Shape(value.kind, levels, declared=value.levels if value.declared else ())

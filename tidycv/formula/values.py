@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import SpecError, brief
+from tidycv.core.checks import InputError, SpecError, brief
 from tidycv.core.frames import floats
 from tidycv.core.levels import LOGICAL, Factor, as_factor
 from tidycv.core.variables import Numbers, from_series
@@ -118,7 +118,7 @@ def factor_of(value: Value) -> Factor:
     if values.ndim == 2:
         raise SpecError("a matrix cannot be a factor")
     if (np.abs(values[np.isfinite(values)]) >= 1e15).any():
-        raise ValueError("numbers of over 15 digits would merge as levels; cast the column to pl.String")
+        raise InputError("numbers of over 15 digits would merge as levels; cast the column to pl.String")
     column = floats("", values.ravel())
     if isinstance(value, Numbers) and value.kind == "integer":
         column = column.cast(pl.Int64, strict=False)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError
 from tidycv.core.threads import thread_map
 
 # Cross-products square the condition number. Up to this variance inflation, that still leaves eleven digits.
@@ -103,7 +104,7 @@ def factorize(augmented: Array, weights: Array | None, tolerance: float) -> QRFa
             )
     small = _householder(augmented, weights)
     if not np.isfinite(small).all():
-        raise ValueError("a product of terms is infinite or too large for floating point; rescale the columns")
+        raise InputError("a product of terms is infinite or too large for floating point; rescale the columns")
     norms = np.hypot.reduce(small[:, :p], axis=0)
     kept = np.arange(p)
     if len(small) < p or (np.abs(small.diagonal()[:p]) <= tolerance * norms).any():

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array, rows_unless_all
-from tidycv.core.checks import SpecError, listing, one_of
+from tidycv.core.checks import InputError, SpecError, listing, one_of
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.levels import Factor
 from tidycv.core.notices import UnseenLevelWarning, warn
@@ -81,7 +81,7 @@ class FormulaModel(Model):
         predictors = self.blueprint.evaluate(data)
         for name, lost in predictors.unseen:
             if unseen == "error":
-                raise ValueError(
+                raise InputError(
                     f"{name} has the level {listing(lost.used())}, unseen in training; "
                     "merge rare levels, or predict with unseen='null'"
                 )

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tidycv.core.checks import brief
+from tidycv.core.checks import KindError, brief
 from tidycv.core.frames import DataLike, as_frame
 from tidycv.core.rows import Rows
 from tidycv.models.neighbors.knn import knn
@@ -50,7 +50,7 @@ def parameters_of(fitter: Fitter) -> Parameters:
         return fitter.parameters()
     if not callable(fitter):
         hint = "; wrap a scikit-learn estimator in tc.estimator()" if hasattr(fitter, "fit") else ", such as tc.lm"
-        raise TypeError(f"fitter must be a function of a formula and data, not {brief(fitter)}{hint}")
+        raise KindError(f"fitter must be a function of a formula and data, not {brief(fitter)}{hint}")
     found = list(inspect.signature(fitter, follow_wrapped=False).parameters.values())
     leading = [p for p in found if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)][:2]
     named = [p for p in found if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) and p not in leading]

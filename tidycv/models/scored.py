@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import brief, listing
+from tidycv.core.checks import InputError, KindError, brief, listing
 from tidycv.core.frames import as_series
 from tidycv.core.levels import Factor
 from tidycv.core.rows import Rows
@@ -35,7 +35,7 @@ class Scored:
         if classes is None:
             return per_row(self.truth)
         if len(classes.labels) != 2:
-            raise TypeError(f"this needs numbers or two classes, not {len(classes.labels)}; use confusion_matrix")
+            raise KindError(f"this needs numbers or two classes, not {len(classes.labels)}; use confusion_matrix")
         codes = classes.codes(self.truth)
         return np.where(codes < 0, np.nan, codes)
 
@@ -51,12 +51,12 @@ def as_column(values: Any, n: int, source: str) -> pl.Series:
     elif len(getattr(values, "shape", ())) == 2 and values.shape[1] == 1:
         values = np.asarray(values)[:, 0]
     if not np.iterable(values) or isinstance(values, str | dict) or len(getattr(values, "shape", "1")) != 1:
-        raise TypeError(f"{source} must give one value per row, but gave {brief(values)}")
+        raise KindError(f"{source} must give one value per row, but gave {brief(values)}")
     column = as_series(values, "pred")
     if len(column) != n:
-        raise ValueError(f"{source} gave the wrong length: {len(column):,} values for {n:,} rows; keep every row")
+        raise InputError(f"{source} gave the wrong length: {len(column):,} values for {n:,} rows; keep every row")
     if column.dtype.is_nested() or column.dtype == pl.Object:
-        raise TypeError(f"{source} must give numbers or classes, but gave the type {column.dtype}")
+        raise KindError(f"{source} must give numbers or classes, but gave the type {column.dtype}")
     return column
 
 
@@ -91,7 +91,7 @@ def _truth(model: Any, data: Rows, origin: Origin | None) -> Variable:
     if callable(getattr(model, "response", None)):
         return from_series(as_column(model.response(data.to_polars()), len(data), ".response(data)"))
     if origin is None:
-        raise TypeError(f"{brief(model)} does not say what it predicts; give it .response(data) or a .formula")
+        raise KindError(f"{brief(model)} does not say what it predicts; give it .response(data) or a .formula")
     return LeftSide(parse_response(origin.formula), origin.train, origin.context).on(data)
 
 
@@ -100,7 +100,7 @@ def require_model(model: Any) -> Any:
     fit = unwrap(model)
     if not callable(getattr(fit, "predict", None)):
         hint = "fit it first, with .fit(data)" if hasattr(fit, "fit") else "check the order of the arguments"
-        raise TypeError(f"a model needs a .predict(data) method, which {brief(fit)} lacks; {hint}")
+        raise KindError(f"a model needs a .predict(data) method, which {brief(fit)} lacks; {hint}")
     return fit
 
 
@@ -119,16 +119,16 @@ def scored_on(model: Any, data: Rows, unseen: str = "error", origin: Origin | No
     truth = _truth(model, data, origin or (Origin(formula, data) if isinstance(formula, str) else None))
     if isinstance(truth, Numbers):
         if truth.values.ndim != 1:
-            raise TypeError("the response has several columns; give the model a .response(data) method")
+            raise KindError("the response has several columns; give the model a .response(data) method")
         if (infinite := np.isinf(truth.values)).any():
-            raise ValueError(*data.row_error(infinite, "the response is infinite", "drop that row").args)
+            raise InputError(*data.row_error(infinite, "the response is infinite", "drop that row").args)
     if isinstance(model, Model):
         prediction = model.prediction(data, unseen)
     else:
         trained_on = _truth(model, origin.train, origin) if origin and isinstance(truth, Factor) else None
         prediction = _read_prediction(_predicted(model, data), truth, trained_on)
     if isinstance(truth, Factor) and not prediction.classes:
-        raise TypeError(
+        raise KindError(
             f"the model predicts numbers, but the response here is text, such as {listing(truth.used(), 2)}"
         )
     return Scored(truth, prediction)
@@ -137,7 +137,7 @@ def scored_on(model: Any, data: Rows, unseen: str = "error", origin: Origin | No
 def _read_prediction(predicted: Variable, truth: Variable, trained_on: Variable | None) -> Prediction:
     if isinstance(truth, Numbers):
         if isinstance(predicted, Factor):
-            raise TypeError(f".predict(data) gave text, such as {listing(predicted.used(), 2)}, for a numeric response")
+            raise KindError(f".predict(data) gave text, such as {listing(predicted.used(), 2)}, for a numeric response")
         if not (is_logical(truth) and is_logical(predicted)):
             in_range = not (np.abs(predicted.values - 0.5) > 0.5).any()
             return Prediction.of_second(predicted.values, Classes.of(truth) if is_logical(truth) and in_range else None)
@@ -150,10 +150,10 @@ def _read_prediction(predicted: Variable, truth: Variable, trained_on: Variable 
         predicted = factor_of(predicted)
         strangers = [label for label in predicted.used() if label not in seen]
         if strangers and trained_on is not None:
-            raise ValueError(f".predict(data) gave {listing(strangers)}, but the classes are {listing(labels)}")
+            raise InputError(f".predict(data) gave {listing(strangers)}, but the classes are {listing(labels)}")
         return Prediction.of_labels(predicted, Classes((*labels, *strangers)))
     if len(labels) != 2 or (np.abs(predicted.values - 0.5) > 0.5).any():
-        raise TypeError(
+        raise KindError(
             f".predict(data) gave numbers for the classes {listing(labels)}; "
             "give classes, or for two classes the probability of the second"
         )

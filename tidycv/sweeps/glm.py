@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tidycv.core.arrays import Array, distinct_rows
+from tidycv.core.checks import InputError
 from tidycv.core.rows import Rows
 from tidycv.core.threads import thread_map
 from tidycv.linalg.qr import blocks, cross_products, inverse_root
@@ -30,7 +31,7 @@ def sweep_glm(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick)
     for group in alike(settings, lambda setting: list(setting.args.values())):
         try:
             family = resolve_family(group[0].args["family"], group[0].args["link"])
-        except (ValueError, TypeError):
+        except InputError:
             continue
         if not family.has_one_optimum or folds.are_small:
             continue
@@ -48,7 +49,7 @@ def _sweep(full: FullDesign, folds: Folds, tick: Tick) -> Iterator[Swept]:
     offset = 0.0 if merged.offset is None else merged.offset[used]
     try:
         anchor = Likelihood(family, merged.columns[:, used], y[0, used], weights[0, used], offset).maximize(1e-2).beta
-    except ValueError:
+    except InputError:
         return
     with np.errstate(all="ignore"):
         eta = anchor @ full.columns + (0 if full.offset is None else full.offset)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tidycv.core.arrays import Array, distinct_rows, rows_unless_all
-from tidycv.core.checks import whole_number
+from tidycv.core.checks import InputError, whole_number
 from tidycv.core.rows import Rows
 from tidycv.core.threads import thread_map
 from tidycv.formula.model_frame import ModelFrame, learn
@@ -25,7 +25,7 @@ def sweep_knn(tasks: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) ->
             settings = Settings.checked(args["scale"], args["encode"], args["ties"], args["seed"])
             model_frame = learn(group[0].formula, data, args["context"])
             sweep = _Sweep(model_frame, Space(model_frame, settings), folds, ks)
-        except (ValueError, TypeError):
+        except InputError:
             continue
         node = model_frame.predictors.blueprint.terms.response
         if node and model_frame.response and not model_frame.predictors.blueprint.varies(node):
@@ -93,5 +93,5 @@ class _Sweep:
                 self._write(
                     fold, possible, model.means(data.subset(self.folds.targets[fold]), "warn", self.ks[possible])
                 )
-        except (ValueError, TypeError):
+        except InputError:
             return

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError
 from tidycv.core.notices import gather_notices, pass_on, warn
 from tidycv.core.rows import Rows
 from tidycv.formula.blueprint import Blueprint
@@ -26,7 +27,7 @@ def full_designs(settings: Sequence[Setting], data: Rows, family: Family, absorb
     for setting in settings:
         try:
             parsed[setting] = terms_of(setting.formula, data.frame.columns)
-        except ValueError:
+        except InputError:
             continue
     pending = sorted(parsed, key=lambda setting: -size_of(parsed[setting]))
     while pending:
@@ -35,7 +36,7 @@ def full_designs(settings: Sequence[Setting], data: Rows, family: Family, absorb
             with gather_notices() as notices:
                 model_frame = learn(head.formula, data, head.args["context"], head.args["weights"])
                 full = _share(head, {setting: parsed[setting] for setting in pending}, model_frame, family, absorb)
-        except (ValueError, TypeError):
+        except InputError:
             continue
         if full:
             pass_on(notices)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tidycv.core.arrays import Array, quantiles
-from tidycv.core.checks import SpecError, whole_number
+from tidycv.core.checks import InputError, SpecError, whole_number
 from tidycv.core.notices import warn
 from tidycv.core.variables import Numbers
 from tidycv.formula.functions.calls import Call
@@ -22,9 +22,9 @@ def _present(call: Call, values: Array) -> Array:
     if np.isfinite(values.sum()):
         return values
     if np.isinf(values).any():
-        raise ValueError(f"{call.node.text} has an infinite input; drop those rows, or change the transformation")
+        raise InputError(f"{call.node.text} has an infinite input; drop those rows, or change the transformation")
     if np.isnan(values).all():
-        raise ValueError(f"{call.node.text} has no input that is not missing; drop the term")
+        raise InputError(f"{call.node.text} has no input that is not missing; drop the term")
     return values[~np.isnan(values)]
 
 
@@ -57,7 +57,7 @@ def _poly(call: Call, x: Value, *others: Value, degree: Value = _ONE, raw: Value
 def _poly_state(call: Call, values: Array, degree: int) -> dict[str, Any]:
     present = _present(call, values)
     if len(set(present[: 8 * degree].tolist())) <= degree and (distinct := len(np.unique(present))) <= degree:
-        raise ValueError(
+        raise InputError(
             f"{call.node.text}: the degree must be below the {distinct} distinct values in the training rows; lower it"
         )
     return {"centre": present.mean(), "width": np.ptp(present) / 4}
@@ -72,7 +72,7 @@ def _orthogonal(call: Call, values: Array, degree: int, state: dict[str, Any]) -
         # Far outliers make the recurrence lose its digits, well after R's own `poly` gives up.
         products = basis @ basis.T if np.isfinite(values.sum()) else np.nan_to_num(basis) @ np.nan_to_num(basis).T
         if not np.abs(products - np.eye(degree)).max() < 0.01:
-            raise ValueError(f"{call.node.text}: the degree is too high for these values; lower it, or transform them")
+            raise InputError(f"{call.node.text}: the degree is too high for these values; lower it, or transform them")
     basis[:, np.isinf(values)] = np.inf
     return basis
 
@@ -84,14 +84,14 @@ def _knots(call: Call, values: Array, count: int | None, knots: Value | None, bo
         present = _present(call, values)
         ends = [present.min(), present.max()] if boundary is None else sorted(constant_numbers(boundary, "boundary"))
         if len(ends) != 2 or not -math.inf < ends[0] < ends[1] < math.inf:
-            raise ValueError(f"{call.node.text} needs two distinct, finite boundary knots, or an input that varies")
+            raise InputError(f"{call.node.text} needs two distinct, finite boundary knots, or an input that varies")
         inner = np.sort(constant_numbers(knots, "knots")) if knots is not None else np.empty(0)
         if knots is None and count:
             inside = present if boundary is None else present[(ends[0] <= present) & (present <= ends[1])]
             inner = quantiles(inside if len(inside) else np.array(ends), np.arange(1, count + 1) * (1 / (count + 1)))
             inner = _off_the_boundary(call, inner, ends)
         if len(inner) and not ends[0] <= inner[0] <= inner[-1] <= ends[1]:
-            raise ValueError(
+            raise InputError(
                 f"{call.node.text} has a knot outside {ends[0]:g} to {ends[1]:g}, the range of its training rows; "
                 "move the knot, or give Boundary.knots"
             )
@@ -109,7 +109,7 @@ def _off_the_boundary(call: Call, inner: Array, ends: list[float]) -> Array:
     for end in ends:
         if (tied := inner == end).all():
             if call.node.value == "ns":
-                raise ValueError(f"{call.node.text}: too many values equal {end:g} to place knots; give knots=")
+                raise InputError(f"{call.node.text}: too many values equal {end:g} to place knots; give knots=")
             warn(f"all the knots of {call.node.text} lie on its boundary; give knots=")
         elif tied.any():
             inner[tied] += (min(inner[~tied], key=lambda knot: abs(knot - end)) - end) / 8

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import SpecError, listing
+from tidycv.core.checks import InputError, SpecError, listing
 from tidycv.core.levels import Factor
 from tidycv.core.notices import warn
 from tidycv.core.variables import Numbers
@@ -50,7 +50,7 @@ class Call:
         recoded = factor.recode(levels)
         if recoded is not factor and (lost := (recoded.codes < 0) & (factor.codes >= 0)).any():
             if not factor.codes.ndim:
-                raise ValueError(f"{name}: {factor.levels[0]!r} is not a level; choose from {listing(levels)}")
+                raise InputError(f"{name}: {factor.levels[0]!r} is not a level; choose from {listing(levels)}")
             self.unseen.append((name, Factor(np.where(lost, factor.codes, -1), factor.levels)))
         return recoded
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import SpecError, listing, whole_number
+from tidycv.core.checks import InputError, SpecError, listing, whole_number
 from tidycv.core.frames import to_floats
 from tidycv.core.levels import Factor, bin_codes
 from tidycv.core.notices import warn
@@ -37,7 +37,7 @@ def _labels(value: Value, argument: str) -> list[str]:
 
 def _relabel(call: Call, factor: Factor, labels: list[str]) -> Factor:
     if len(labels) != len(factor.levels):
-        raise ValueError(
+        raise InputError(
             f"{call.node.text} has {len(labels)} labels for {len(factor.levels)} levels; give one for each"
         )
     return replace(factor, levels=tuple(labels)).recode(tuple(dict.fromkeys(labels)))
@@ -86,7 +86,7 @@ def _relevel(call: Call, x: Value, ref: Value) -> Value:
     def learn() -> str:
         choices = dict(enumerate(factor.levels, 1)) | {level: level for level in factor.levels}
         if len(wanted) != 1 or wanted[0] not in choices:
-            raise ValueError(f"{call.node.text}: ref must name one of the levels {listing(factor.levels)}")
+            raise InputError(f"{call.node.text}: ref must name one of the levels {listing(factor.levels)}")
         return choices[wanted[0]]
 
     first = call.learn(learn, varies=not isinstance(next(iter(wanted), ""), str))
@@ -127,7 +127,7 @@ def _even_breaks(values: Array, bins: int) -> Array:
     present = values[~np.isnan(values)]
     low, high = present.min(initial=np.inf), present.max(initial=-np.inf)
     if not 0 < high - low < np.inf:
-        raise ValueError("cut needs finite values that are not all equal; drop the term")
+        raise InputError("cut needs finite values that are not all equal; drop the term")
     edges = low + np.arange(bins + 1) * ((high - low) / bins)
     edges[[0, -1]] = low - (high - low) / 1000, high + (high - low) / 1000
     return edges

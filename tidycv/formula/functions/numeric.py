@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import SpecError, whole_number
+from tidycv.core.checks import InputError, SpecError, whole_number
 from tidycv.core.levels import Factor
 from tidycv.core.text import collation_key, label_of
 from tidycv.core.variables import Numbers, missing
@@ -148,7 +148,7 @@ def _scale(call: Call, x: Value, center: Value = YES, scale: Value = YES) -> Val
 
     middle, width = call.learn(learn)
     if width == 0:
-        raise ValueError(f"{call.node.text} divides by zero, because its input is constant; drop the term")
+        raise InputError(f"{call.node.text} divides by zero, because its input is constant; drop the term")
     return call.elementwise(lambda column: (column - middle) / width, x)
 
 

@@ -3,6 +3,7 @@
 import math
 from functools import lru_cache
 
+from tidycv.core.checks import InputError
 from tidycv.formula.syntax.parser import Node
 from tidycv.formula.syntax.terms import MAX_COLUMNS, Terms, too_many_columns
 
@@ -14,7 +15,7 @@ def check_size(columns: int, rows: int, what: str) -> None:
     if columns > MAX_COLUMNS:
         raise too_many_columns(f"{what} makes {min(columns, 10**18):,}")
     if columns * rows > MAX_CELLS:
-        raise ValueError(
+        raise InputError(
             f"{what} makes {columns:,} columns by {rows:,} rows, over the limit of {MAX_CELLS:,} design cells; "
             "use fewer rows, terms or levels"
         )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from tidycv.core.checks import SpecError, brief
+from tidycv.core.checks import InputError, SpecError, brief
 from tidycv.formula.syntax.parser import Node, name_node, parse
 
 MAX_COLUMNS = 10_000
@@ -48,9 +48,9 @@ class Terms:
         return codings
 
 
-def too_many_columns(count: str) -> ValueError:
+def too_many_columns(count: str) -> InputError:
     """The error for a design that is too wide."""
-    return ValueError(f"{count} design columns, over the limit of {MAX_COLUMNS:,}; use fewer terms, levels or degrees")
+    return InputError(f"{count} design columns, over the limit of {MAX_COLUMNS:,}; use fewer terms, levels or degrees")
 
 
 class _Expansion:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tidycv.core.checks import SpecError, brief
+from tidycv.core.checks import KindError, SpecError, brief
 
 MAX_CHARACTERS = 100_000
 
@@ -47,7 +47,7 @@ def syntax_error(formula: str, position: int, problem: str) -> SpecError:
 def tokenize(formula: str) -> Iterator[Token]:
     """The tokens of a formula, then one of kind "end"."""
     if not isinstance(formula, str):
-        raise TypeError(f"a formula is R text such as 'y ~ x', not {brief(formula)}; the formula comes before data")
+        raise KindError(f"a formula is R text such as 'y ~ x', not {brief(formula)}; the formula comes before data")
     if len(formula) > MAX_CHARACTERS:
         raise SpecError(f"the formula has {len(formula):,} characters, over the limit of {MAX_CHARACTERS:,}; use y ~ .")
     position = 0

@@ -9,7 +9,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from tidycv.core.checks import SpecError, brief, one_of
+from tidycv.core.checks import KindError, SpecError, brief, one_of
 from tidycv.core.text import label_of
 from tidycv.formula.syntax.parser import parse
 from tidycv.formula.syntax.tokens import Token, quote_name, quote_string, tokenize
@@ -136,4 +136,4 @@ def _r_code(name: str, value: Any, columns: Collection[str]) -> str:
         return f"({text})" if number < 0 else text
     if np.iterable(value):
         return f"c({', '.join(_r_code(name, item, ()) for item in value)})"
-    raise TypeError(f"grid value {brief(value)} of {name!r} cannot be written in a formula; use numbers or text")
+    raise KindError(f"grid value {brief(value)} of {name!r} cannot be written in a formula; use numbers or text")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import SpecError, brief
+from tidycv.core.checks import KindError, SpecError, brief
 from tidycv.core.frames import DataLike
 from tidycv.core.levels import Factor
 from tidycv.core.rng import Seed, fix_seed
@@ -128,7 +128,7 @@ def estimator(obj: Any) -> Fitter:
     [4.0]
     """
     if isinstance(obj, type) or not all(hasattr(obj, method) for method in ("fit", "get_params", "set_params")):
-        raise TypeError(f"estimator needs a scikit-learn estimator such as Ridge(), not {brief(obj)}")
+        raise KindError(f"estimator needs a scikit-learn estimator such as Ridge(), not {brief(obj)}")
     from sklearn.base import clone
 
     return _EstimatorFitter(clone(obj))

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array, distinct_rows
-from tidycv.core.checks import SpecError, one_of, whole_number
+from tidycv.core.checks import InputError, KindError, SpecError, one_of, whole_number
 from tidycv.core.frames import DataLike
 from tidycv.core.levels import Factor
 from tidycv.core.rng import Seed, fix_seed
@@ -33,7 +33,7 @@ class Settings:
     @staticmethod
     def checked(scale: bool, encode: str, ties: str, seed: Seed) -> "Settings":
         if scale not in (True, False):
-            raise TypeError(f"scale must be True or False, not {scale!r}")
+            raise KindError(f"scale must be True or False, not {scale!r}")
         one_of("encode", encode, ("onehot", "integer", "contrasts"))
         one_of("ties", ties, ("share", "all", "random", "caret"))
         return Settings(bool(scale), encode, ties, fix_seed(seed) if ties == "random" else 0)
@@ -112,7 +112,7 @@ class NearestNeighbors(FormulaModel):
     def __init__(self, model_frame: ModelFrame, k: int, settings: Settings) -> None:
         super().__init__(model_frame.predictors.blueprint, int(model_frame.complete.sum()))
         if k > self.nobs:
-            raise ValueError(f"k={k} is more than the {self.nobs:,} complete training rows; use k <= {self.nobs}")
+            raise InputError(f"k={k} is more than the {self.nobs:,} complete training rows; use k <= {self.nobs}")
         self.k, self.rows, self.space = k, model_frame.rows, Space(model_frame, settings)
         self.classes = self.space.classes
         features, values = self.space.features(model_frame.predictors, self.rows), self.space.values(model_frame)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import SpecError, brief, listing, one_of
+from tidycv.core.checks import KindError, SpecError, brief, listing, one_of
 
 _EPSILON = float(np.finfo(float).eps)
 
@@ -218,7 +218,7 @@ def resolve_family(family: Any, link: str | None) -> Family:
         return Family(name, links[0] if link is None else one_of("link", str(link).lower(), links))
     family = family() if isinstance(family, type) else family
     if not all(hasattr(family, part) for part in ("link", "variance", "resid_dev")):
-        raise TypeError(f"family must be a name such as 'poisson', or a statsmodels family, not {brief(family)}")
+        raise KindError(f"family must be a name such as 'poisson', or a statsmodels family, not {brief(family)}")
     if link is not None:
         raise SpecError(f"link={link!r} cannot be added to a statsmodels family; set the link in the family")
     own, own_link = type(family).__name__, type(family.link).__name__

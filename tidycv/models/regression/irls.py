@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError
 from tidycv.linalg.qr import cross_products, inverse_root
 from tidycv.models.regression.families import Family
 
@@ -106,7 +107,7 @@ class Likelihood:
             level = link.forward(np.array([np.average(mu, weights=self.weights)]))
             point = self._point(self._solve(self.weights, self.columns @ (self.weights * (level - self.offset))))
         if not np.isfinite(point.deviance):
-            raise ValueError(
+            raise InputError(
                 f"no coefficients keep the means of family {family.name} with the {family.link_name} link in range; "
                 "add an intercept, or use another link"
             )

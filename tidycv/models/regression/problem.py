@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tidycv.core.arrays import Array, rows_unless_all
-from tidycv.core.checks import SpecError, listing
+from tidycv.core.checks import InputError, SpecError, listing
 from tidycv.core.levels import Factor
 from tidycv.core.notices import gather_notices, warn
 from tidycv.core.rows import Rows
@@ -51,7 +51,7 @@ def read_response(model_frame: ModelFrame, family: Family) -> Response:
                 "use glm(family='binomial') or knn"
             )
         if len(classes.labels) != 2:
-            raise ValueError(
+            raise InputError(
                 f"a binomial response needs two classes, but {node.text} has {listing(classes.labels)} in the training "
                 f"rows; use strata= if one is rare, or I({node.text} == 'class') or knn if there are more"
             )
@@ -68,7 +68,7 @@ def read_response(model_frame: ModelFrame, family: Family) -> Response:
         classes = Classes.of(value) if binomial and is_binary(y) else None
     usable = model_frame.complete if weights is None else model_frame.complete & (weights > 0)
     if not usable.any():
-        raise ValueError("every complete row has a weight of 0; give some rows a positive weight")
+        raise InputError("every complete row has a weight of 0; give some rows a positive weight")
     low, high = family.distribution.bounds
     if low > -np.inf and (outside := usable & ((y <= low if family.positive else y < low) | (y > high))).any():
         rule = "between 0 and 1" if binomial else "that is positive" if family.positive else "that is not negative"
