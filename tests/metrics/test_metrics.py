@@ -47,6 +47,7 @@ CLASS = [
 )
 @given(seed=st.integers(0, 999), weighted=st.booleans())
 @settings(max_examples=6)
+@pytest.mark.filterwarnings("ignore:.*rows are not scored")
 def test_every_way_of_scoring_matches_scikit_learn(metric, reference, seed, weighted):
     response = "y" if metric.needs == "numeric" else "ill"
     data = sample_data(200, seed).with_columns(

@@ -31,11 +31,13 @@ GAPPY = tc.crossv_kfold(DATA.with_columns(pl.when(pl.col("x") > 2).then("z")), 5
         (lambda: fits(["y ~ x", "y ~ z"], GAPPY), r"lm\(y ~ z\) could not predict.*common_rows"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*rows are not scored")
 def test_unlike_things_are_not_ranked(verb, results, reason):
     with pytest.raises(ValueError, match=reason):
         verb(results(), tc.rmse)
 
 
+@pytest.mark.filterwarnings("ignore:.*rows are not scored")
 def test_common_rows_scores_what_all_predicted():
     results = fits(["y ~ x", "y ~ z"], GAPPY)
     with pytest.warns(UserWarning, match="common_rows"):

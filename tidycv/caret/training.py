@@ -25,9 +25,10 @@ from tidycv.metrics.metric import Metric
 from tidycv.metrics.numeric import mae, rmse, rsquare_cor
 from tidycv.metrics.summaries import Summary
 from tidycv.models.base import Model, Proxy, unwrap
+from tidycv.models.calling import name_of
 from tidycv.models.neighbors.knn import knn
 from tidycv.models.prediction import Classes
-from tidycv.models.protocol import Fitter, name_of
+from tidycv.models.protocol import Fitter
 from tidycv.models.regression.glm import glm
 from tidycv.models.regression.lm import lm
 from tidycv.models.regression.summary import aligned

@@ -1,6 +1,7 @@
 """Some rows of a frame, held as row numbers."""
 
 import unicodedata
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any
 
@@ -52,6 +53,7 @@ class Rows:
     def __init__(self, frame: pl.DataFrame, rows: Array | None = None, whole: "Rows | None" = None) -> None:
         self.frame, self.rows, self._whole = frame, rows, whole
         self._columns: dict[str, Variable] = {}
+        self._remembered: dict[Hashable, Any] = {}
 
     @staticmethod
     def of(data: DataLike, *, empty: bool = False) -> "Rows":
@@ -64,6 +66,22 @@ class Rows:
     def subset(self, rows: Array) -> "Rows":
         """Some rows, numbered as in the whole frame."""
         return Rows(self.frame, rows, self.whole)
+
+    def followed_by(self, other: "Rows") -> "Rows":
+        """These rows, then some others of the same frame."""
+        assert self.frame is other.frame
+        return self.subset(np.concatenate((self.idx, other.idx)))
+
+    @property
+    def idx(self) -> Array:
+        """The row numbers in the whole frame."""
+        return np.arange(self.frame.height) if self.rows is None else self.rows
+
+    def remember(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        """Compute something from these rows once, however many candidates ask for it."""
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return self._remembered[key]
 
     @property
     def whole(self) -> "Rows":

@@ -1,9 +1,11 @@
 """Candidates: a fitter, a formula and their arguments."""
 
 import functools
+import inspect
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from tidycv.core.checks import SpecError, brief, suggest
@@ -12,11 +14,12 @@ from tidycv.core.rng import Rng, fix_seed, repeatable
 from tidycv.core.rows import Resample
 from tidycv.core.schema import RESULTS_COLUMNS
 from tidycv.fitting.grid import Grid, grid_rows, shown_value
+from tidycv.formula.model_frame import checked_context
 from tidycv.formula.syntax.writing import names_in, write_in
-from tidycv.models.protocol import Fitter, Parameters, call_fitter, name_of, parameters_of
-from tidycv.sweeps.settings import identities
+from tidycv.models.calling import Parameters, call_fitter, name_of, parameters_of
+from tidycv.models.protocol import Fitter, Setting, identities, offered
 
-Formulas = str | Sequence[str] | Mapping[str, str]
+Formulas = str | Sequence[str] | Mapping[str, str] | None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,6 +39,12 @@ class Candidate:
     seed: int = 0
     # The cells on which it was chosen, so that `last_fit` can tell if they held test rows.
     chosen_on: tuple[Resample, ...] = ()
+    defaults: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def setting(self) -> Setting:
+        """The formula and all the arguments, with the fitter's defaults."""
+        return Setting(self.formula, self.defaults | self.args)
 
     def fit(self, data: DataLike) -> Any:
         """Fit this candidate to `data`."""
@@ -96,6 +105,9 @@ def make_candidates(
     while isinstance(fitter, functools.partial) and not fitter.args:
         args = fitter.keywords | args
         fitter = fitter.func
+    formulas = offered(fitter, "default_formula") if formulas is None else formulas
+    if isinstance(args.get("context"), Mapping):  # editing it later must change no finished result
+        args = args | {"context": checked_context(args["context"])}
     taken, name, rows, named = parameters_of(fitter), name_of(fitter), grid_rows(grid), _named_formulas(formulas)
     uses = [names_in(formula) if rows[0] else set() for _, formula in named]
     anywhere = set().union(*uses)
@@ -106,6 +118,7 @@ def make_candidates(
     if (seed is None or isinstance(seed, Rng)) and "seed" not in rows[0]:
         args = args | {"seed": fix_seed(seed)}
 
+    defaults = {key: value for key, value in taken.items() if value is not inspect.Parameter.empty}
     found: dict[tuple[Any, ...], Candidate] = {}
     for (key, formula), used in zip(named, uses, strict=True):
         for row in rows:
@@ -117,7 +130,7 @@ def make_candidates(
             label = f"{name}({', '.join([text, *settings])})" if key is None else ", ".join([key, *settings])
             found.setdefault(
                 (label, text, *identities(passed.values())),
-                Candidate(label, text, params, fitter, args | passed, entropy),
+                Candidate(label, text, params, fitter, args | passed, entropy, defaults=defaults),
             )
     return _told_apart(list(found.values()))
 

@@ -3,11 +3,14 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import polars as pl
 
+import tidycv.sweeps  # noqa: F401  (attaches the sweeps to their fitters)
 from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError
 from tidycv.core.notices import announce, gather_notices, warn
 from tidycv.core.rows import Resample, Rows
 from tidycv.core.schema import MAX_PREDICTIONS, RESAMPLES_COLUMNS, RESULTS_COLUMNS, beside, objects
@@ -15,18 +18,18 @@ from tidycv.core.threads import one_blas_thread
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.grid import grid_column
 from tidycv.fitting.lazy_model import LazyModel, unpack
-from tidycv.fitting.predictions import Piece, common_classes, flat_predictions, predictions_column
+from tidycv.fitting.predictions import common_classes, flat_predictions, predictions_column
 from tidycv.fitting.progress import progress_bar
-from tidycv.fitting.refit import Failure, Job, Refitter
+from tidycv.fitting.refit import Failure, Job, Refit, Refitter
 from tidycv.fitting.workers import run_jobs, worker_count
-from tidycv.models.protocol import parameters_of, sweep_of
-from tidycv.models.scored import left_side
+from tidycv.models.protocol import PredictionBlock, Tick, offered
+from tidycv.models.scored import Scored, left_side, warn_of_unscored
 from tidycv.resample.folds import Folds
 from tidycv.resample.table import shared_data
-from tidycv.sweeps.settings import Setting, Tick
 
 # Refitted models are kept while all their training parts together hold at most this many values.
 _KEPT_VALUES = 2e7
+_ONE = np.ones(1, dtype=bool)
 
 
 @dataclass(frozen=True)
@@ -71,17 +74,13 @@ class _Run:
         self.folds = Folds(self.data.frame, self.train * len(sides), _targets(sides, len(candidates)))
         self.pending = np.ones((len(candidates), len(self.folds)), dtype=bool)
         self.cells = [LazyModel(candidate, train) for candidate in candidates for train in self.train]
-        self.pieces: list[Piece] = []
+        self.blocks: list[PredictionBlock] = []
+        self.places = {candidate.setting: at for at, candidate in enumerate(candidates)}
         self.failures: dict[tuple[int, int], Failure] = {}
 
     def sweep(self, tick: Tick) -> None:
-        fitter = self.candidates[0].fitter
-        if fitter is None or (sweep := sweep_of(fitter)) is None:
+        if (sweep := offered(self.candidates[0].fitter, "sweep")) is None:
             return
-        defaults = parameters_of(fitter)
-        settings = {
-            Setting(candidate.formula, defaults | candidate.args): at for at, candidate in enumerate(self.candidates)
-        }
         ticks: list[int] = []
 
         def count(cells: int) -> None:
@@ -89,43 +88,69 @@ class _Run:
             tick(cells)
 
         with one_blas_thread():
-            for swept in sweep(list(settings), self.data, self.folds, count):
-                if swept.done.any():
-                    at = settings[swept.setting]
-                    self.pending[at] = ~swept.done
-                    self.pieces.append(Piece(at * len(self.folds.rows), swept.truth, swept.prediction, self.folds.rows))
+            for block in sweep(list(self.places), self.data, self.folds, count):
+                if block.done.any():
+                    self.pending[self.places[block.setting], block.first_fold :][: len(block.done)] = ~block.done
+                    self.blocks.append(block)
         tick(int((~self.pending).sum()) - sum(ticks))  # what the sweep tried and gave up is still to do
 
     def refit(self, tick: Tick) -> None:
         count, sets = len(self.train), len(self.options.sets)
         pending = np.logical_or.reduce(self.pending.reshape(len(self.candidates), sets, count), axis=1)
-        cells, jobs = [], []
-        for resample in np.flatnonzero(pending.any(axis=0)).tolist():
-            train, targets = self.train[resample], tuple(self.folds.targets[resample::count])
-            rows = train.rows
-            for at in np.flatnonzero(pending[:, resample]).tolist():
-                cells.append((at, resample))
-                jobs.append(Job(self.candidates[at], rows, train.inverted, targets))
+        resamples = np.flatnonzero(pending.any(axis=0)).tolist()
+        if not resamples:
+            return
+        # A job is a resample, so that its candidates share what is learned from it. Few resamples are cut up.
+        cuts = -(-worker_count(self.options.n_jobs) // len(resamples))
+        work = [
+            (resample, part.tolist())
+            for resample in resamples
+            for part in np.array_split(np.flatnonzero(pending[:, resample]), cuts)
+            if len(part)
+        ]
+        jobs = [self._job(resample, part) for resample, part in work]
         values = (pending * self.folds.train_sizes[:count]).sum() * self.data.frame.width
-        worker = Refitter(keep=len(jobs) <= 20 or values <= _KEPT_VALUES)
-        refits = run_jobs(worker, self.data.frame, jobs, self.options.n_jobs, lambda done: tick(done * sets))
-        for (at, resample), refit in zip(cells, refits, strict=True):
-            self.cells[at * count + resample].fitted = refit.model
-            for fold, scored in zip(range(resample, len(self.folds), count), refit.scored_parts, strict=True):
-                if isinstance(scored, Failure):
-                    self.failures[at, fold] = scored
-                elif scored:
-                    start = at * len(self.folds.rows) + self.folds.offsets[fold]
-                    self.pieces.append(Piece(start, scored.truth, scored.prediction))
+        worker = Refitter(keep=pending.sum() <= 20 or values <= _KEPT_VALUES, shortcut=self.options.sweep)
+        sizes = iter([len(part) * sets for _, part in work])
+        found = run_jobs(worker, self.data.frame, jobs, self.options.n_jobs, lambda n: tick(sum(islice(sizes, n))))
+        for (resample, part), refits in zip(work, found, strict=True):
+            for at, refit in zip(part, refits, strict=True):
+                self._record(at, resample, refit)
+
+    def _job(self, resample: int, candidates: list[int]) -> Job:
+        train, targets = self.train[resample], tuple(self.folds.targets[resample :: len(self.train)])
+        return Job([self.candidates[at] for at in candidates], train.rows, train.inverted, targets)
+
+    def _record(self, at: int, resample: int, refit: Refit) -> None:
+        self.cells[at * len(self.train) + resample].fitted = refit.model
+        for fold, part in zip(range(resample, len(self.folds), len(self.train)), refit.parts, strict=True):
+            if isinstance(part, Failure):
+                self.failures[at, fold] = part
+            elif part:
+                self.blocks.append(
+                    PredictionBlock(self.candidates[at].setting, part.truth, part.prediction, _ONE, fold)
+                )
 
     def _predictions(self, failed: Array) -> pl.Series:
-        whole = None
-        if any(piece.prediction.classes and piece.prediction.classes.kind == "text" for piece in self.pieces):
-            with contextlib.suppress(ValueError), gather_notices():  # a custom model may have its own response
+        whole, folds = None, self.folds
+        pieces = [Scored(block.truth, block.prediction) for block in self.blocks]
+        if any(piece.prediction.classes and piece.prediction.classes.kind == "text" for piece in pieces):
+            with contextlib.suppress(InputError), gather_notices():  # a custom model may have its own response
                 whole = left_side(self.candidates[0].formula, self.data, self.candidates[0].args.get("context"))
-        classes = common_classes(self.pieces, whole)
-        columns = flat_predictions(self.pieces, classes, len(self.candidates) * len(self.folds.rows))
-        return predictions_column(columns, self.folds.rows, self.folds.lengths, failed)
+        starts = [self.places[b.setting] * len(folds.rows) + folds.offsets[b.first_fold] for b in self.blocks]
+        total = len(self.candidates) * len(folds.rows)
+        columns = flat_predictions(zip(starts, pieces, strict=True), common_classes(pieces, whole), total)
+        self._warn_of_unscored(columns[0], columns[1], failed)
+        return predictions_column(columns, folds.rows, folds.lengths, failed)
+
+    def _warn_of_unscored(self, truth: pl.Series, pred: pl.Series, failed: Array) -> None:
+        if self.options.sets[0] == "train" or not (truth.has_nulls() or pred.has_nulls()):
+            return
+        held_out = slice(self.folds.offsets[len(self.train)])
+        unscored = (truth.is_null() | pred.is_null()).to_numpy().reshape(len(self.candidates), -1)
+        unscored = (unscored & ~np.repeat(failed, self.folds.lengths, axis=1))[:, held_out]
+        formulas = {self.candidates[at].formula for at in np.flatnonzero(unscored.any(axis=1)).tolist()}
+        warn_of_unscored(formulas, self.data.subset(np.unique(self.folds.rows[held_out][unscored.any(axis=0)])))
 
     def results(self) -> pl.DataFrame:
         candidates, count = self.candidates, len(self.train)

@@ -14,14 +14,14 @@ from tidycv.fitting.candidate import Formulas, make_candidates
 from tidycv.fitting.engine import Options, fit_all
 from tidycv.fitting.grid import Grid
 from tidycv.formula.syntax.writing import without_in_dot
-from tidycv.models.protocol import Fitter
+from tidycv.models.protocol import Fitter, offered
 from tidycv.resample.table import new_resamples, shared_data
 
 
 def map_models(
     resamples: pl.DataFrame,
     fitter: Fitter,
-    formulas: Formulas,
+    formulas: Formulas = None,
     *,
     grid: Grid = None,
     include_train: bool = False,
@@ -58,7 +58,7 @@ def map_models(
 def fit_with(
     data: DataLike,
     fitter: Fitter,
-    formulas: Formulas,
+    formulas: Formulas = None,
     *,
     grid: Grid = None,
     by: Columns | None = None,
@@ -81,7 +81,9 @@ def fit_with(
     else:
         keys = [as_key(values, "by") for values in columns_of(frame, by, "by")]
         resamples = _groups(frame, keys)
-        formulas = _without(formulas, [key.name for key in keys])
+        formulas = _without(
+            offered(fitter, "default_formula") if formulas is None else formulas, [key.name for key in keys]
+        )
     resamples = resamples.with_columns(resamples["train"].alias("test"))
     candidates = make_candidates(fitter, formulas, grid, args, frame.columns)
     return fit_all(resamples, candidates, Options(("train",), by is not None, n_jobs, progress))

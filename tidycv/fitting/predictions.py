@@ -1,7 +1,6 @@
 """Lay the predictions of all cells out as one native column."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -17,16 +16,7 @@ from tidycv.models.prediction import Classes, Prediction
 from tidycv.models.scored import Scored
 
 
-class Piece(NamedTuple):
-    """Predictions for the slots from `start` on. If `rows` is given, the truth is that of the whole data."""
-
-    start: int
-    truth: Variable
-    prediction: Prediction
-    rows: Array | None = None
-
-
-def common_classes(pieces: Sequence[Piece], whole: Variable | None = None) -> Classes | None:
+def common_classes(pieces: Sequence[Scored], whole: Variable | None = None) -> Classes | None:
     """The classes of all pieces, in the order of the `whole` response; None if they are numbers."""
     found = list(dict.fromkeys(piece.prediction.classes for piece in pieces))
     kinds = {classes.kind if classes else None for classes in found}
@@ -49,18 +39,21 @@ def common_classes(pieces: Sequence[Piece], whole: Variable | None = None) -> Cl
     return Classes(tuple(labels))
 
 
-def flat_predictions(pieces: Sequence[Piece], classes: Classes | None, total: int) -> list[pl.Series]:
-    """The columns `truth`, `pred` and, for classes, `prob`. A later piece overwrites an earlier one."""
+def flat_predictions(pieces: Iterable[tuple[int, Scored]], classes: Classes | None, total: int) -> list[pl.Series]:
+    """The columns `truth`, `pred` and, for classes, `prob`, given where each piece starts among `total` slots.
+
+    A later piece overwrites an earlier one.
+    """
     if classes is None:
         truth, pred = np.empty(total), np.empty(total)
     else:
         truth, pred = np.full(total, -1, dtype=np.int32), np.full(total, -1, dtype=np.int32)
         is_binary = len(classes.labels) == 2
         prob = np.empty((1 if is_binary else len(classes.labels), total))
-    for start, response, prediction, rows in pieces:
+    for start, piece in pieces:
+        prediction = piece.prediction
         slots = slice(start, start + prediction.values.shape[-1])
-        own = numbers(response) if classes is None else classes.codes(response)
-        truth[slots] = own if rows is None else own.take(rows)
+        truth[slots] = numbers(piece.truth) if classes is None else classes.codes(piece.truth)
         if classes is None:
             pred[slots] = prediction.values[1] if prediction.classes else prediction.values
             continue
@@ -89,5 +82,4 @@ def predictions_column(columns: list[pl.Series], rows: Array, lengths: Array, fa
 
 def scored_frame(scored: Scored) -> pl.DataFrame:
     """One model's predictions, as the flat columns of a results frame."""
-    pieces = [Piece(0, scored.truth, scored.prediction)]
-    return pl.DataFrame(flat_predictions(pieces, common_classes(pieces), scored.prediction.values.shape[-1]))
+    return pl.DataFrame(flat_predictions([(0, scored)], common_classes([scored]), scored.prediction.values.shape[-1]))

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tidycv.sweeps.settings import Tick
+from tidycv.models.protocol import Tick
 
 _PATIENCE = 2  # seconds
 

@@ -1,24 +1,27 @@
-"""Fit and predict cell by cell: the reference for every sweep, and the way for any other fitter."""
+"""Work through resamples one at a time: by the fitter's `predict_many`, and else by a real fit for each candidate."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import RowError, SpecError
+from tidycv.core.rng import repeatable
 from tidycv.core.rows import Resample, Rows
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.lazy_model import Packed
-from tidycv.models.protocol import sweep_of
+from tidycv.models.calling import predict_many
+from tidycv.models.protocol import offered
 from tidycv.models.scored import Origin, Scored, scored_on
 
 
 class Job(NamedTuple):
-    """Fit a candidate to the training cell that stores `rows`, and predict each list of `targets`."""
+    """Fit some candidates to the `Resample` that stores `rows`, and predict each list of `targets`."""
 
-    candidate: Candidate
+    candidates: Sequence[Candidate]
     rows: Array
     inverted: bool
     targets: tuple[Array, ...]
@@ -30,7 +33,9 @@ class Failure(NamedTuple):
 
 
 class Refit(NamedTuple):
-    scored_parts: Sequence[Scored | Failure | None]
+    """One candidate's result for each list of targets, and its model if that is kept."""
+
+    parts: Sequence[Scored | Failure | None]
     model: Any = None
 
 
@@ -45,44 +50,69 @@ def _pack(value: Any) -> Packed | None:
 
 @dataclass(frozen=True)
 class Refitter:
-    """A worker for `run_jobs`. It returns the models too if they are to be kept."""
+    """A worker for `run_jobs`. `keep` returns the models too, and `shortcut` allows `predict_many`."""
 
     keep: bool
+    shortcut: bool
 
-    def __call__(self, frame: pl.DataFrame, jobs: Sequence[Job], remote: bool) -> Iterator[Refit]:
-        whole, last, raised = Rows(frame), None, False
-        hopeless: dict[Candidate, tuple[Failure, int | None]] = {}
-
-        def failure(error: Exception) -> Failure:
-            nonlocal raised
-            first, raised = not raised, True  # a traceback holds on to its data, so keep only one
-            return Failure(f"{type(error).__name__}: {error}", (_pack(error) if remote else error) if first else None)
-
+    def __call__(self, frame: pl.DataFrame, jobs: Sequence[Job], remote: bool) -> Iterator[list[Refit]]:
+        whole, batch = Rows(frame), _Batch(self.keep, remote)
         for job in jobs:
-            if last is None or job.rows is not last.rows or job.targets is not last.targets:
-                train = whole.subset(Resample(frame, job.rows, job.inverted).idx)
-                targets = [whole.subset(rows) for rows in job.targets]
-            last, candidate = job, job.candidate
-            is_ours = candidate.fitter is not None and sweep_of(candidate.fitter) is not None
-            known, row = hopeless.get(candidate, (None, None))
-            if known and (row is None or (row in job.rows) != job.inverted):
-                yield Refit([known] * len(targets))
-                continue
-            try:
-                model = candidate.fit(train)
-            except Exception as error:
-                known = failure(error)
-                # These errors would only come again, which leave-one-out would make slow.
-                if is_ours and isinstance(error, SpecError | RowError):
-                    hopeless[candidate] = known, getattr(error, "row", None)
-                yield Refit([known] * len(targets))
-                continue
-            origin = Origin(candidate.formula, train, candidate.args.get("context"))
-            scored_parts: list[Scored | Failure | None] = []
-            for target in targets:
-                try:
-                    scored_parts.append(scored_on(model, target, "warn", origin) if len(target) else None)
-                except Exception as error:
-                    scored_parts.append(failure(error))
-            keep = self.keep and not (remote and is_ours)
-            yield Refit(scored_parts, (_pack(model) if remote else model) if keep else None)
+            train = whole.subset(Resample(frame, job.rows, job.inverted).idx)
+            targets = [whole.subset(rows) for rows in job.targets]
+            answers = _by_shortcut(job.candidates, train, targets) if self.shortcut else {}
+            yield [answers.get(candidate) or batch.refit(candidate, train, targets) for candidate in job.candidates]
+
+
+def _by_shortcut(candidates: Sequence[Candidate], train: Rows, targets: list[Rows]) -> dict[Candidate, Refit]:
+    fitter = candidates[0].fitter
+    if fitter is None or not offered(fitter, "predict_many"):
+        return {}
+    new = targets[0] if len(targets) == 1 else targets[0].followed_by(targets[1])
+    with repeatable(candidates[0].seed):
+        answers = predict_many(fitter, [candidate.setting for candidate in candidates], train, new)
+    ends = offsets_of([len(target) for target in targets])
+    return {
+        candidate: Refit([scored] if len(targets) == 1 else list(map(scored.take, map(np.arange, ends, ends[1:]))))
+        for candidate, scored in zip(candidates, answers, strict=True)
+        if scored is not None and scored.prediction.undefined is None
+    }
+
+
+@dataclass
+class _Batch:
+    """Real fits, one after another."""
+
+    keep: bool
+    remote: bool
+    has_failed: bool = False
+    # Errors that would only come again, which leave-one-out would make slow: always, or while one row trains.
+    hopeless: dict[Candidate, tuple[Failure, int | None]] = field(default_factory=dict)
+
+    def refit(self, candidate: Candidate, train: Rows, targets: list[Rows]) -> Refit:
+        known, row = self.hopeless.get(candidate, (None, None))
+        if known and (row is None or row in train.idx):
+            return Refit([known] * len(targets))
+        try:
+            model = candidate.fit(train)
+        except Exception as error:
+            failure = self._failure(error)
+            # Only a fitter with a sweep promises that its refusals do not depend on something learned from the rows.
+            if isinstance(error, SpecError | RowError) and offered(candidate.fitter, "sweep"):
+                self.hopeless[candidate] = failure, getattr(error, "row", None)
+            return Refit([failure] * len(targets))
+        origin = Origin(candidate.formula, train, candidate.args.get("context"))
+        parts = [self._predict(model, target, origin) if len(target) else None for target in targets]
+        return Refit(parts, (_pack(model) if self.remote else model) if self.keep else None)
+
+    def _predict(self, model: Any, target: Rows, origin: Origin) -> Scored | Failure:
+        try:
+            return scored_on(model, target, "warn", origin).require_defined(target)
+        except Exception as error:
+            return self._failure(error)
+
+    def _failure(self, error: Exception) -> Failure:
+        # A traceback holds on to its data, so only the first error is kept whole.
+        kept = None if self.has_failed else _pack(error) if self.remote else error
+        self.has_failed = True
+        return Failure(f"{type(error).__name__}: {error}", kept)

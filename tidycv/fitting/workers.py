@@ -15,7 +15,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import whole_number
 from tidycv.core.notices import Notice, gather_notices, pass_on
 from tidycv.core.schema import objects
-from tidycv.sweeps.settings import Tick
+from tidycv.models.protocol import Tick
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -1,6 +1,6 @@
 """Predictions in one form, for numbers and for classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from tidycv.core.levels import LOGICAL, Factor
 from tidycv.core.variables import Numbers, Variable
 from tidycv.formula.values import factor_of, is_logical
 
-_BINARY = ("0", "1")
+BINARY = ("0", "1")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Classes:
         if is_logical(response):
             return Classes(LOGICAL, "logical")
         if isinstance(response, Numbers) and is_binary(response.values):
-            return Classes(_BINARY, "number")
+            return Classes(BINARY, "number")
         return Classes(factor_of(response).used(rows))
 
     def codes(self, response: Variable) -> Array:
@@ -52,14 +52,30 @@ def is_binary(values: Array) -> bool:
 class Prediction:
     """Predictions for some rows, with NaN for none.
 
-    `values` is a number per row; with `classes`, it has a line of probabilities per class. If those are only ones
-    and zeros that mark the predicted class, `has_prob` is False. `chosen` overrides the likeliest class.
+    `values` has a number per row. With `classes`, it has the shape (classes, rows) and holds probabilities, unless
+    `has_prob` is False: it then marks the predicted class with a 1. `chosen` overrides the likeliest class.
+    `undefined` flags the rows that are NaN although their inputs were complete and known to the model.
     """
 
     values: Array
     classes: Classes | None = None
     has_prob: bool = True
     chosen: Array | None = None
+    undefined: Array | None = None
+
+    def take(self, rows: Array | slice) -> "Prediction":
+        """The predictions of some rows."""
+        chosen, undefined = (None if part is None else part[rows] for part in (self.chosen, self.undefined))
+        return Prediction(self.values[..., rows], self.classes, self.has_prob, chosen, undefined)
+
+    def missing(self) -> Array:
+        """Which rows have no prediction."""
+        return np.isnan(self.values[0] if self.classes else self.values)
+
+    def expected_at(self, rows: Array) -> "Prediction":
+        """These predictions, noting that the flagged `rows` should have had one."""
+        undefined = self.missing() & rows
+        return replace(self, undefined=undefined) if undefined.any() else self
 
     @staticmethod
     def of_second(probability: Array, classes: Classes | None) -> "Prediction":

@@ -1,67 +1,158 @@
-"""What tidycv knows of a fitter: its name, its parameters and its sweep."""
+"""What a model and a fitter may offer, and what each offer unlocks.
 
-import inspect
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from typing import Any
+A fitter is any `f(formula, data, **args)` that returns a model, and a model is anything with `.predict(data)`.
+All else on this page is optional. Nothing needs to inherit from these classes: tidycv looks for the attributes, on
+its own models as on anyone's.
+"""
 
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypeVar
+
+import polars as pl
+
+from tidycv.core.arrays import Array
 from tidycv.core.checks import KindError, brief
-from tidycv.core.frames import DataLike, as_frame
+from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
-from tidycv.models.neighbors.knn import knn
-from tidycv.models.regression.glm import glm
-from tidycv.models.regression.lm import lm
-from tidycv.sweeps.glm import sweep_glm
-from tidycv.sweeps.knn import sweep_knn
-from tidycv.sweeps.lm import sweep_lm
-from tidycv.sweeps.settings import Sweep
+from tidycv.core.variables import Variable
+from tidycv.models.prediction import Prediction
+from tidycv.resample.folds import Folds
 
 Fitter = Callable[..., Any]
-"""`f(formula, data, **params)`, returning something with `.predict(data)`."""
-
-# By identity, not by attribute: functools.wraps would copy an attribute to a wrapper that fits something else.
-_SWEEPS: list[tuple[Fitter, Sweep]] = [(lm, sweep_lm), (glm, sweep_glm), (knn, sweep_knn)]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Adapter(ABC):
-    """A fitter made from another fitter or an estimator. Its repr names it in labels."""
+class ModelOffers(Protocol):
+    """Everything that a model may offer. Only `predict` is required."""
 
-    @abstractmethod
-    def __call__(self, formula: str, data: DataLike, **params: Any) -> Any: ...
+    def predict(self, data: pl.DataFrame) -> Any:
+        """One value per row: a number, a class, or the probability of the second of two classes."""
 
-    @abstractmethod
-    def parameters(self) -> "Parameters": ...
+    formula: str
+    """Its left side gives the truth for residuals and metrics, and its right side the axes of `plot_fit`."""
 
+    def response(self, data: pl.DataFrame) -> Any:
+        """The truth for each row, where that is not the left side of the formula."""
 
-class Parameters(dict[str, Any]):
-    """A fitter's parameters after formula and data, with their defaults. If `is_open`, it takes any other too."""
+    def probabilities(self, data: pl.DataFrame) -> DataLike:
+        """A column for each class, under its name. Unlocks `log_loss`, `roc_auc` and the curves."""
 
-    def __init__(self, defaults: Iterable[tuple[str, Any]], is_open: bool = False) -> None:
-        super().__init__(defaults)
-        self.is_open = is_open
+    coef: Mapping[str, float | None]
+    """Each coefficient under its name, with None for one that cannot be estimated. Unlocks `tidy`."""
 
+    vcov: Array
+    """The covariance of the coefficients that are not None. Adds errors, tests and intervals to `tidy`."""
 
-def sweep_of(fitter: Fitter) -> Sweep | None:
-    return next((sweep for known, sweep in _SWEEPS if known is fitter), None)
+    df_test: float
+    """The degrees of freedom of those tests and intervals. Without it they use the normal distribution."""
 
+    coef_labels: Mapping[str, Sequence[Any]]
+    """The columns that name the rows of `tidy`, where the keys of `coef` are not enough."""
 
-def parameters_of(fitter: Fitter) -> Parameters:
-    if isinstance(fitter, Adapter):
-        return fitter.parameters()
-    if not callable(fitter):
-        hint = "; wrap a scikit-learn estimator in tc.estimator()" if hasattr(fitter, "fit") else ", such as tc.lm"
-        raise KindError(f"fitter must be a function of a formula and data, not {brief(fitter)}{hint}")
-    found = list(inspect.signature(fitter, follow_wrapped=False).parameters.values())
-    leading = [p for p in found if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)][:2]
-    named = [p for p in found if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) and p not in leading]
-    return Parameters(((p.name, p.default) for p in named), any(p.kind is p.VAR_KEYWORD for p in found))
+    design: Any
+    """The `Design` that it was fitted on. With `vcov`, unlocks the intervals of predictions that are linear in it."""
 
-
-def name_of(fitter: Fitter) -> str:
-    return repr(fitter) if isinstance(fitter, Adapter) else getattr(fitter, "__name__", type(fitter).__name__)
+    def glance(self) -> Mapping[str, Any]:
+        """Measures of the fit, by name. Unlocks `glance`."""
 
 
-def call_fitter(fitter: Fitter, formula: str, data: DataLike, params: dict[str, Any]) -> Any:
-    """Fit. A user's own fitter always receives a polars frame."""
-    is_ours = isinstance(fitter, Adapter) or sweep_of(fitter)
-    return fitter(formula, Rows.of(data) if is_ours else as_frame(data), **params)
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """One way to call a fitter: a formula and all its other arguments, defaults included."""
+
+    formula: str
+    args: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionBlock:
+    """One setting's predictions and their truth, for the targets of consecutive folds from `first_fold` on.
+
+    `done` has a flag for each of those folds. The predictions of a fold that is not done are ignored.
+    """
+
+    setting: Setting
+    truth: Variable
+    prediction: Prediction
+    done: Array
+    first_fold: int = 0
+
+
+Tick = Callable[[int], Any]
+"""Moves the progress bar on by a number of fits."""
+
+
+class FitterOffers(Protocol):
+    """Everything that a fitter may offer, as attributes of the function, class or object.
+
+    The two shortcuts must give exactly what refitting gives. Whatever they are unsure of they leave out, and tidycv
+    then fits that in the ordinary way, so that errors have one source.
+    """
+
+    simpler: Mapping[str, Literal["smaller", "larger"]]
+    """For some arguments, which values make a simpler model. `select_one_se` reads it."""
+
+    def predict_many(self, settings: Sequence[Setting], train: pl.DataFrame, new: pl.DataFrame) -> Sequence[Any]:
+        """A shortcut within one resample: for each setting, what its fit to `train` predicts for `new`, or None."""
+
+    def sweep(self, settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
+        """A shortcut across resamples. It runs first, and `predict_many` gets what it leaves."""
+
+    default_formula: str
+    """The formula of `map_models` and `fit_with` when they are given none."""
+
+    takes_rows: bool
+    """True to get `Rows` in place of polars frames. `design` reads those without converting a column twice."""
+
+
+def offered(fitter: Any, name: str, default: Any = None) -> Any:
+    """What a fitter offers under a name.
+
+    `functools.wraps` copies attributes to a wrapper, which may fit something else, so such copies do not count.
+    """
+    found = getattr(fitter, name, None)
+    return default if found is None or found is getattr(getattr(fitter, "__wrapped__", None), name, None) else found
+
+
+def offers(**attributes: Any) -> Callable[[Function], Function]:
+    """Decorate a fitter with some of `FitterOffers`."""
+
+    def decorate(fitter: Function) -> Function:
+        vars(fitter).update(attributes)
+        return fitter
+
+    return decorate
+
+
+def offered_by(fitter: Fitter, name: str) -> Callable[[Function], Function]:
+    """Decorate a shortcut that is defined apart from its fitter, as the sweeps are."""
+
+    def decorate(shortcut: Function) -> Function:
+        setattr(fitter, name, shortcut)
+        return shortcut
+
+    return decorate
+
+
+def required(model: Any, name: str, verb: str) -> Any:
+    """What a model offers under a name, without which `verb` cannot work."""
+    if (found := getattr(model, name, None)) is None:
+        raise KindError(f"{verb} needs a model with .{name}, such as an lm or glm fit, not {brief(model)}")
+    return found
+
+
+def identities(values: Iterable[Any]) -> tuple[Any, ...]:
+    """A key under which text and numbers compare by type and value, and anything else by identity."""
+    return tuple((type(value), value) if isinstance(value, str | int | float) else id(value) for value in values)
+
+
+def alike(settings: Iterable[Setting], *, but: Sequence[str]) -> list[list[Setting]]:
+    """Group the settings that agree in everything but some arguments, of which "formula" may be one."""
+    groups: dict[tuple[Any, ...], list[Setting]] = {}
+    for setting in settings:
+        shared = {
+            name: value for name, value in {"formula": setting.formula, **setting.args}.items() if name not in but
+        }
+        groups.setdefault((*shared, *identities(shared.values())), []).append(setting)
+    return list(groups.values())

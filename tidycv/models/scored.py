@@ -1,6 +1,7 @@
 """Truth and predictions from any model: tidycv's own, or whatever a user's fitter returns."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,18 +9,20 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, brief, listing
-from tidycv.core.frames import as_series
-from tidycv.core.levels import Factor
+from tidycv.core.frames import as_frame, as_series, to_floats
+from tidycv.core.levels import LOGICAL, Factor
+from tidycv.core.notices import gather_notices, warn
 from tidycv.core.rows import Rows
 from tidycv.core.text import collation_key
-from tidycv.core.variables import Numbers, Variable, from_series, missing
+from tidycv.core.variables import Numbers, Variable, from_series, missing, take
 from tidycv.formula.evaluate import Context, Evaluator
 from tidycv.formula.functions.calls import LearnedState
-from tidycv.formula.model_frame import checked_context
+from tidycv.formula.model_frame import checked_context, learn
 from tidycv.formula.syntax.parser import Node, parse_response
+from tidycv.formula.syntax.writing import names_in
 from tidycv.formula.values import factor_of, is_logical, per_row
 from tidycv.models.base import Model, unwrap
-from tidycv.models.prediction import Classes, Prediction
+from tidycv.models.prediction import BINARY, Classes, Prediction, is_binary
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,19 @@ class Scored:
 
     truth: Variable
     prediction: Prediction
+
+    def take(self, rows: Array) -> "Scored":
+        """Some of the rows."""
+        return Scored(take(self.truth, rows), self.prediction.take(rows))
+
+    def require_defined(self, data: Rows) -> "Scored":
+        """Refuse to go on to a score that would leave out the rows of `data` on which the model breaks down."""
+        undefined = self.prediction.undefined
+        if undefined is not None and (undefined := undefined & ~missing(self.truth)).any():
+            problem = f"{undefined.sum():,} predictions are undefined (NaN) although their inputs are complete, first"
+            fix = "leaving them out would flatter the score, so use a model or a link that is defined there"
+            raise InputError(*data.row_error(undefined, problem, fix).args)
+        return self
 
     def numeric_truth(self) -> Array:
         """The truth as numbers; for two classes, 1 for the second."""
@@ -104,48 +120,96 @@ def require_model(model: Any) -> Any:
     return fit
 
 
-def _predicted(model: Any, data: Rows) -> Variable:
-    return from_series(as_column(model.predict(data.to_polars()), len(data), ".predict(data)"))
+def _as_variable(values: Any, data: Rows) -> Variable:
+    return from_series(as_column(values, len(data), ".predict(data)"))
 
 
 def prediction_of(model: Any, data: Rows, unseen: str) -> Prediction:
     """The predictions of any model of a numeric response."""
-    return model.prediction(data, unseen) if isinstance(model, Model) else Prediction(per_row(_predicted(model, data)))
+    if isinstance(model, Model):
+        return model.prediction(data, unseen)
+    return Prediction(per_row(_as_variable(model.predict(data.to_polars()), data)))
 
 
 def scored_on(model: Any, data: Rows, unseen: str = "error", origin: Origin | None = None) -> Scored:
-    """Predict `data`. A user's model may give numbers, classes, or the probability of the second of two classes."""
+    """Predict `data`, and set the predictions beside their truth."""
     formula, model = getattr(model, "formula", None), require_model(model)
-    truth = _truth(model, data, origin or (Origin(formula, data) if isinstance(formula, str) else None))
+    if isinstance(model, Model):
+        return _checked(model.truth(data), model.prediction(data, unseen), data)
+    return read_predictions(model.predict(data.to_polars()), data, origin, model, formula)
+
+
+def read_predictions(
+    values: Any, data: Rows, origin: Origin | None, model: Any = None, formula: str | None = None
+) -> Scored:
+    """Make sense of what `.predict(data)` gave: numbers, classes, or the probability of the second of two classes."""
+    known = origin or (Origin(formula, data) if isinstance(formula, str) else None)
+    truth, predicted = _truth(model, data, known), _as_variable(values, data)
+    if callable(getattr(model, "probabilities", None)):
+        prediction = probabilities_of(model, data)
+        if isinstance(predicted, Factor) and prediction.classes:
+            prediction = replace(prediction, chosen=prediction.classes.codes(predicted))
+    elif isinstance(truth, Numbers):
+        prediction = _read_for_numbers(predicted, truth, model, origin)
+    else:
+        prediction = _read_for_classes(predicted, truth, origin and _truth(model, origin.train, origin))
+    if prediction.missing().any():
+        prediction = prediction.expected_at(_has_usable_inputs(model, data, known))
+    return _checked(truth, prediction, data)
+
+
+def probabilities_of(model: Any, data: Rows) -> Prediction:
+    """What a model's `.probabilities(data)` gives."""
+    table = as_frame(model.probabilities(data.to_polars()), empty=True)
+    if table.height != len(data) or table.width < 2:
+        raise InputError(f".probabilities(data) must give {len(data):,} rows and a column per class, not {table.shape}")
+    values = np.array([to_floats(column) for column in table])
+    for classes, names in ((Classes(LOGICAL, "logical"), ["false", "true"]), (Classes(BINARY, "number"), [*BINARY])):
+        if sorted(lower := [name.lower() for name in table.columns]) == names:
+            return Prediction(values[np.argsort(lower)], classes)
+    return Prediction(values, Classes(tuple(table.columns)))
+
+
+def _checked(truth: Variable, prediction: Prediction, data: Rows) -> Scored:
     if isinstance(truth, Numbers):
         if truth.values.ndim != 1:
             raise KindError("the response has several columns; give the model a .response(data) method")
         if (infinite := np.isinf(truth.values)).any():
             raise InputError(*data.row_error(infinite, "the response is infinite", "drop that row").args)
-    if isinstance(model, Model):
-        prediction = model.prediction(data, unseen)
-    else:
-        trained_on = _truth(model, origin.train, origin) if origin and isinstance(truth, Factor) else None
-        prediction = _read_prediction(_predicted(model, data), truth, trained_on)
-    if isinstance(truth, Factor) and not prediction.classes:
+    elif not prediction.classes:
         raise KindError(
             f"the model predicts numbers, but the response here is text, such as {listing(truth.used(), 2)}"
         )
     return Scored(truth, prediction)
 
 
-def _read_prediction(predicted: Variable, truth: Variable, trained_on: Variable | None) -> Prediction:
-    if isinstance(truth, Numbers):
-        if isinstance(predicted, Factor):
-            raise KindError(f".predict(data) gave text, such as {listing(predicted.used(), 2)}, for a numeric response")
-        if not (is_logical(truth) and is_logical(predicted)):
-            in_range = not (np.abs(predicted.values - 0.5) > 0.5).any()
-            return Prediction.of_second(predicted.values, Classes.of(truth) if is_logical(truth) and in_range else None)
-        return Prediction.of_labels(factor_of(predicted), Classes.of(truth))
+def _read_for_numbers(predicted: Variable, truth: Numbers, model: Any, origin: Origin | None) -> Prediction:
+    if isinstance(predicted, Factor):
+        raise KindError(f".predict(data) gave text, such as {listing(predicted.used(), 2)}, for a numeric response")
+    if is_binary(truth.values) and _are_hard_classes(predicted, model, origin):
+        classes = Classes.of(truth)
+        return Prediction.of_labels(Factor(classes.codes(predicted), classes.labels), classes)
+    is_probability = is_logical(truth) and not (np.abs(predicted.values - 0.5) > 0.5).any()
+    return Prediction.of_second(predicted.values, Classes.of(truth) if is_probability else None)
+
+
+def _are_hard_classes(predicted: Numbers, model: Any, origin: Origin | None) -> bool:
+    """Whether predictions for a 0/1 response are classes, and must not be scored as probabilities."""
+    if not is_binary(predicted.values) or missing(predicted).all():
+        return False
+    if origin is None or model is None or is_logical(predicted):
+        return True
+    # A few probabilities can be exactly 0 or 1, and a few counts too. The training rows tell those from classes.
+    with gather_notices():
+        train = origin.train
+        sides = _truth(model, train, origin), _as_variable(model.predict(train.to_polars()), train)
+    return all(isinstance(side, Numbers) and is_binary(side.values) for side in sides)
+
+
+def _read_for_classes(predicted: Variable, truth: Factor, trained_on: Variable | None) -> Prediction:
     seen = {*truth.used(), *factor_of(trained_on or truth).used()}
-    labels = tuple(
-        label for label in (truth.levels if truth.declared else sorted(seen, key=collation_key)) if label in seen
-    )
+    order = truth.levels if truth.declared else sorted(seen, key=collation_key)
+    labels = tuple(label for label in order if label in seen)
     if isinstance(predicted, Factor) or missing(predicted).all() or set(factor_of(predicted).used()) <= seen:
         predicted = factor_of(predicted)
         strangers = [label for label in predicted.used() if label not in seen]
@@ -157,4 +221,35 @@ def _read_prediction(predicted: Variable, truth: Variable, trained_on: Variable 
             f".predict(data) gave numbers for the classes {listing(labels)}; "
             "give classes, or for two classes the probability of the second"
         )
+    if _are_hard_classes(predicted, None, None) and predicted.kind != "number":
+        return Prediction.of_labels(Factor(Classes(BINARY, "number").codes(predicted), labels), Classes(labels))
     return Prediction.of_second(predicted.values, Classes(labels))
+
+
+def _has_usable_inputs(model: Any, data: Rows, origin: Origin | None) -> Array:
+    """The rows that have every predictor, and no level that training lacked."""
+    try:
+        with gather_notices():
+            blueprint = getattr(getattr(model, "design", None), "blueprint", None)
+            if blueprint is None and origin:
+                blueprint = learn(origin.formula, origin.train, origin.context).predictors.blueprint
+            if blueprint:
+                return blueprint.evaluate(data).present
+    except InputError:  # the model reads its formula in a way of its own
+        pass
+    return ~np.any([data.missing(name) for name in data.frame.columns], axis=0)
+
+
+def warn_of_unscored(formulas: Iterable[str], data: Rows, weights: Iterable[str] = ()) -> None:
+    """Say how many of `data`, which are rows that a score leaves out, lack an input, and in which columns."""
+    try:
+        names = set(weights).union(*map(names_in, formulas))
+    except InputError:
+        names = {"."}
+    gaps = {name: data.missing(name) for name in data.frame.columns if name in names or "." in names}
+    if gaps := {name: flags for name, flags in gaps.items() if flags.any()}:
+        warn(
+            f"{np.any(list(gaps.values()), axis=0).sum():,} rows are not scored, because they have missing values in "
+            f"{listing(gaps)}; fill a predictor inside the folds with recipe(...).step_impute_median() or "
+            ".step_unknown(), or drop those rows first"
+        )

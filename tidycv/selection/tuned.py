@@ -14,7 +14,8 @@ from tidycv.fitting.grid import Grid, grid_rows, shown_value
 from tidycv.fitting.many import map_models
 from tidycv.metrics.metric import Metric, require_metrics
 from tidycv.models.base import Proxy
-from tidycv.models.protocol import Adapter, Fitter, Parameters, name_of, parameters_of
+from tidycv.models.calling import Parameters, Wrapper, name_of, parameters_of
+from tidycv.models.protocol import Fitter
 from tidycv.resample.units import has_copies
 from tidycv.selection.select import select_best
 
@@ -37,7 +38,7 @@ class TunedModel(Proxy):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class _Tuned(Adapter):
+class _Tuned(Wrapper):
     fitter: Fitter
     grid: Grid
     resampler: Callable[[Any], pl.DataFrame]

@@ -8,17 +8,17 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.threads import thread_map
-from tidycv.core.variables import Variable
+from tidycv.core.variables import Variable, take
 from tidycv.formula.model_frame import ModelFrame
 from tidycv.linalg.qr import QRFactor, inverse_root
 from tidycv.models.base import warn_unseen
 from tidycv.models.prediction import Prediction
+from tidycv.models.protocol import PredictionBlock, Setting
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.fit import as_truth
 from tidycv.models.regression.problem import Response
 from tidycv.resample.folds import Folds, pieces
 from tidycv.sweeps.absorbed import Absorbed
-from tidycv.sweeps.settings import Setting, Swept
 
 # A fit drops a column at a variance inflation of 1e14. Anywhere near that, the fit itself must decide.
 NEARLY_ALIASED = 1e13
@@ -123,7 +123,7 @@ class FullDesign:
         for code in np.unique(codes[unseen & done[which[fold]].any(axis=1)]):
             warn_unseen(self.absorbed.name, self.absorbed.levels[code])
 
-    def finish(self, folds: Folds, eta: Array, done: Array) -> Iterator[Swept]:
+    def finish(self, folds: Folds, eta: Array, done: Array) -> Iterator[PredictionBlock]:
         """The results, given each task's linear predictors without the offset, and the cells that were solved."""
         right = self.model_frame.predictors
         if right.offset is not None:
@@ -135,11 +135,13 @@ class FullDesign:
         if doubtful:
             done = done & ~folds.any_target(np.any(doubtful, axis=0)[folds.rows])[:, None]
         assert self.model_frame.response
-        truth: Variable = as_truth(self.model_frame.response)
+        truth: Variable = take(as_truth(self.model_frame.response), folds.rows)
         for setting, line, solved in zip(self.settings, eta, done.T, strict=True):
             with np.errstate(all="ignore"):
                 mean = line if self.family.link_name == "identity" else self.family.link.inverse(line)
-            yield Swept(setting, truth, Prediction.of_second(mean, self.response.classes), solved)
+            if self.family.link_name != "identity":  # an undefined mean is a failure, which a real fit reports
+                solved = solved & ~folds.any_target(np.isnan(mean) & ~np.isnan(line))
+            yield PredictionBlock(setting, truth, Prediction.of_second(mean, self.response.classes), solved)
 
 
 def fold_products(folds: Folds, which: Array, columns: Array, total: Array) -> Array:

@@ -13,13 +13,14 @@ from tidycv.core.checks import InputError
 from tidycv.core.rows import Rows
 from tidycv.core.threads import thread_map
 from tidycv.linalg.qr import blocks, cross_products, inverse_root
+from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike, offered_by
 from tidycv.models.regression.families import resolve_family
+from tidycv.models.regression.glm import glm
 from tidycv.models.regression.irls import Likelihood
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.full_design import FullDesign, fold_products, inverse_roots
 from tidycv.sweeps.glm_absorbed import sweep_absorbed
 from tidycv.sweeps.nested_formulas import full_designs
-from tidycv.sweeps.settings import Setting, Swept, Tick, alike
 
 _TOLERANCE = 1e-9  # on the linear predictor
 _MOST_INFLATION = 1e8
@@ -27,8 +28,9 @@ _MAX_STEPS = 30
 _FAR = 20  # about how far some linear predictor must move to reach the edge of its range
 
 
-def sweep_glm(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[Swept]:
-    for group in alike(settings, lambda setting: list(setting.args.values())):
+@offered_by(glm, "sweep")
+def sweep_glm(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
+    for group in alike(settings, but=["formula"]):
         try:
             family = resolve_family(group[0].args["family"], group[0].args["link"])
         except InputError:
@@ -41,7 +43,7 @@ def sweep_glm(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick)
                 yield from (sweep_absorbed if full.absorbed else _sweep)(full, folds, tick)
 
 
-def _sweep(full: FullDesign, folds: Folds, tick: Tick) -> Iterator[Swept]:
+def _sweep(full: FullDesign, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
     merged = _Merged(full)
     family, (p, n), count = full.family, merged.columns.shape, len(full.settings)
     weights, y = merged.pool(full.row_weights[None])

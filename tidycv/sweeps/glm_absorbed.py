@@ -7,10 +7,10 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.threads import thread_map
 from tidycv.linalg.qr import cross_products, inverse_root
+from tidycv.models.protocol import PredictionBlock, Tick
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.absorbed import are_acceptable
 from tidycv.sweeps.full_design import FullDesign
-from tidycv.sweeps.settings import Swept, Tick
 
 _MAX_STEPS, _LONGEST_STEP, _TOLERANCE, _MOST_INFLATION = 25, 1.5, 1e-9, 1e5
 
@@ -18,7 +18,7 @@ Point = tuple[Array, Array]
 """The coefficients of the columns, and those of the levels."""
 
 
-def sweep_absorbed(full: FullDesign, folds: Folds, tick: Tick) -> Iterator[Swept]:
+def sweep_absorbed(full: FullDesign, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
     assert full.absorbed
     codes, levels, count = full.absorbed.codes, len(full.absorbed.levels), len(full.settings)
     weights = full.row_weights

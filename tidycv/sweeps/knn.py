@@ -8,17 +8,17 @@ from tidycv.core.arrays import Array, distinct_rows, rows_unless_all
 from tidycv.core.checks import InputError, whole_number
 from tidycv.core.rows import Rows
 from tidycv.core.threads import thread_map
+from tidycv.core.variables import take
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.base import spread
-from tidycv.models.neighbors.knn import NearestNeighbors, Neighbourhood, Settings, Space
+from tidycv.models.neighbors.knn import NearestNeighbors, Neighbourhood, Settings, Space, knn
+from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike, offered_by
 from tidycv.resample.folds import Folds
-from tidycv.sweeps.settings import Setting, Swept, Tick, alike
 
 
-def sweep_knn(tasks: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[Swept]:
-    for group in alike(
-        tasks, lambda task: [task.formula, *(value for name, value in task.args.items() if name != "k")]
-    ):
+@offered_by(knn, "sweep")
+def sweep_knn(tasks: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
+    for group in alike(tasks, but=["k"]):
         args = group[0].args
         try:
             ks = np.array([whole_number("k", task.args["k"]) for task in group])
@@ -30,8 +30,9 @@ def sweep_knn(tasks: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) ->
         node = model_frame.predictors.blueprint.terms.response
         if node and model_frame.response and not model_frame.predictors.blueprint.varies(node):
             sweep.run(tick)
+            truth = take(model_frame.response, folds.rows)
             for at, task in enumerate(group):
-                yield Swept(task, model_frame.response, sweep.space.prediction(sweep.means[:, at]), sweep.done[at])
+                yield PredictionBlock(task, truth, sweep.space.prediction(sweep.means[:, at]), sweep.done[at])
 
 
 class _Sweep:

@@ -7,19 +7,21 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.rows import Rows
 from tidycv.linalg.qr import blocks, cross_products, inverse_root, invert_triangle, r_factor
+from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike, offered_by
 from tidycv.models.regression.families import GAUSSIAN
+from tidycv.models.regression.lm import lm
 from tidycv.resample.folds import Folds, stacks
 from tidycv.sweeps.absorbed import LevelSums
 from tidycv.sweeps.full_design import FullDesign, fold_products, inverse_roots
 from tidycv.sweeps.nested_formulas import full_designs
-from tidycv.sweeps.settings import Setting, Swept, Tick, alike
 
 # Rounding is magnified by the inflation in cross-products, and by its square root in QR. Both limits leave ten digits.
 _MOST_FOR_PRODUCTS, _MOST_FOR_QR = 1e5, 1e12
 
 
-def sweep_lm(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[Swept]:
-    for group in alike(settings, lambda setting: (setting.args["weights"], setting.args["context"])):
+@offered_by(lm, "sweep")
+def sweep_lm(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
+    for group in alike(settings, but=["formula"]):
         for full in full_designs(group, data, GAUSSIAN, absorb=True):
             system = _System(full, folds)
             if folds.leaves_one_out and not full.absorbed:

@@ -14,11 +14,11 @@ from tidycv.formula.span import has_fixed_span, nested_columns
 from tidycv.formula.syntax.sizes import size_of
 from tidycv.formula.syntax.terms import Terms, terms_of
 from tidycv.linalg.qr import QRFactor, cross_products, factorize, invert_triangle, working_basis
+from tidycv.models.protocol import Setting
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.problem import Response, read_response
 from tidycv.sweeps.absorbed import Absorbed
 from tidycv.sweeps.full_design import NEARLY_ALIASED, FullDesign
-from tidycv.sweeps.settings import Setting
 
 
 def full_designs(settings: Sequence[Setting], data: Rows, family: Family, absorb: bool) -> Iterator[FullDesign]:

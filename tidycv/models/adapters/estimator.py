@@ -17,8 +17,9 @@ from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.formula.values import per_row
 from tidycv.models.base import FormulaModel, spread
+from tidycv.models.calling import Adapter, Parameters
 from tidycv.models.prediction import Classes, Prediction
-from tidycv.models.protocol import Adapter, Fitter, Parameters
+from tidycv.models.protocol import Fitter
 
 
 class EstimatorModel(FormulaModel):

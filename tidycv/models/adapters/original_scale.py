@@ -12,8 +12,9 @@ from tidycv.core.variables import Variable
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.formula.values import per_row
 from tidycv.models.base import Model, unwrap
+from tidycv.models.calling import Wrapper, call_fitter, name_of, parameters_of
 from tidycv.models.prediction import Prediction
-from tidycv.models.protocol import Adapter, Fitter, Parameters, call_fitter, name_of, parameters_of
+from tidycv.models.protocol import Fitter
 from tidycv.models.scored import LeftSide, left_side, prediction_of
 
 # The natural logarithm of each base. The square root has none.
@@ -57,14 +58,11 @@ class OriginalScaleModel(Model):
 
 
 @dataclass(frozen=True, repr=False)
-class _OriginalScale(Adapter):
+class _OriginalScale(Wrapper):
     fitter: Fitter
 
     def __repr__(self) -> str:
         return f"original_scale({name_of(self.fitter)})"
-
-    def parameters(self) -> Parameters:
-        return parameters_of(self.fitter)
 
     def __call__(self, formula: str, data: DataLike, **params: Any) -> OriginalScaleModel:
         return OriginalScaleModel(self.fitter, formula, Rows.of(data), params)

@@ -19,6 +19,7 @@ from tidycv.formula.values import is_logical
 from tidycv.models.base import FormulaModel, spread
 from tidycv.models.neighbors.votes import Voters
 from tidycv.models.prediction import Classes, Prediction
+from tidycv.models.protocol import offers
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,7 @@ class NearestNeighbors(FormulaModel):
         return table.sort("row", maintain_order=True)
 
 
+@offers(takes_rows=True, simpler={"k": "larger"})
 def knn(
     formula: str,
     data: DataLike,

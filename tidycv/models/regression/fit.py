@@ -127,7 +127,8 @@ class Regression(FormulaModel):
             return self.family.link.inverse(eta)
 
     def prediction(self, data: Rows, unseen: str) -> Prediction:
-        return Prediction.of_second(self.mean(self.linear(data, unseen)[0]), self.classes)
+        eta = self.linear(data, unseen)[0]
+        return Prediction.of_second(self.mean(eta), self.classes).expected_at(~np.isnan(eta))
 
     def truth(self, data: Rows) -> Variable:
         return as_truth(super().truth(data))

@@ -12,6 +12,7 @@ from tidycv.core.rows import Rows
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
 from tidycv.linalg.qr import QRFactor, factorize, working_basis
+from tidycv.models.protocol import offers
 from tidycv.models.regression import backend
 from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.fit import Regression
@@ -82,6 +83,7 @@ class GeneralizedLinearModel(Regression):
         return f"glm({self.formula}, family={self.family.name}, link={self.family.link_name})"
 
 
+@offers(takes_rows=True)
 def glm(
     formula: str,
     data: DataLike,

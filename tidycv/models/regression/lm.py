@@ -11,6 +11,7 @@ from tidycv.core.rows import Rows
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
 from tidycv.linalg.qr import QRFactor, factorize
+from tidycv.models.protocol import offers
 from tidycv.models.regression import backend
 from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.fit import Regression
@@ -55,6 +56,7 @@ class LinearModel(Regression):
         return f"lm({self.formula})"
 
 
+@offers(takes_rows=True)
 def lm(formula: str, data: DataLike, *, weights: str | None = None, context: Context | None = None) -> LinearModel:
     """Fit a linear model by least squares, as R's `lm`.
 

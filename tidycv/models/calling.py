@@ -1,0 +1,99 @@
+"""Call any fitter: read its name and parameters, fit it, and use its shortcut for many settings."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from tidycv.core.checks import InputError, KindError, brief
+from tidycv.core.frames import DataLike, as_frame
+from tidycv.core.notices import gather_notices, pass_on
+from tidycv.core.rows import Rows
+from tidycv.models.protocol import Fitter, Setting, offered
+from tidycv.models.scored import Origin, Scored, read_predictions
+
+
+class Parameters(dict[str, Any]):
+    """A fitter's parameters after formula and data, with their defaults. If `is_open`, it takes any other too."""
+
+    def __init__(self, defaults: Iterable[tuple[str, Any]], is_open: bool = False) -> None:
+        super().__init__(defaults)
+        self.is_open = is_open
+
+
+class Adapter(ABC):
+    """A fitter that is made from something else. Its repr names it in labels."""
+
+    takes_rows = True
+
+    @abstractmethod
+    def __call__(self, formula: str, data: DataLike, **params: Any) -> Any: ...
+
+    @abstractmethod
+    def parameters(self) -> Parameters: ...
+
+
+class Wrapper(Adapter):
+    """An adapter round another `fitter`, whose parameters and offers it passes through."""
+
+    fitter: Fitter
+
+    def parameters(self) -> Parameters:
+        return parameters_of(self.fitter)
+
+    @property
+    def simpler(self) -> Mapping[str, str]:
+        return offered(self.fitter, "simpler", {})
+
+    @property
+    def default_formula(self) -> str | None:
+        return offered(self.fitter, "default_formula")
+
+
+def parameters_of(fitter: Fitter) -> Parameters:
+    if isinstance(fitter, Adapter):
+        return fitter.parameters()
+    if not callable(fitter):
+        hint = "; wrap a scikit-learn estimator in tc.estimator()" if hasattr(fitter, "fit") else ", such as tc.lm"
+        raise KindError(f"fitter must be a function of a formula and data, not {brief(fitter)}{hint}")
+    found = list(inspect.signature(fitter, follow_wrapped=False).parameters.values())
+    leading = [p for p in found if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)][:2]
+    named = [p for p in found if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) and p not in leading]
+    return Parameters(((p.name, p.default) for p in named), any(p.kind is p.VAR_KEYWORD for p in found))
+
+
+def name_of(fitter: Fitter) -> str:
+    return repr(fitter) if isinstance(fitter, Adapter) else getattr(fitter, "__name__", type(fitter).__name__)
+
+
+def _as_taken(fitter: Fitter, data: DataLike, *, empty: bool = False) -> DataLike:
+    return Rows.of(data, empty=empty) if offered(fitter, "takes_rows") else as_frame(data, empty=empty)
+
+
+def call_fitter(fitter: Fitter, formula: str, data: DataLike, params: dict[str, Any]) -> Any:
+    """Fit one model."""
+    return fitter(formula, _as_taken(fitter, data), **params)
+
+
+def predict_many(fitter: Fitter, settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
+    """What each setting's fit to `train` predicts for `new`, by the fitter's shortcut; None where that has no answer.
+
+    A shortcut gives what `.predict` would, or else a `Scored`. As for any held-out rows, an unseen level gives a
+    null and a warning.
+    """
+    shortcut, unanswered = offered(fitter, "predict_many"), [None] * len(settings)
+    if shortcut is None:
+        return list(unanswered)
+    try:
+        with gather_notices() as notices:
+            answers = shortcut(settings, _as_taken(fitter, train), _as_taken(fitter, new, empty=True))
+            found = [
+                answer
+                if answer is None or isinstance(answer, Scored)
+                else read_predictions(answer, new, Origin(setting.formula, train, setting.args.get("context")))
+                for setting, answer in zip(settings, answers, strict=True)
+            ]
+    except InputError:  # each fit will raise it again, and so have its own error
+        return list(unanswered)
+    pass_on(notices)
+    return found
