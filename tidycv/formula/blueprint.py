@@ -193,3 +193,12 @@ class PredictorValues:
             first = starts[len(codings) - len(products)]
             matrix[first : starts[-1]] = interactions([[blocks[pair] for pair in coding] for coding in products])
         return matrix
+
+    def matrix_with_gaps(self, rows: Array | None = None) -> Array:
+        """`matrix`, with NaN in just the columns of each term that is missing or has an unseen level."""
+        blueprint, matrix = self.blueprint, self.matrix(rows)
+        starts = offsets_of(blueprint.widths(blueprint.codings)).tolist()
+        for coding, start, stop in zip(blueprint.codings, starts, starts[1:], strict=False):
+            for codes in (self.arrays[at] for at, _ in coding if at in blueprint.factors):
+                matrix[start:stop, (codes if rows is None else codes[rows]) < 0] = np.nan
+        return matrix

@@ -45,9 +45,19 @@ def checked_context(context: Context | None) -> Context:
 
 
 def learn(
-    formula: str, data: Rows, context: Context | None = None, weights: str | None = None, *, response: bool = True
+    formula: str,
+    data: Rows,
+    context: Context | None = None,
+    weights: str | None = None,
+    *,
+    response: bool = True,
+    keep_gaps: bool = False,
 ) -> ModelFrame:
-    """Learn a design from training rows. With `response=False`, the left side is optional."""
+    """Learn a blueprint from training rows.
+
+    With `response=False`, the left side is optional. With `keep_gaps`, a row counts as complete even if some of its
+    predictors are missing, for a model that can take gaps.
+    """
     terms = terms_of(formula, data.frame.columns)
     if response and terms.response is None:
         parse_response(formula)
@@ -58,10 +68,12 @@ def learn(
     evaluator = Evaluator(data, blueprint.context, blueprint.learned, training=True)
     right = RawPredictors(evaluator, terms)
     predictors_missing = right.gaps.copy()
+    if keep_gaps:
+        right.gaps = np.zeros(len(data), dtype=bool) if right.offset is None else np.isnan(right.offset)
     left = right.inspect(evaluator, terms.response) if terms.response else None
     weight = data.weights(weights)
     complete = ~right.gaps if weight is None else ~(right.gaps | np.isnan(weight))
-    for node in terms.removed:
+    for node in () if keep_gaps else terms.removed:
         if (lost := complete & _missing_in(evaluator, node)).any():
             warn(f"as in R, rows are dropped where {node.text} is missing, though it is no term; drop the column first")
             complete &= ~lost
@@ -98,6 +110,8 @@ def _shape(data: Rows, node: Node, value: Variable, rows: Array | None) -> Shape
         return Shape("logical", LOGICAL) if is_logical(value) else Shape(value.kind, None, value.suffixes)
     levels = value.used(rows)
     _check_text(data, node, levels, len(value.codes) if rows is None else int(rows.sum()))
+    if not levels:
+        raise InputError(f"{node.text} is missing in every training row; drop the term")
     if len(levels) < 2:
         raise InputError(f"{node.text} has only one level, {levels[0]!r}, in the training rows; drop the term")
     if value.kind == "ordered" and len(levels) > 95:
