@@ -14,6 +14,8 @@ DataLike = Any
 """A polars DataFrame or LazyFrame, a pandas DataFrame, a dict of columns, or a `Resample`."""
 Columns = str | Sequence[str]
 
+_NEVER_SHARED = (pl.String, pl.Categorical, pl.Enum, pl.Binary, pl.Boolean, pl.Object, pl.Null)
+
 
 def _is_pandas(value: object, kind: str) -> bool:
     return "pandas" in sys.modules and isinstance(value, getattr(sys.modules["pandas"], kind))
@@ -62,6 +64,26 @@ def as_frame(data: DataLike, *, empty: bool = False) -> pl.DataFrame:
     if not frame.height and not empty:
         raise SpecError("data is empty: it has no rows; check the filter or the file that made it")
     return frame
+
+
+def detached(frame: pl.DataFrame) -> pl.DataFrame:
+    """`frame` with its own copy of each column that could share memory with a NumPy array.
+
+    polars wraps an array of numbers or times without copying it, so editing the array would change the frame.
+    """
+    shared = [values for values in frame if not isinstance(values.dtype, _NEVER_SHARED)]
+    if not shared or not frame.height:
+        return frame
+    # Joining two slices into one chunk is the quickest copy that polars has, and it runs on all cores.
+    part = pl.DataFrame(shared)
+    copies = part[:1].vstack(part[1:]).rechunk() if frame.height > 1 else part[[0, 0]][:1]
+    return pl.DataFrame([copies.get_column(values.name, default=values) for values in frame])
+
+
+def own_frame(data: DataLike) -> pl.DataFrame:
+    """`as_frame`, for a result that keeps its data. Converting other data to polars copies it already."""
+    frame = as_frame(data)
+    return detached(frame) if isinstance(data, pl.DataFrame | pl.LazyFrame) else frame
 
 
 def _from_columns(columns: list[pl.Series]) -> pl.DataFrame:

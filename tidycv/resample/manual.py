@@ -8,7 +8,7 @@ import polars as pl
 
 from tidycv.core.arrays import rows_by_code
 from tidycv.core.checks import SpecError, brief
-from tidycv.core.frames import DataLike, as_frame, as_series, column
+from tidycv.core.frames import DataLike, as_series, column, own_frame
 from tidycv.core.levels import as_factor
 from tidycv.core.misread import as_key
 from tidycv.resample.table import new_resamples, numbered, require_apart, row_numbers
@@ -25,7 +25,7 @@ def crossv_manual(data: DataLike, folds: Any) -> pl.DataFrame:
     >>> tc.crossv_manual({"x": range(5)}, [([0, 0, 1], [4])])["train"][0]
     <Resample 3 of 5>
     """
-    frame = as_frame(data)
+    frame = own_frame(data)
     if isinstance(folds, str):
         return _from_labels(frame, column(frame, folds, "folds"))
     if not np.iterable(folds):

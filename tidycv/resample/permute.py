@@ -6,7 +6,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import whole_number
-from tidycv.core.frames import Columns, DataLike, as_frame, columns_of
+from tidycv.core.frames import Columns, DataLike, columns_of, own_frame
 from tidycv.core.rng import Seed, as_rng
 from tidycv.core.schema import objects
 from tidycv.resample.table import numbered
@@ -39,7 +39,7 @@ def permute(data: DataLike, n: int, columns: Columns, *, seed: Seed = None) -> p
     >>> tc.permute({"x": [1, 2, 3], "y": [4, 5, 6]}, 2, "y", seed=4)["perm"][0].to_polars()["y"].to_list()
     [6, 4, 5]
     """
-    frame, n, rng = as_frame(data), whole_number("n", n), as_rng(seed)
+    frame, n, rng = own_frame(data), whole_number("n", n), as_rng(seed)
     names = tuple(values.name for values in columns_of(frame, columns, "columns"))
     cells = [Permutation(frame, names, rng.sample(frame.height)) for _ in range(n)]
     return pl.DataFrame([pl.Series("id", numbered("Permutation", n)), objects("perm", cells)])

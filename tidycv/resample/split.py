@@ -10,7 +10,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array, complement
 from tidycv.core.checks import SpecError, brief, proportion
-from tidycv.core.frames import Columns, DataLike, as_frame
+from tidycv.core.frames import Columns, DataLike, own_frame
 from tidycv.core.rng import Seed, as_rng
 from tidycv.resample.parts import draw_part, quotas, stratum_quotas
 from tidycv.resample.strata import strata_of
@@ -124,7 +124,7 @@ def manual_split(data: DataLike, train: Any, valid: Any = None) -> Split:
     >>> tc.manual_split({"x": range(5)}, [4, 0], valid=[1]).test["x"].to_list()
     [2, 3]
     """
-    frame = as_frame(data)
+    frame = own_frame(data)
     train, checked = row_numbers(train, frame.height, "train"), _NO_ROWS
     if valid is not None:
         checked = row_numbers(valid, frame.height, "valid")

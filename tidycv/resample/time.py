@@ -11,7 +11,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, brief, whole_number
-from tidycv.core.frames import DataLike, as_frame, column, require_complete
+from tidycv.core.frames import DataLike, column, own_frame, require_complete
 from tidycv.core.levels import is_text
 from tidycv.resample.split import Shares, Split
 from tidycv.resample.table import new_resamples, numbered
@@ -46,7 +46,7 @@ class _Timeline:
 
 
 def _timeline(data: DataLike, order_by: str | None) -> _Timeline:
-    frame = as_frame(data)
+    frame = own_frame(data)
     if order_by is not None:
         times = require_complete(column(frame, order_by, "order_by"), "order_by")
         if is_text(times) and not isinstance(times.dtype, pl.Enum):

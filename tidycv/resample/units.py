@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array, ranges, sort_codes
-from tidycv.core.frames import Columns, DataLike, as_frame, columns_of
+from tidycv.core.frames import Columns, DataLike, columns_of, own_frame
 from tidycv.core.levels import group_codes
 from tidycv.core.misread import as_key
 from tidycv.core.rows import Resample
@@ -57,7 +57,7 @@ def has_copies(data: DataLike) -> bool:
 
 def units_of(data: DataLike, group: Columns | None = None) -> SamplingUnits:
     """The units of `data`. The copies of a row in a bootstrap `Resample` are one unit, or they would leak."""
-    frame = as_frame(data)
+    frame = own_frame(data)
     if group is not None:
         keys = [as_key(values, "group") for values in columns_of(frame, group, "group")]
     elif has_copies(data):
