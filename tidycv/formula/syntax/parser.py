@@ -38,6 +38,11 @@ class Node:
     labels: tuple[str, ...] = field(default=(), compare=False)
     depth: int = field(default=0, compare=False)
 
+    @property
+    def is_operation(self) -> bool:
+        """Whether this node needs brackets to stay in one piece beside an operator."""
+        return self.kind in ("chain", "unary")
+
     def walk(self) -> Iterator["Node"]:
         """This node and all below it, left to right."""
         pending = [self]

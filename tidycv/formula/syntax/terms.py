@@ -30,6 +30,12 @@ class Terms:
     def labels(self) -> list[str]:
         return [":".join(self.variables[v].text for v in sorted(term)) for term in self.terms]
 
+    @cached_property
+    def written(self) -> list[str]:
+        """The terms as formula text. Unlike in `labels`, a variable such as `x > 1` has brackets round it."""
+        texts = [f"({node.text})" if node.is_operation else node.text for node in self.variables]
+        return [":".join(texts[v] for v in sorted(term)) for term in self.terms]
+
     def codings(self, factors: Collection[int]) -> list[Coding]:
         """R's rule: a factor loses its first level if the rest of its term is empty or inside an earlier term."""
         codings, needs_constant = [], not self.intercept

@@ -1,9 +1,8 @@
 """Write formulas."""
 
-import itertools
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Real
 from typing import Any, overload
 
@@ -11,7 +10,8 @@ import numpy as np
 
 from tidycv.core.checks import KindError, SpecError, brief, one_of
 from tidycv.core.text import label_of
-from tidycv.formula.syntax.parser import parse
+from tidycv.formula.syntax.parser import Node, parse
+from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import Token, quote_name, quote_string, tokenize
 
 
@@ -62,13 +62,62 @@ def add_predictors(formula: str, *predictors: str, fun: str = "+") -> str:
     left, right = _sides(formula)
 
     def operand(text: str, bare: bool) -> str:
-        return text if bare or parse("~" + text)[1].kind not in ("chain", "unary") else f"({text})"
+        return text if bare or not parse("~" + text)[1].is_operation else f"({text})"
 
     for more in predictors:
         # In R the added side stays one unit, so "- x" in it removes nothing from the first.
         added = _sides(more)[1]
         right = f"{operand(right, fun in '+-')} {fun} {operand(added, fun == '+' and '-' not in added)}"
     return f"{left} ~ {right}".strip()
+
+
+def write_formula(
+    response: str | None, terms: Iterable[str], offsets: Iterable[str] = (), intercept: bool = True
+) -> str:
+    """Join pieces of R text into a formula. Take `terms` from `Terms.written`; an offset looks like `offset(w)`."""
+    right = " + ".join([*terms, *offsets]) or "1"
+    return f"{response or ''} ~ {right}{'' if intercept else ' - 1'}".strip()
+
+
+def update_formula(old: str, new: str, columns: Iterable[str] | None = None) -> str:
+    """R's `update.formula`: on each side of `new`, a dot stands for that side of `old`. The result is simplified.
+
+    `columns` says what a dot in `old` stands for. Unlike in R, `. - offset(w)` removes that offset.
+
+    >>> update_formula("y ~ a * b", "log(.) ~ . - a:b")
+    'log(y) ~ a + b'
+    """
+    (old_left, old_right), (left, right) = parse(old), parse(new)
+    if columns is None and _has_dot(old_right):
+        raise SpecError(f"the dot in {brief(old)} needs data to stand for; write out its terms, or update a model")
+    before = terms_of(old, columns or ())
+    if before.offsets or _has_dot(old_right):  # offsets stay outside, so that `. * z` does not multiply them
+        old_right = parse(write_formula(None, before.written, intercept=before.intercept))[1]
+    if old_left is None:
+        response = "" if left is None or left.kind == "dot" else left.text
+    else:
+        response = _fill_dots(left.text if left else ".", old_left)
+    after = terms_of(f"{response} ~ {_fill_dots(right.text, old_right)}", ())
+    subtracted = [node for sign, node in zip(right.labels, right.args[1:], strict=False) if sign == "-"]
+    inherited = before.offsets if _has_dot(right) else ()
+    offsets = [node.text for node in dict.fromkeys((*inherited, *after.offsets)) if node not in subtracted]
+    return write_formula(response, after.written, offsets, after.intercept)
+
+
+def _has_dot(side: Node) -> bool:
+    return any(node.kind == "dot" for node in side.walk())
+
+
+def _fill_dots(side: str, filling: Node) -> str:
+    """One side of a formula with each dot replaced, in brackets where it stands beside an operator."""
+
+    def fill(token: Token, before: str, after: str) -> str | None:
+        if token.text != ".":
+            return None
+        is_alone = before in (" ", "(", ",", "=") and after in (")", ",", " ")
+        return filling.text if is_alone or not filling.is_operation else f"({filling.text})"
+
+    return _rewrite(side, fill)
 
 
 def reformulate(terms: str | Iterable[str], response: str | None = None, *, intercept: bool = True) -> str:
@@ -85,20 +134,33 @@ def reformulate(terms: str | Iterable[str], response: str | None = None, *, inte
             return quote_name(text)
         return quote_name(text) if (text.isdigit() and text not in ("0", "1")) or "#" in text else text
 
-    right = " + ".join(map(code, [terms] if isinstance(terms, str) else terms)) or "1"
-    return f"{code(response) if response else ''} ~ {right}{'' if intercept else ' - 1'}".strip()
+    labels = [terms] if isinstance(terms, str) else terms
+    return write_formula(code(response) if response else None, map(code, labels), intercept=intercept)
 
 
-def _variable_tokens(formula: str) -> list[tuple[Token, str]]:
-    """The tokens that name a variable, each with the text of the token before it."""
+def _variable_tokens(formula: str) -> list[tuple[Token, str, str]]:
+    """The tokens that name a variable, each with the text of the tokens before and after it (" " at either end)."""
     tokens = [Token("start", " ", 0), *tokenize(formula)]
-    triples = zip(tokens, tokens[1:], tokens[2:], strict=False)
-    return [(t, before.text) for before, t, after in triples if t.kind == "name" and after.text not in ("(", "=", "::")]
+    return [
+        (token, before.text, after.text)
+        for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False)
+        if token.kind == "name" and after.text not in ("(", "=", "::")
+    ]
+
+
+def _rewrite(formula: str, replacement: Callable[[Token, str, str], str | None]) -> str:
+    """The formula with each variable replaced by `replacement(token, before, after)`, unless that is None."""
+    pieces, position = [], 0
+    for token, before, after in _variable_tokens(formula):
+        if (text := replacement(token, before, after)) is not None:
+            pieces += [formula[position : token.start], text]
+            position = token.start + len(token.text)
+    return "".join(pieces) + formula[position:]
 
 
 def names_in(formula: str) -> set[str]:
     """The variable names that a formula uses, with "." if it has a dot."""
-    return {token.content for token, _ in _variable_tokens(formula)}
+    return {token.content for token, _, _ in _variable_tokens(formula)}
 
 
 def without_in_dot(formula: str, names: Iterable[str]) -> str:
@@ -106,21 +168,18 @@ def without_in_dot(formula: str, names: Iterable[str]) -> str:
     if not re.search(r"(?<![\w.])\.(?![\w.])", formula):
         return formula
     removals = "".join(f" - {quote_name(name)}" for name in names)
-    dots = [token.start for token in tokenize(formula) if token.text == "."]
-    return f"(.{removals})".join(formula[a + 1 : b] for a, b in itertools.pairwise([-1, *dots, len(formula)]))
+    return _rewrite(formula, lambda token, *_: f"(.{removals})" if token.text == "." else None)
 
 
 def write_in(formula: str, values: Mapping[str, Any], columns: Collection[str]) -> str:
-    """The formula with some names replaced by values. Text names a column where it can, and is else a string."""
-    if not values:
-        return formula
-    pieces, position = [], 0
-    for token, before in _variable_tokens(formula):
-        if token.content in values:
-            as_column = () if before in ("==", "!=", "%in%", "=") else columns
-            pieces += [formula[position : token.start], _r_code(token.content, values[token.content], as_column)]
-            position = token.start + len(token.text)
-    return "".join(pieces) + formula[position:]
+    """The formula with some names replaced by values. A text value names a column where it can, or else is a string."""
+
+    def value_of(token: Token, before: str, _: str) -> str | None:
+        if token.content not in values:
+            return None
+        return _r_code(token.content, values[token.content], () if before in ("==", "!=", "%in%", "=") else columns)
+
+    return _rewrite(formula, value_of) if values else formula
 
 
 def _r_code(name: str, value: Any, columns: Collection[str]) -> str:
