@@ -201,3 +201,13 @@ def test_too_many_cells_are_refused_before_they_are_made():
         tc.lm("y ~ factor(id)", data)
     with pytest.raises(ValueError, match="500,000,000 design cells"):
         tc.lm("y ~ ns(id, 2000) + poly(id, 2000, raw = TRUE)", data)
+
+
+def test_editing_a_context_changes_no_fit():
+    data, knots, shifts = sample_data(), np.array([3.0, 6.0]), [1, 2]
+    context = {"knots": knots, "shifts": shifts}
+    model = tc.lm("y ~ cut(x, c(0, knots, 10)) + I(count %in% shifts)", data, context=context)
+    before = model.predict(data)
+    knots += 1
+    shifts.append(3)
+    assert_close(model.predict(data), before)

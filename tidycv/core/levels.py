@@ -28,25 +28,40 @@ class Factor:
     kind: Literal["text", "category", "factor", "ordered"] = "factor"
     declared: bool = False
 
+    @property
+    def _is_sparse(self) -> bool:
+        """Whether there are far more levels than rows, as in one group of a large frame.
+
+        The methods below then avoid a pass over all levels, which would make a fit per group quadratic.
+        """
+        return len(self.levels) > 100 + 4 * self.codes.size
+
+    def _used_codes(self, codes: Array) -> Array:
+        if self._is_sparse:
+            return np.unique(codes[codes >= 0])
+        return np.flatnonzero(np.bincount(codes.ravel() + 1, minlength=len(self.levels) + 1)[1:])
+
     def used(self, rows: Array | None = None) -> tuple[str, ...]:
         """The levels that occur, in all rows or in `rows`."""
-        codes = self.codes if rows is None else self.codes[rows]
-        counts = np.bincount(codes.ravel() + 1, minlength=len(self.levels) + 1)
-        return self.levels if counts[1:].all() else tuple(self.levels[i] for i in np.flatnonzero(counts[1:]))
+        found = self._used_codes(self.codes if rows is None else self.codes[rows])
+        return self.levels if len(found) == len(self.levels) else tuple(self.levels[code] for code in found.tolist())
 
     def recode(self, levels: Sequence[str]) -> "Factor":
-        """The same values under other levels; those left out become missing."""
-        if levels == self.levels:
+        """The same values under other levels. A value whose level is left out becomes missing."""
+        if levels is self.levels or levels == self.levels:
             return self
+        source = self.compact() if self._is_sparse else self
         position = {label: code for code, label in enumerate(levels)}
-        mapping = np.array(
-            [*(position[label] if label in position else position.get(respelt(label), -1) for label in self.levels), -1]
-        )
-        return replace(self, codes=np.asarray(mapping[self.codes]), levels=tuple(levels))
+        codes = [position[label] if label in position else position.get(respelt(label), -1) for label in source.levels]
+        return replace(self, codes=np.asarray(np.array([*codes, -1])[source.codes]), levels=tuple(levels))
 
     def compact(self) -> "Factor":
-        """Without the unused levels."""
-        return self.recode(self.used())
+        """The same values, without the unused levels."""
+        kept = self._used_codes(self.codes)
+        if len(kept) == len(self.levels):
+            return self
+        codes = np.where(self.codes < 0, -1, np.searchsorted(kept, self.codes))
+        return replace(self, codes=codes, levels=tuple(self.levels[code] for code in kept.tolist()))
 
     def in_text_order(self) -> "Factor":
         """The used levels, sorted by their labels."""

@@ -24,11 +24,15 @@ _MISSING = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "#DIV/0!",
 _PLACEHOLDERS = _MISSING | {"", "-", ".", "?", "na", "None"}
 
 
-def check_text(name: str, in_column: tuple[str, ...], levels: tuple[str, ...], rows: int) -> None:
-    """Refuse a formula's bare text column that was read wrongly, or whose `levels` in `rows` rows identify them."""
+def check_text(name: str, labels: tuple[str, ...]) -> None:
+    """Refuse a text column of a formula whose distinct `labels` show that it was read wrongly."""
+    if problem := _not_labels(labels[: 2 * _MOST_LEVELS]) or _untidy(labels):
+        raise SpecError(f"column {name} {problem}. If levels are meant, write factor({name})")
+
+
+def check_levels(name: str, levels: tuple[str, ...], rows: int) -> None:
+    """Refuse a text column of a formula whose `levels` in the training rows look like an ID, and warn of near twins."""
     escape = f"If levels are meant, write factor({name})"
-    if problem := _not_labels(in_column[: 2 * _MOST_LEVELS]) or _untidy(in_column):
-        raise SpecError(f"column {name} {problem}. {escape}")
     if len(levels) > _MOST_LEVELS or len(levels) == rows >= 50:
         raise InputError(
             f"column {name} has {len(levels):,} levels in {rows:,} rows, so it looks like an ID, and would make a "

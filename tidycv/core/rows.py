@@ -123,7 +123,8 @@ class Rows:
 
     def missing(self, name: str) -> Array:
         """Where a column of any type is missing."""
-        flags = nan_as_null(self.frame.get_column(self.names[name])).is_null().to_numpy()
+        values = self.frame.get_column(self.names[name])
+        flags = self.whole.remember(("missing", name), lambda: nan_as_null(values).is_null().to_numpy())
         return flags if self.rows is None else flags[self.rows]
 
     def row_error(self, flags: Array, problem: str, fix: str) -> RowError:

@@ -1,15 +1,19 @@
 """Learn a design from training rows."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Collection, Iterator, KeysView, Mapping, ValuesView
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from tidycv.core.arrays import Array, rows_unless_all
 from tidycv.core.checks import InputError, KindError, brief, listing
+from tidycv.core.frames import detached
 from tidycv.core.levels import LOGICAL, Factor
-from tidycv.core.misread import check_text
+from tidycv.core.misread import check_levels, check_text
 from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
 from tidycv.core.variables import Numbers, Variable, missing
@@ -38,10 +42,18 @@ class ModelFrame:
 
 
 def checked_context(context: Context | None) -> Context:
-    """A private copy of a fitter's `context=`."""
+    """A private copy of a fitter's `context=`, so that editing it later changes no fit. Functions are not copied."""
     if context is not None and not isinstance(context, Mapping):
         raise KindError(f"context must be a dict of names, not {brief(context)}")
-    return dict(context or {})
+    return {name: _copied(value) for name, value in (context or {}).items()}
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, pl.Series):
+        return detached(value.to_frame()).to_series()
+    if isinstance(value, Iterator | KeysView | ValuesView):  # these cannot be copied as they are
+        return list(value)
+    return copy.deepcopy(value) if isinstance(value, Collection) and not callable(value) else value
 
 
 def learn(
@@ -102,7 +114,8 @@ def _missing_in(evaluator: Evaluator, node: Node) -> Array:
 def _check_text(data: Rows, node: Node, levels: tuple[str, ...], rows: int) -> None:
     column = data.whole[node.value] if node.kind == "name" else None
     if isinstance(column, Factor) and column.kind in ("text", "category"):
-        check_text(node.text, column.levels, levels, rows)
+        data.whole.remember(("well read", node.value), lambda: check_text(node.text, column.levels))
+        check_levels(node.text, levels, rows)
 
 
 def _shape(data: Rows, node: Node, value: Variable, rows: Array | None) -> Shape:
