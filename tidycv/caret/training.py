@@ -33,7 +33,7 @@ from tidycv.models.regression.glm import glm
 from tidycv.models.regression.lm import lm
 from tidycv.models.regression.summary import aligned
 from tidycv.models.scored import left_side
-from tidycv.resample.units import SamplingUnits, units_of
+from tidycv.resample.drawing.units import SamplingUnits, units_of
 from tidycv.selection.ranking import Ranking
 
 _FOR_NUMBERS = {"RMSE": rmse, "Rsquared": rsquare_cor, "MAE": mae}

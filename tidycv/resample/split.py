@@ -12,10 +12,10 @@ from tidycv.core.arrays import Array, complement
 from tidycv.core.checks import SpecError, brief, proportion
 from tidycv.core.frames import Columns, DataLike, own_frame
 from tidycv.core.rng import Seed, as_rng
-from tidycv.resample.parts import draw_part, quotas, stratum_quotas
-from tidycv.resample.strata import strata_of
+from tidycv.resample.drawing.parts import draw_part, quotas, stratum_quotas
+from tidycv.resample.drawing.strata import strata_of
+from tidycv.resample.drawing.units import units_of
 from tidycv.resample.table import new_resamples, require_apart, row_numbers
-from tidycv.resample.units import units_of
 
 _NO_ROWS = np.empty(0, dtype=np.int64)
 

@@ -13,9 +13,9 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, brief, whole_number
 from tidycv.core.frames import DataLike, column, own_frame, require_complete
 from tidycv.core.levels import is_text
+from tidycv.resample.drawing.units import has_copies
 from tidycv.resample.split import Shares, Split
 from tidycv.resample.table import new_resamples, numbered
-from tidycv.resample.units import has_copies
 
 Span = int | str | dt.timedelta
 

@@ -16,7 +16,7 @@ from tidycv.metrics.metric import Metric, require_metrics
 from tidycv.models.base import Proxy
 from tidycv.models.calling import Parameters, Wrapper, name_of, parameters_of
 from tidycv.models.protocol import Fitter
-from tidycv.resample.units import has_copies
+from tidycv.resample.drawing.units import has_copies
 from tidycv.selection.select import select_best
 
 
