@@ -15,21 +15,21 @@ SCORE_COLUMNS = ("metric", "mean", "sd", "std_err", "n", "n_failed", "n_unscored
 MAX_PREDICTIONS = 500_000_000
 
 
-def objects(name: str, cells: Sequence[Any]) -> pl.Series:
+def objects(name: str, values: Sequence[Any]) -> pl.Series:
     """A column of Python objects."""
-    return pl.Series(name, cells, dtype=pl.Object)
+    return pl.Series(name, values, dtype=pl.Object)
 
 
 def nest(flat: pl.DataFrame, offsets: Array, missing: Array | None = None) -> pl.Series:
-    """Cut the rows of `flat` into a `predictions` column, without copying. `missing` cells must be empty."""
+    """Cut the rows of `flat` into a `predictions` column, without copying. The `missing` lists must be empty."""
     structs = flat.rechunk().to_struct()
     mask = pa.array(missing) if missing is not None and missing.any() else None
-    cells = pa.LargeListArray.from_arrays(offsets, structs.to_arrow(), mask=mask)
-    return pl.Series("predictions", cells, dtype=pl.List(structs.dtype))
+    lists = pa.LargeListArray.from_arrays(offsets, structs.to_arrow(), mask=mask)
+    return pl.Series("predictions", lists, dtype=pl.List(structs.dtype))
 
 
 def unnest(predictions: pl.Series) -> tuple[pl.DataFrame, Array]:
-    """The rows of a `predictions` column, and how many each cell has."""
+    """The rows of a `predictions` column, and how many each fit has."""
     flat = predictions.explode(empty_as_null=False, keep_nulls=False).struct.unnest()
     return flat, predictions.list.len().fill_null(0).cast(pl.Int64).to_numpy()
 

@@ -7,17 +7,17 @@ import polars as pl
 
 from tidycv.core.schema import as_results
 from tidycv.core.text import label_of
-from tidycv.metrics.cells import Cells
 from tidycv.metrics.fields import Fields, as_two_classes
+from tidycv.metrics.stacked import StackedPredictions
 
 
 def _predictions(results: pl.DataFrame, verb: str) -> tuple[pl.DataFrame, Fields]:
     """The complete predictions with their candidate: the held-out ones, if there are any."""
     results = as_results(results, "set")
     held_out = results.filter(pl.col("set") != "train")
-    cells = Cells(held_out if held_out.height else results)
-    candidates = cells.results["candidate"].gather(np.repeat(np.arange(len(cells.lengths)), cells.lengths))
-    flat = as_two_classes(cells.flat.with_columns(candidates).drop_nulls(["truth", "pred"]))
+    stacked = StackedPredictions(held_out if held_out.height else results)
+    candidates = stacked.results["candidate"].gather(np.repeat(np.arange(len(stacked.lengths)), stacked.lengths))
+    flat = as_two_classes(stacked.flat.with_columns(candidates).drop_nulls(["truth", "pred"]))
     fields = Fields(flat.schema)
     fields.require_classes(verb)
     return flat, fields

@@ -1,4 +1,4 @@
-"""What a metric is, and how one scores cells of predictions."""
+"""What a metric is, and how one scores fits of predictions."""
 
 import copy
 import inspect
@@ -141,7 +141,7 @@ class Metric:
 
     def score(self, flat: pl.DataFrame) -> float | None:
         """The score of one frame of complete predictions, as `collect_predictions` gives them."""
-        ((score,),), ((outside,),) = score_cells(flat, np.array([flat.height]), [self])
+        ((score,),), ((outside,),) = score_fits(flat, np.array([flat.height]), [self])
         if outside:
             raise ValueError(self.complaint)
         return None if np.isnan(score) else float(score)
@@ -175,23 +175,23 @@ def weights_for(data: Rows, column: str, rows: Array | None = None) -> pl.Series
     return pl.Series(weight_field(column), weights if rows is None else weights[rows], nan_to_null=True)
 
 
-def score_cells(flat: pl.DataFrame, lengths: Array, metrics: Sequence[Metric]) -> tuple[Array, Array]:
-    """By metric and cell: the score, or NaN, and whether a value lay outside the metric's domain.
+def score_fits(flat: pl.DataFrame, lengths: Array, metrics: Sequence[Metric]) -> tuple[Array, Array]:
+    """By metric and fit: the score, or NaN, and whether a value lay outside the metric's domain.
 
-    `flat` holds the complete predictions of consecutive cells.
+    `flat` holds the complete predictions of consecutive fits.
     """
     flat = as_two_classes(flat) if "prob" in flat.columns or any(m.needs != "numeric" for m in metrics) else flat
-    fields, cells, wanted = Fields(flat.schema), pl.col("predictions").list, {}
+    fields, by_fit, wanted = Fields(flat.schema), pl.col("predictions").list, {}
     for at, metric in enumerate(metrics):
         if metric.weights and flat[weight_field(metric.weights)].has_nulls():
             raise ValueError(f"{metric.name} meets a missing weight in {metric.weights!r}; fill it, or drop the row")
-        wanted[f"score {at}"] = cells.agg(
+        wanted[f"score {at}"] = by_fit.agg(
             metric._on(fields, field(weight_field(metric.weights)) if metric.weights else None)
         )
         if metric.domain and (metric.needs == "numeric" or len(fields.classes) == 2):
-            wanted[f"outside {at}"] = cells.agg(metric.domain.outside(*metric._inputs(fields)).any())
+            wanted[f"outside {at}"] = by_fit.agg(metric.domain.outside(*metric._inputs(fields)).any())
         if metric.needs != "class" and fields.classes:
-            wanted[f"blank {at}"] = cells.agg(fields.prob(fields.classes[-1]).is_null().any())
+            wanted[f"blank {at}"] = by_fit.agg(fields.prob(fields.classes[-1]).is_null().any())
     table = nest(flat, offsets_of(lengths)).to_frame().select(**wanted)
     scores, outside = np.empty((len(metrics), len(lengths))), np.zeros((len(metrics), len(lengths)), dtype=bool)
     for at, metric in enumerate(metrics):

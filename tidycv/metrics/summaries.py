@@ -9,9 +9,9 @@ from tidycv.core.arrays import Array
 from tidycv.core.frames import floats
 from tidycv.core.notices import warn
 from tidycv.core.schema import as_results, beside, label_columns
-from tidycv.metrics.cells import Cells
 from tidycv.metrics.comparable import objection
 from tidycv.metrics.metric import Metric
+from tidycv.metrics.stacked import StackedPredictions
 
 
 def add_metrics(results: pl.DataFrame, *metrics: Metric) -> pl.DataFrame:
@@ -21,9 +21,9 @@ def add_metrics(results: pl.DataFrame, *metrics: Metric) -> pl.DataFrame:
     >>> tc.add_metrics(fits, tc.mae)["mae"].round(6).to_list()
     [2.0]
     """
-    cells = Cells(results)
-    chosen = cells.metrics(metrics)
-    return cells.results.with_columns(map(floats, [metric.name for metric in chosen], cells.score(chosen)))
+    stacked = StackedPredictions(results)
+    chosen = stacked.metrics(metrics)
+    return stacked.results.with_columns(map(floats, [metric.name for metric in chosen], stacked.score(chosen)))
 
 
 def collect_predictions(results: pl.DataFrame) -> pl.DataFrame:
@@ -35,43 +35,43 @@ def collect_predictions(results: pl.DataFrame) -> pl.DataFrame:
     >>> tc.collect_predictions(results).select("id", "row", "truth", "pred").row(2)
     ('Row3', 2, 6.0, 2.0)
     """
-    cells = Cells(results)
-    wanted = {"candidate", "formula", "id", "repeat", "set", *label_columns(cells.results)}
-    labels = cells.results[[name for name in cells.results.columns if name in wanted]]
-    return beside(labels[np.repeat(np.arange(labels.height), cells.lengths)], cells.flat)
+    stacked = StackedPredictions(results)
+    wanted = {"candidate", "formula", "id", "repeat", "set", *label_columns(stacked.results)}
+    labels = stacked.results[[name for name in stacked.results.columns if name in wanted]]
+    return beside(labels[np.repeat(np.arange(labels.height), stacked.lengths)], stacked.flat)
 
 
 class Summary:
     """Scores by metric and group, where a group is a candidate and a set.
 
-    `scores` has them by metric and unit: a cell, or if `pooled` the cells of one repeat. `first` is each group's
-    first cell.
+    `scores` has them by metric and unit: a fit, or if `pooled` the fits of one repeat. `first` is each group's
+    first fit.
     """
 
-    def __init__(self, cells: Cells, metrics: Sequence[Metric], pooled: bool | None) -> None:
-        self.cells, self.metrics = cells, metrics
-        sets, is_train = cells.codes("set"), (cells.results["set"] == "train").to_numpy()
+    def __init__(self, stacked: StackedPredictions, metrics: Sequence[Metric], pooled: bool | None) -> None:
+        self.stacked, self.metrics = stacked, metrics
+        sets, is_train = stacked.codes("set"), (stacked.results["set"] == "train").to_numpy()
         _, self.first, group = np.unique(
-            cells.candidate * (sets.max() + 1) + sets, return_index=True, return_inverse=True
+            stacked.candidate * (sets.max() + 1) + sets, return_index=True, return_inverse=True
         )
-        held_out = cells.lengths[~is_train & ~cells.failed]
+        held_out = stacked.lengths[~is_train & ~stacked.failed]
         self.pooled = bool(len(held_out) > 1 and (held_out == 1).all()) if pooled is None else pooled
-        counted = cells.failed | (cells.scored_lengths > 0)  # a resample with nothing to score is nobody's failure
+        counted = stacked.failed | (stacked.scored_lengths > 0)  # a resample with nothing to score is nobody's failure
         if self.pooled:
-            repeats = cells.codes("repeat") if "repeat" in cells.results.columns else 0
+            repeats = stacked.codes("repeat") if "repeat" in stacked.results.columns else 0
             _, heads, units = np.unique(group * len(group) + repeats, return_index=True, return_inverse=True)
-            self.scores = cells.score(metrics, units)
-            unscored = np.isnan(self.scores)[:, units] & counted | cells.failed
+            self.scores = stacked.score(metrics, units)
+            unscored = np.isnan(self.scores)[:, units] & counted | stacked.failed
             self.unit_group, unit_counted = group[heads], np.bincount(units, counted) > 0
         else:
-            self.scores = cells.score(metrics)
+            self.scores = stacked.score(metrics)
             unscored, self.unit_group, unit_counted = np.isnan(self.scores) & counted, group, counted
 
         def by_group(lines: Array, groups: Array = group) -> Array:
             return np.array([np.bincount(groups, line, len(self.first)) for line in np.atleast_2d(lines)])
 
         self.n, self.n_failed = by_group(counted)[0], by_group(unscored)
-        self.n_unscored = by_group(cells.lengths - cells.scored_lengths)[0]
+        self.n_unscored = by_group(stacked.lengths - stacked.scored_lengths)[0]
         units_n = by_group(unit_counted, self.unit_group)
         with np.errstate(all="ignore"):
             mean = by_group(np.where(unit_counted, self.scores, 0), self.unit_group) / units_n
@@ -79,15 +79,15 @@ class Summary:
             squares = np.where(unit_counted, (self.scores - self.mean[:, self.unit_group]) ** 2, 0)
             self.sd = np.sqrt(by_group(squares, self.unit_group) / np.where(units_n > 1, units_n - 1, np.nan))
             # Repeats reuse the same rows, so they cannot shrink the error below that of one pass over the data.
-            held = ~is_train & ~cells.failed
-            shares = np.where(held, cells.lengths / (cells.lengths + cells.results["n_train"].to_numpy()), 0)
-            share = np.bincount(cells.candidate, shares) / np.bincount(cells.candidate, held)
-            factor = np.fmax(1 / self.n, share[cells.candidate[self.first]])
+            held = ~is_train & ~stacked.failed
+            shares = np.where(held, stacked.lengths / (stacked.lengths + stacked.results["n_train"].to_numpy()), 0)
+            share = np.bincount(stacked.candidate, shares) / np.bincount(stacked.candidate, held)
+            factor = np.fmax(1 / self.n, share[stacked.candidate[self.first]])
             self.std_err = self.sd * (np.nan if self.pooled else np.sqrt(factor))
 
     def labels(self) -> pl.DataFrame:
         """For each group: `candidate`, `formula`, and the other labels that are constant within each candidate."""
-        results, candidate = self.cells.results, self.cells.candidate
+        results, candidate = self.stacked.results, self.stacked.candidate
         heads = np.unique(candidate, return_index=True)[1][candidate]
         constant = [name for name in label_columns(results) if results[name].equals(results[name].gather(heads))]
         return results[[name for name in ("candidate", "formula") if name in results.columns] + constant][self.first]
@@ -97,7 +97,7 @@ class Summary:
         numbers = {"mean": self.mean, "sd": self.sd, "std_err": self.std_err}
         counts = {"n": self.n[groups], "n_failed": self.n_failed.T.ravel(), "n_unscored": self.n_unscored[groups]}
         columns = [
-            self.cells.results["set"].gather(self.first[groups]),
+            self.stacked.results["set"].gather(self.first[groups]),
             pl.Series("metric", [metric.name for metric in self.metrics] * len(self.first)),
             *(floats(name, values.T.ravel()) for name, values in numbers.items()),
             *(pl.Series(name, values.astype(np.int64)) for name, values in counts.items()),
@@ -121,8 +121,8 @@ def collect_metrics(
     >>> tc.collect_metrics(results, tc.mae).select("candidate", "metric", pl.col("mean").round(6), "n").row(0)
     ('lm(y ~ 1)', 'mae', 3.0, 3)
     """
-    cells = Cells(as_results(results, "n_train"))
-    chosen = cells.metrics(metrics)
-    if reason := objection(cells, common_rows=common_rows):
+    stacked = StackedPredictions(as_results(results, "n_train"))
+    chosen = stacked.metrics(metrics)
+    if reason := objection(stacked, common_rows=common_rows):
         warn(reason)
-    return Summary(cells, chosen, pooled).table()
+    return Summary(stacked, chosen, pooled).table()

@@ -31,7 +31,7 @@ def compare_models(
     """
     level = proportion("level", level)
     ranking = Ranking(results, metric, common_rows, pooled)
-    cells, summary = ranking.cells, ranking.summary
+    stacked, summary = ranking.stacked, ranking.summary
     others = [
         at for at in np.argsort(ranking.loss, kind="stable") if at != ranking.best and not np.isnan(ranking.loss[at])
     ]
@@ -41,11 +41,11 @@ def compare_models(
     with np.errstate(all="ignore"):
         diff = means - means[0]
         if not summary.pooled and summary.n[ranking.best] > 1:
-            scores = np.full((len(ranking.loss), cells.resample.max() + 1), np.nan)
-            scores[cells.candidate, cells.resample] = summary.scores[0]
+            scores = np.full((len(ranking.loss), stacked.resample.max() + 1), np.nan)
+            scores[stacked.candidate, stacked.resample] = summary.scores[0]
             scores = scores[order][:, ~np.isnan(scores[ranking.best])]
-            own = cells.candidate == ranking.best
-            ratio = cells.lengths[own].sum() / cells.results["n_train"].to_numpy()[own].sum()
+            own = stacked.candidate == ranking.best
+            ratio = stacked.lengths[own].sum() / stacked.results["n_train"].to_numpy()[own].sum()
             df = scores.shape[1] - 1
             error[1:] = np.sqrt((1 / (df + 1) + ratio) * (scores[1:] - scores[0]).var(axis=1, ddof=1))
         reach = critical_value(level, df) * error
@@ -54,5 +54,5 @@ def compare_models(
         p_value = np.where(same, 1, two_sided(diff / error, df))
         numbers = {"mean": means, "diff": diff, "conf_low": diff - reach, "conf_high": diff + reach, "p_value": p_value}
     return pl.DataFrame(
-        [cells.results["candidate"].gather(summary.first[order]), *map(floats, numbers, numbers.values())]
+        [stacked.results["candidate"].gather(summary.first[order]), *map(floats, numbers, numbers.values())]
     )

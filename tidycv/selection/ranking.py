@@ -11,9 +11,9 @@ from tidycv.core.checks import listing
 from tidycv.core.schema import as_results
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.lazy_model import LazyModel
-from tidycv.metrics.cells import Cells
 from tidycv.metrics.comparable import objection
 from tidycv.metrics.metric import Metric, require_metrics
+from tidycv.metrics.stacked import StackedPredictions
 from tidycv.metrics.summaries import Summary
 
 _TIE = 1e-9  # scores that agree to rounding are tied
@@ -33,16 +33,21 @@ class Ranking:
                 f"{listing(results['set'].unique())}: in-sample scores reward overfitting, and choosing by test "
                 "scores uses the test up; run map_models on crossv_kfold(data) or validation_set(split)"
             )
-        self.cells = Cells(results if is_valid.all() else results.filter(is_valid))
-        if reason := objection(self.cells, common_rows=common_rows):
+        self.stacked = StackedPredictions(results if is_valid.all() else results.filter(is_valid))
+        if reason := objection(self.stacked, common_rows=common_rows):
             raise ValueError(reason)
-        self.summary = Summary(self.cells, metrics, pooled)
+        self.summary = Summary(self.stacked, metrics, pooled)
         self.loss = self.summary.mean[0] * (1 if metrics[0].direction == "minimize" else -1)
         if np.isnan(self.loss).all():
             raise ValueError(
                 f"no candidate has a {metrics[0].name} on every resample, so none can be chosen; see the error column "
                 "and add_metrics, and for small held-out parts pass pooled=True"
             )
+
+    @property
+    def cells(self) -> StackedPredictions:
+        """The name under which `caret` reads `stacked`."""
+        return self.stacked
 
     def within(self, limit: float) -> Array:
         """The candidates whose loss is at most `limit`, in the order given."""
@@ -59,10 +64,10 @@ class Ranking:
     def candidate(self, at: int) -> Candidate:
         labels = self.summary.labels().row(at, named=True)
         label, formula = labels.pop("candidate"), labels.pop("formula", "")
-        results = self.cells.results
-        cell = results["model"][int(self.summary.first[at])] if "model" in results.columns else None
-        if isinstance(cell, LazyModel):
-            own = results.filter(self.cells.candidate == at)
-            seen = tuple(cell for side in ("test", "train") if side in own.columns for cell in own[side].to_list())
-            return replace(cell.candidate, label=label, params=dict(cell.candidate.params), chosen_on=seen)
+        results = self.stacked.results
+        fit = results["model"][int(self.summary.first[at])] if "model" in results.columns else None
+        if isinstance(fit, LazyModel):
+            own = results.filter(self.stacked.candidate == at)
+            seen = tuple(fit for side in ("test", "train") if side in own.columns for fit in own[side].to_list())
+            return replace(fit.candidate, label=label, params=dict(fit.candidate.params), chosen_on=seen)
         return Candidate(label, formula, {name: value for name, value in labels.items() if value is not None})

@@ -80,7 +80,7 @@ def last_fit(split: Split, candidate: Candidate) -> pl.DataFrame:
         raise TypeError(f"candidate must come from select_best or select_one_se, not be {brief(candidate)}")
     if candidate.chosen_on and candidate.chosen_on[0].data.equals(split.data):
         is_test = np.bincount(split.test_idx, minlength=split.data.height) > 0
-        if any(is_test[cell.idx].any() for cell in candidate.chosen_on):
+        if any(is_test[part.idx].any() for part in candidate.chosen_on):
             warn(
                 f"{candidate.label} was chosen on resamples that hold test rows, so this test score is optimistic; "
                 "choose it on crossv_kfold(split.train) or validation_set(split)"

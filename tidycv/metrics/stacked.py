@@ -13,13 +13,16 @@ from tidycv.core.rows import Rows
 from tidycv.core.schema import as_results, unnest
 from tidycv.metrics.classes import accuracy, log_loss
 from tidycv.metrics.fields import Fields
-from tidycv.metrics.metric import Metric, require_metrics, score_cells, weights_for
+from tidycv.metrics.metric import Metric, require_metrics, score_fits, weights_for
 from tidycv.metrics.numeric import mae, rmse
 from tidycv.resample.table import shared_data
 
 
-class Cells:
-    """A cell is one row of a results frame. `flat` holds the predictions of all cells, end to end."""
+class StackedPredictions:
+    """The predictions of all the fits in a results frame, end to end in the frame `flat`.
+
+    A fit is one row of the results: a candidate on one resample. `lengths` says how many predictions each fit has.
+    """
 
     def __init__(self, results: pl.DataFrame) -> None:
         self.results = as_results(results, "set", "predictions")
@@ -31,7 +34,7 @@ class Cells:
             self.scored = (self.flat["truth"].is_not_null() & self.flat["pred"].is_not_null()).to_numpy()
 
     def codes(self, *columns: str) -> Array:
-        """Each cell's number among the distinct values of some columns, by first appearance."""
+        """Each fit's number among the distinct values of some columns, by first appearance."""
         return group_codes([self.results[name] for name in columns])[0]
 
     @cached_property
@@ -44,14 +47,14 @@ class Cells:
 
     @cached_property
     def lost(self) -> Array:
-        """The cells of candidates that have a failed fit."""
+        """The fits of candidates that have a failed fit."""
         return np.bincount(self.candidate, self.failed)[self.candidate] > 0
 
-    def label(self, cell: int | np.integer) -> str:
-        return str(self.results["candidate"][int(cell)])
+    def label(self, fit: int | np.integer) -> str:
+        return str(self.results["candidate"][int(fit)])
 
     def sums(self, values: Array) -> Array:
-        """A value per prediction, summed by cell. Unsigned integers wrap around."""
+        """A value per prediction, summed by fit. Unsigned integers wrap around."""
         sums, filled = np.zeros(len(self.lengths), dtype=np.result_type(values, np.uint32)), self.lengths > 0
         if filled.any():
             sums[filled] = np.add.reduceat(values, offsets_of(self.lengths)[:-1][filled], dtype=sums.dtype)
@@ -79,7 +82,7 @@ class Cells:
         return [log_loss, accuracy] if prob.count() else [accuracy]
 
     def score(self, metrics: Sequence[Metric], pools: Array | None = None) -> Array:
-        """The scores by metric and cell, with NaN for none. Cells with one number in `pools` are scored together."""
+        """The scores by metric and fit, with NaN for none. Fits that share a pool are scored as one."""
         flat, lengths = self.flat, self.scored_lengths
         for column in {metric.weights for metric in metrics if metric.weights}:
             if "train" not in self.results.columns:
@@ -93,7 +96,7 @@ class Cells:
                 order = np.argsort(pools, kind="stable")
                 flat = flat[ranges(offsets_of(lengths)[order], lengths[order])]
             lengths = np.bincount(pools, lengths).astype(np.int64)
-        scores, outside = score_cells(flat, lengths, metrics)
+        scores, outside = score_fits(flat, lengths, metrics)
         for metric, line, flags in zip(metrics, scores, outside, strict=True):
             for faulty, reason in (
                 (flags, metric.complaint),
