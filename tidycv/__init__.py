@@ -30,6 +30,7 @@ from tidycv.models.adapters.original_scale import original_scale
 from tidycv.models.neighbors.knn import knn
 from tidycv.models.regression.glm import glm
 from tidycv.models.regression.lm import lm
+from tidycv.models.selecting.glmnet import glmnet, penalty_grid
 from tidycv.plots.comparison import plot_comparison
 from tidycv.plots.fits import geom_ref_line, plot_fit, plot_residuals
 from tidycv.plots.resamples import plot_resamples
@@ -100,6 +101,7 @@ __all__ = [
     "geom_ref_line",
     "glance",
     "glm",
+    "glmnet",
     "grid_random",
     "index_pairs",
     "initial_split",
@@ -117,6 +119,7 @@ __all__ = [
     "model_matrix",
     "mse",
     "original_scale",
+    "penalty_grid",
     "permute",
     "plot_comparison",
     "plot_fit",

@@ -1,0 +1,1 @@
+"""Fitters that choose their own terms or shrink them: glmnet, best subsets and stepwise selection."""
