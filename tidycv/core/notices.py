@@ -1,12 +1,20 @@
-"""Warnings: aimed at the user's line, and gathered when one call makes many fits."""
+"""Warnings: aimed at the user's line, gathered when one call makes many fits, and safe in threads.
 
+Python's warning filters belong to the whole process, and two uses of `warnings.catch_warnings` that overlap in
+different threads can leave it silenced for good. Use `capture_warnings` and `importing` in its place.
+"""
+
+import inspect
 import sys
+import threading
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 import polars as pl
 
@@ -16,10 +24,22 @@ Notice = tuple[type[Warning], str]
 
 _LIBRARIES = tuple(f"{folder}{Path('/')}" for folder in (Path(__file__).parents[1], Path(pl.__file__).parent))
 _gathered: ContextVar[list[Notice] | None] = ContextVar("gathered", default=None)
+_captured: ContextVar[list[Notice] | None] = ContextVar("captured", default=None)
 
 
-class UnseenLevelWarning(UserWarning):
+class ListedWarning(UserWarning):
+    """A warning whose message is one item. `announce` lists all the items of a call in one `summary`."""
+
+    summary = "{}"
+
+
+class UnseenLevelWarning(ListedWarning):
     """Held-out rows have a level that their training part lacks. The message names the column and level."""
+
+    summary = (
+        "some held-out rows have a null prediction, because their training part lacks the level: {}; "
+        "merge rare levels, as recipe(...).step_other() does, or use strata="
+    )
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -37,7 +57,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 @contextmanager
 def gather_notices() -> Iterator[list[Notice]]:
-    """Collect tidycv's warnings instead of showing them. Safe in threads."""
+    """Collect tidycv's own warnings in this thread, instead of showing them."""
     notices: list[Notice] = []
     token = _gathered.set(notices)
     try:
@@ -55,12 +75,95 @@ def pass_on(notices: Iterable[Notice]) -> None:
 def announce(notices: Iterable[Notice]) -> None:
     """Give each distinct warning once, in an order that does not depend on who gathered it."""
     distinct = sorted(set(notices), key=lambda notice: notice[1])
-    unseen = [message for category, message in distinct if category is UnseenLevelWarning]
-    if unseen and _gathered.get() is None:
-        distinct = [notice for notice in distinct if notice[0] is not UnseenLevelWarning]
-        warn(
-            f"some held-out rows have a null prediction, because their training part lacks the level: "
-            f"{listing(unseen)}; merge rare levels, or use strata=",
-            UnseenLevelWarning,
-        )
+    if _gathered.get() is None:  # otherwise the outer call will make the lists
+        for kind in dict.fromkeys(category for category, _ in distinct if issubclass(category, ListedWarning)):
+            warn(kind.summary.format(listing(item for category, item in distinct if category is kind)), kind)
+        distinct = [notice for notice in distinct if not issubclass(notice[0], ListedWarning)]
     pass_on(distinct)
+
+
+class _WhileCapturing(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        return category is cls or _captured.get() is not None
+
+
+class _CapturedWarning(Warning, metaclass=_WhileCapturing):
+    """As a filter's category, this matches every warning in a thread that is capturing, and none in any other."""
+
+
+@dataclass(frozen=True)
+class _ShowOrCapture:
+    """Stands in for `warnings.showwarning`. Threads that are not capturing get the original, `show`."""
+
+    show: Callable[..., None]
+
+    def __call__(self, message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+        if (captured := _captured.get()) is None:
+            self.show(message, category, *where, **more)
+        else:  # a category with a constructor of its own may not accept a message alone
+            captured.append((UserWarning if inspect.isfunction(category.__init__) else category, str(message)))
+
+
+_hook_lock = threading.Lock()
+_hook_users = 0
+
+
+@contextmanager
+def _warning_hook() -> Iterator[None]:
+    """Keep the filter and the hook in place for as long as any thread is capturing."""
+    global _hook_users
+    with _hook_lock:
+        _hook_users += 1
+        warnings.simplefilter("always", _CapturedWarning)
+        if not isinstance(warnings.showwarning, _ShowOrCapture):
+            warnings.showwarning = _ShowOrCapture(warnings.showwarning)
+    try:
+        yield
+    finally:
+        with _hook_lock:
+            _hook_users -= 1
+            if not _hook_users:
+                _remove_filters(entry for entry in list(warnings.filters) if entry[2] is _CapturedWarning)
+                if isinstance(warnings.showwarning, _ShowOrCapture):
+                    warnings.showwarning = warnings.showwarning.show
+
+
+def _remove_filters(entries: Iterable[Any]) -> None:
+    filters: Any = warnings.filters
+    for entry in entries:
+        with suppress(ValueError):  # another thread may have removed it
+            filters.remove(entry)
+
+
+@contextmanager
+def capture_warnings() -> Iterator[list[Notice]]:
+    """Collect every warning in this thread, tidycv's or a library's, whatever the filters say.
+
+    Other threads are not affected. To silence a block, ignore the list; to repeat its warnings, use `pass_on`.
+    """
+    with gather_notices() as notices, _warning_hook():
+        token = _captured.set(notices)
+        try:
+            yield notices
+        finally:
+            _captured.reset(token)
+
+
+_import_lock = threading.RLock()
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Put this round each import statement inside a function.
+
+    Threads then import one at a time, since two that enter a large package by different modules can each find the
+    other's half loaded. Warning filters that the import adds, as statsmodels' does, are taken out again.
+    """
+    with _import_lock:
+        before = list(warnings.filters)
+        try:
+            yield
+        finally:
+            if warnings.filters != before:
+                added = [entry for entry in warnings.filters if entry not in before]
+                _remove_filters(entry for entry in added if entry[2] is not _CapturedWarning)

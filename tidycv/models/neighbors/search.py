@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tidycv.core.arrays import Array
+from tidycv.core.notices import importing
 
 _GROUP = 16
 
@@ -46,7 +47,8 @@ class Search:
 
     @cached_property
     def _tree(self) -> Any:
-        from scipy.spatial import KDTree
+        with importing():
+            from scipy.spatial import KDTree
 
         return KDTree(self.points, leafsize=48, balanced_tree=False)
 
