@@ -10,24 +10,28 @@ from typing import Any, TypeVar
 
 import polars as pl
 
+from tidycv.core.notices import importing
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _lock = threading.Lock()
-_limits: list[Any] = []
+_limits: list[Any] = []  # an entry for each open block, of which only the first holds a limit
+_this_thread = threading.local()
 
 
 @cache
 def _controller() -> Any:
-    import scipy.linalg  # noqa: F401  (the controller only sees a BLAS that is already loaded)
-    from threadpoolctl import ThreadpoolController
+    with importing():
+        import scipy.linalg  # noqa: F401  (the controller only sees a BLAS that is already loaded)
+        from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Threaded BLAS is slower on thin matrices, and its rounding depends on the number of threads."""
+    """Run a block on one BLAS thread. More are slower on thin matrices, and change the rounding."""
     with _lock:
         _limits.append(None if _limits else _controller().limit(limits=1))
     try:
@@ -41,11 +45,14 @@ def one_blas_thread() -> Iterator[None]:
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool per process id, since threads do not survive a fork."""
-    return ThreadPoolExecutor(pl.thread_pool_size(), thread_name_prefix="tidycv")
+    return ThreadPoolExecutor(pl.thread_pool_size(), initializer=lambda: setattr(_this_thread, "in_pool", True))
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item], work: float) -> Iterator[Result]:
-    """`map` over as many threads as polars uses, if `work`, in array elements, repays the hand-over."""
-    if work < 3e5 or threading.current_thread().name.startswith("tidycv"):
+    """`map` over as many threads as polars uses, if there is enough `work`, counted in array elements.
+
+    Inside the pool this is a plain `map`, because threads that wait for their own pool can block it.
+    """
+    if work < 3e5 or getattr(_this_thread, "in_pool", False) or pl.thread_pool_size() == 1:
         return map(function, items)
     return _pool(os.getpid()).map(function, items)
