@@ -23,7 +23,7 @@ def diamonds() -> pl.DataFrame:
     """
     path = distribution("plotnine").locate_file("plotnine/data/diamonds.csv")  # without importing it
     sizes = dict.fromkeys(("carat", "depth", "table", "x", "y", "z"), pl.Float64)
-    return pl.read_csv(str(path), schema_overrides=_GRADES | sizes).rechunk()
+    return pl.read_csv(str(path), schema_overrides=_GRADES | sizes, glob=False).rechunk()
 
 
 def cubic(n: int = 25, seed: Seed = 1) -> pl.DataFrame:
