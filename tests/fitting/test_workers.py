@@ -7,6 +7,7 @@ import warnings
 
 import joblib
 import numpy as np
+import polars as pl
 import pytest
 from helpers import predicted, sample_data
 
@@ -30,7 +31,7 @@ def run(**args):
     return predicted(results).to_list(), results["error"].to_list(), results["model"][0].coef, said
 
 
-@pytest.mark.parametrize("backend", ["loky", "threading"])
+@pytest.mark.parametrize("backend", ["loky", "threading", "multiprocessing"])
 def test_results_warnings_and_draws_do_not_depend_on_the_workers(backend):
     alone = run()
     assert len(alone[3]) == 3
@@ -101,3 +102,35 @@ def test_the_bar_needs_a_terminal_and_long_work_unless_asked(terminal, patience,
     monkeypatch.setattr(progress, "_PATIENCE", patience)
     tc.map_models(FOLDS, tc.lm, ["y ~ x", "y ~ ns(x, 3)"], progress=asked)
     assert ("8/8" if asked else "/8") in stream.getvalue() if shown else stream.getvalue() == ""
+
+
+@pytest.mark.parametrize("stream", [None, object()])
+def test_a_program_needs_no_console(stream, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", stream)
+    assert tc.map_models(FOLDS, tc.lm, "y ~ x", progress=True if stream is None else None).height == 4
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_an_outside_rng_refuses_to_repeat_its_draws_on_workers(backend):
+    rng = tc.Rng(1)
+    assert tc.map_resamples(FOLDS, lambda _: rng.runif(1)[0])["estimate"].to_list() == tc.Rng(1).runif(4).tolist()
+    with joblib.parallel_config(backend):
+        with pytest.raises(ValueError, match=r"Rng\(1\) was made outside"):
+            tc.map_resamples(FOLDS, lambda _: rng.runif(1)[0], n_jobs=2)
+        assert tc.map_resamples(FOLDS, lambda _: tc.Rng().runif(1)[0], n_jobs=2)["estimate"].n_unique() == 4
+
+
+def test_each_worker_takes_its_share_of_the_cores_and_scikit_learns_config(monkeypatch):
+    import sklearn
+
+    def report(data):
+        return {
+            "polars": pl.thread_pool_size(),
+            "loky": joblib.cpu_count(),
+            "memory": sklearn.get_config()["working_memory"],
+        }
+
+    monkeypatch.delenv("POLARS_MAX_THREADS", raising=False)
+    share = max(1, joblib.cpu_count() // 2)
+    with sklearn.config_context(working_memory=7):
+        assert tc.map_resamples(FOLDS, report, n_jobs=2)["estimate"].to_list() == [share, share, 7] * 4

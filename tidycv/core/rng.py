@@ -16,6 +16,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, one_of, whole_number
+from tidycv.core.notices import importing
 from tidycv.core.shuffle import MOST_TRIES, accepted_tries, follow_swaps
 
 _MAX_SEED = 2**31 - 1
@@ -47,6 +48,7 @@ class Rng:
         words: Any = key[51:].tolist()  # NumPy reads a list several times faster than an array here
         self._bits.state = {"bit_generator": "MT19937", "state": {"key": words, "pos": 624}}
         self._unused: Array = np.empty(0, dtype=np.uint32)
+        self._batch = _batch.get()
         if replay := _replay.get():
             replay.streams[self] = self
 
@@ -62,7 +64,8 @@ class Rng:
 
     def rnorm(self, n: int, mean: float = 0, sd: float = 1) -> Array:
         """`n` normal numbers, as R's `rnorm`."""
-        from scipy.special import ndtri
+        with importing():
+            from scipy.special import ndtri
 
         n = whole_number("n", n, 0)
         if not sd >= 0:
@@ -95,6 +98,11 @@ class Rng:
 
     def _peek(self, count: int) -> Array:
         """The next 32-bit words, which stay in the stream until `_skip`."""
+        if (batch := _batch.get()) is not None and batch is not self._batch:
+            raise SpecError(
+                f"{self!r} was made outside the function that the workers run, so each would repeat the same draws; "
+                "use n_jobs=1, draw the numbers beforehand, or make the Rng inside the function"
+            )
         if count > len(self._unused):
             fresh = self._bits.random_raw(max(count - len(self._unused), 1024))
             self._unused = np.concatenate((self._unused, fresh), dtype=np.uint32, casting="unsafe")
@@ -166,6 +174,7 @@ def as_rng(seed: Seed) -> Rng:
         return seed
     if seed not in replay.streams:
         replay.streams[seed] = copy.deepcopy(seed)
+        replay.streams[seed]._batch = _batch.get()
     return replay.streams[seed]
 
 
@@ -182,6 +191,8 @@ def fix_seed(seed: Seed) -> int:
 
 @dataclass
 class _Replay:
+    """The state of a `repeatable` block. `streams` maps each `Rng` to the one that draws for it there."""
+
     seed: int
     streams: dict[Rng, Rng] = field(default_factory=dict)
 
@@ -191,6 +202,20 @@ class _Replay:
 
 
 _replay: ContextVar[_Replay | None] = ContextVar("replay", default=None)
+_batch: ContextVar[object | None] = ContextVar("batch", default=None)
+
+
+@contextmanager
+def on_worker() -> Iterator[None]:
+    """Mark a block as one batch of a worker's jobs. An `Rng` from outside refuses to draw in it.
+
+    Every batch gets its own copy of such an `Rng`, so the draws would repeat, and depend on the number of workers.
+    """
+    token = _batch.set(object())
+    try:
+        yield
+    finally:
+        _batch.reset(token)
 
 
 @contextmanager

@@ -4,18 +4,26 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from tidycv.core.notices import importing
 from tidycv.models.protocol import Tick
 
 _PATIENCE = 2  # seconds
 
 
+def _is_watched() -> bool:
+    """Whether the program runs in a notebook or a terminal. A logger that stands in for stderr may lack `isatty`."""
+    return "ipykernel" in sys.modules or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())
+
+
 @contextmanager
 def progress_bar(total: int, progress: bool | None) -> Iterator[Tick]:
-    """Give a function that counts work done. By default, the bar waits, and needs a terminal or a notebook."""
-    if not (sys.stderr.isatty() or "ipykernel" in sys.modules if progress is None else progress):
+    """Give a function that counts the fits done. With `progress=None`, only long work that is watched gets a bar."""
+    # A program without a console, as under pythonw, has no sys.stderr.
+    if sys.stderr is None or not (_is_watched() if progress is None else progress):
         yield lambda count: None
         return
-    from tqdm import tqdm
+    with importing():
+        from tqdm import tqdm
 
     with tqdm(total=total, unit="fit", delay=0 if progress else _PATIENCE, leave=bool(progress), miniters=1) as bar:
         yield bar.update

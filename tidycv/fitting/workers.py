@@ -1,20 +1,20 @@
 """Run jobs on one frame, here or on joblib's workers, with the same results and warnings."""
 
-import inspect
+import copy
 import pickle
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import whole_number
-from tidycv.core.notices import Notice, gather_notices, pass_on
+from tidycv.core.checks import SpecError, whole_number
+from tidycv.core.notices import Notice, capture_warnings, importing, pass_on
+from tidycv.core.rng import on_worker
 from tidycv.core.schema import objects
+from tidycv.models.adapters.config import sklearn_config, under_sklearn_config
 from tidycv.models.protocol import Tick
 
 Job = TypeVar("Job")
@@ -23,26 +23,18 @@ Worker = Callable[[pl.DataFrame, Sequence[Job], bool], Iterator[Result]]
 """Gives a result for each job. Its last argument says whether they will have to be pickled."""
 
 _BATCHES_PER_WORKER = 8
+# joblib limits the threads of BLAS and OpenMP. Our own pool follows polars, and LightGBM follows loky's count.
+_MORE_THREAD_LIMITS = ("POLARS_MAX_THREADS", "LOKY_MAX_CPU_COUNT")
 
 
 def worker_count(n_jobs: int | None) -> int:
     """The workers that `n_jobs` means, under any active `joblib.parallel_config`."""
-    import joblib  # only refits need it
+    with importing():
+        import joblib
 
     if n_jobs is not None and whole_number("n_jobs", n_jobs, -(2**31)) == 0:
-        raise ValueError("n_jobs=0 means no workers; use 1, a larger number, or -1 for all cores")
+        raise SpecError("n_jobs=0 means no workers; use 1, a larger number, or -1 for all cores")
     return int(joblib.effective_n_jobs(n_jobs))
-
-
-@contextmanager
-def _all_warnings() -> Iterator[list[Notice]]:
-    with gather_notices() as notices, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        yield notices
-    # A category with a constructor of its own may not accept a message alone.
-    notices += [
-        (UserWarning if inspect.isfunction(w.category.__init__) else w.category, str(w.message)) for w in caught
-    ]
 
 
 def run_jobs(
@@ -52,7 +44,7 @@ def run_jobs(
     results: list[Result] = []
     if not jobs:
         return results
-    with _all_warnings() as notices:
+    with capture_warnings() as notices:
         if n_jobs in (None, 1) and worker_count(n_jobs) == 1:
             batches: Iterator[Any] = (([result], []) for result in worker(frame, jobs, False))
         else:
@@ -65,16 +57,32 @@ def run_jobs(
     return results
 
 
+def _backend() -> Any:
+    """joblib's active backend, set up so that each worker process takes only its share of the cores."""
+    from joblib.parallel import LokyBackend, MultiprocessingBackend, get_active_backend
+
+    backend = get_active_backend()[0]
+    if isinstance(backend, MultiprocessingBackend):  # it forks, and polars can hang in a forked process
+        backend = LokyBackend(nesting_level=backend.nesting_level)
+    if isinstance(backend, LokyBackend):
+        backend = copy.copy(backend)
+        backend.MAX_NUM_THREADS_VARS = [*backend.MAX_NUM_THREADS_VARS, *_MORE_THREAD_LIMITS]
+    return backend
+
+
 def _spread(worker: Worker[Job, Result], frame: pl.DataFrame, jobs: Sequence[Job], n_jobs: int | None) -> Iterator[Any]:
-    import joblib
+    """What `_run_batch` gives for each batch of jobs, in order."""
+    with importing():
+        import joblib
 
     # As one NumPy array, the data is memory-mapped once for processes, and scattered once on Dask.
     columns = [(column.name, column.to_list()) if column.dtype == pl.Object else column for column in frame]
     payload = np.frombuffer(pickle.dumps(columns), dtype=np.uint8)
-    size = -(-len(jobs) // (_BATCHES_PER_WORKER * worker_count(n_jobs)))
-    calls = (joblib.delayed(_run_batch)(worker, payload, jobs[at : at + size]) for at in range(0, len(jobs), size))
+    size, config = -(-len(jobs) // (_BATCHES_PER_WORKER * worker_count(n_jobs))), sklearn_config()
+    batches = (jobs[start : start + size] for start in range(0, len(jobs), size))
+    calls = (joblib.delayed(_run_batch)(worker, payload, batch, config) for batch in batches)
     try:
-        yield from joblib.Parallel(n_jobs, return_as="generator", batch_size=1, max_nbytes="100K")(calls)
+        yield from joblib.Parallel(n_jobs, _backend(), return_as="generator", batch_size=1, max_nbytes="100K")(calls)
     except Exception as error:
         # Dask cancels the tasks whose data was on the dead worker, or gives up on the task that killed it.
         if not isinstance(error, BrokenExecutor | CancelledError) and type(error).__name__ != "KilledWorker":
@@ -85,10 +93,12 @@ def _spread(worker: Worker[Job, Result], frame: pl.DataFrame, jobs: Sequence[Job
         ) from error
 
 
-def _run_batch(worker: Worker[Job, Result], payload: Array, jobs: Sequence[Job]) -> tuple[list[Result], list[Notice]]:
+def _run_batch(
+    worker: Worker[Job, Result], payload: Array, jobs: Sequence[Job], config: dict[str, Any] | None
+) -> tuple[list[Result], list[Notice]]:
     frame = pl.DataFrame(
         [objects(*column) if isinstance(column, tuple) else column for column in pickle.loads(payload.data)]
     )
-    with _all_warnings() as notices:
+    with under_sklearn_config(config), on_worker(), capture_warnings() as notices:
         results = list(worker(frame, jobs, True))
     return results, list(dict.fromkeys(notices))
