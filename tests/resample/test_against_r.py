@@ -1,9 +1,10 @@
-from helpers import cases, checksum, quiet, r_data
+import pytest
+from helpers import checksum, quiet, r_data, recorded
 
 import tidycv as tc
 
 
-@cases("schemes")
+@pytest.mark.parametrize("case", recorded("schemes") + recorded("three_way"), ids=lambda case: case["fun"])
 def test_same_seed_gives_rs_rows(case):
     data, args, side = r_data(case["data"]), dict(case["args"]), case["side"]
     if "y" in args:

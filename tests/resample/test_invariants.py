@@ -103,7 +103,7 @@ def test_initial_split(data, shares, options):
     assert_partition(data, [split.train_idx, split.valid_idx, split.test_idx], options["group"])
     assert (split.test is None, split.valid is None) == (sum(shares) == 1, shares[1] == 0)
     if shares == (0.5, 0.25) and not options["group"]:
-        assert len(split.valid) == len(data) // 4
+        assert abs(len(split.valid) - len(data) / 4) <= (4 if options["strata"] else 1)
 
 
 @given(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, complement
 from tidycv.core.checks import KindError, SpecError, brief, suggest
 
 DataLike = Any
@@ -126,13 +126,34 @@ def nan_as_null(values: pl.Series) -> pl.Series:
     return values.fill_nan(None) if values.dtype.is_float() else values
 
 
-def require_complete(values: pl.Series, argument: str) -> pl.Series:
-    """`values`, in which none may be missing."""
+def observed_rows(frame: pl.DataFrame) -> Array | None:
+    """The numbers of the rows that are not wholly empty, or None if that is every row.
+
+    A blank line in a CSV file becomes a row of missing or blank cells, which is no observation.
+    """
+    empty = None
+    # A full column ends the search, so the columns that are quickest to check come first.
+    for values in sorted(frame, key=lambda values: (values.null_count(), values.dtype == pl.String)):
+        cells = values if empty is None else values.gather(empty)
+        blank = nan_as_null(cells).is_null()
+        if cells.dtype == pl.String:
+            blank |= cells.str.strip_chars() == ""
+        if not blank.any():
+            return None
+        empty = np.flatnonzero(blank.to_numpy()) if empty is None else empty[blank.to_numpy()]
+    if empty is not None and len(empty) == frame.height:
+        raise SpecError("data is empty: all its cells are missing; check the filter or the file that made it")
+    return None if empty is None else complement(empty, frame.height)
+
+
+def require_complete(values: pl.Series, argument: str, rows: Array | None = None) -> pl.Series:
+    """The values in `rows` (by default, in all rows), of which none may be missing."""
+    values = values if rows is None else values.gather(rows)
     if nan_as_null(values).has_nulls():
-        missing = nan_as_null(values).is_null()
+        missing = np.flatnonzero(nan_as_null(values).is_null().to_numpy())
         raise SpecError(
-            f"{argument} {values.name!r} has {missing.sum():,} missing (null) values, the first in row "
-            f"{missing.arg_max()}; fill them or drop those rows"
+            f"{argument} {values.name!r} has {len(missing):,} missing (null) values, the first in row "
+            f"{missing[0] if rows is None else rows[missing[0]]}; fill them or drop those rows"
         )
     return values
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import polars as pl
 
+from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError, listing
 from tidycv.core.frames import require_complete
 from tidycv.core.notices import warn
@@ -55,9 +56,9 @@ def check_labels(values: pl.Series, argument: str, *, codes: bool = True) -> pl.
     return values
 
 
-def as_key(values: pl.Series, argument: str) -> pl.Series:
-    """`values`, which must say for every row where it belongs."""
-    return check_labels(require_complete(values, argument), argument)
+def as_key(values: pl.Series, argument: str, rows: Array | None = None) -> pl.Series:
+    """The values in `rows` (by default, in all rows), checked for use as the labels of groups or folds."""
+    return check_labels(require_complete(values, argument, rows), argument)
 
 
 def _twins(levels: tuple[str, ...], normal: Callable[[str], str]) -> list[str]:

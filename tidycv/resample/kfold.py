@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array, rows_by_code
+from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, whole_number
 from tidycv.core.frames import Columns, DataLike
 from tidycv.core.rng import Rng, Seed, as_rng
@@ -36,14 +36,15 @@ def crossv_kfold(
     if k > units.count:
         raise SpecError(f"k={k} is more than the {units} of data; use k <= {units.count}, or crossv_loo()")
     layers, rng = strata_of(units, strata), as_rng(seed)
-    test = [rows for _ in range(repeats) for rows in rows_by_code(_draw_folds(units, layers, k, rng), k)]
+    test = [rows for _ in range(repeats) for rows in units.rows_by_part(_draw_folds(units, layers, k, rng), k)]
     return new_resamples(units.frame, numbered("Fold", k), test=test, repeats=repeats)
 
 
 def _draw_folds(units: SamplingUnits, strata: Strata | None, k: int, rng: Rng) -> Array:
+    """The fold of each unit."""
     if units.codes is not None:
         codes = strata.draw_codes(rng) if strata else np.zeros_like(units.codes)
-        return deal_groups(units.codes, codes, k, rng)[units.codes]
+        return deal_groups(units.codes, codes, k, rng)
     if strata is None:
         return rng.sample(units.count) % k
     members = strata.draw_members(units, rng)
@@ -59,7 +60,8 @@ def _draw_folds(units: SamplingUnits, strata: Strata | None, k: int, rng: Rng) -
 def crossv_loo(data: DataLike, *, group: Columns | None = None) -> pl.DataFrame:
     """Hold out each row, or each group, in turn, as modelr's `crossv_loo`.
 
-    Returns a resamples frame. Groups come in order of first appearance.
+    Returns a resamples frame, in the order of the rows; groups come in order of first appearance. rsample's `loo_cv`
+    shuffles that order and uses up random numbers. For its rows, use `crossv_kfold(data, len(data), seed=...)`.
 
     >>> [len(cell) for cell in tc.crossv_loo({"g": list("aabbb")}, group="g")["test"]]
     [2, 3]
@@ -67,5 +69,5 @@ def crossv_loo(data: DataLike, *, group: Columns | None = None) -> pl.DataFrame:
     units = units_of(data, group)
     if units.count < 2:
         raise SpecError(f"leaving one out of {units} leaves nothing to train on; give at least 2")
-    test = rows_by_code(units.per_row(np.arange(units.count)), units.count)
+    test = units.rows_by_part(np.arange(units.count), units.count)
     return new_resamples(units.frame, numbered("Row" if group is None else "Group", units.count), test=test)

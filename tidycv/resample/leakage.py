@@ -31,10 +31,11 @@ def check_leakage(resamples: pl.DataFrame | Split, by: Columns | None = None) ->
             twins[id(train.data)] = codes, np.bincount(codes)
         codes, totals = twins[id(train.data)]
         held_out = codes[test.idx]
-        if train.inverted and train.rows is test.rows:
-            # Counting on the held-out side keeps leave-one-out linear.
-            found, inside = np.unique(held_out, return_counts=True)
-            leaked = inside[inside < totals[found]].sum()
+        if train.inverted:
+            # A twin trains unless all its copies are left out. Counting those keeps leave-one-out linear.
+            left_out = np.sort(codes[train.rows])
+            copies = np.searchsorted(left_out, held_out, "right") - np.searchsorted(left_out, held_out)
+            leaked = (copies < totals[held_out]).sum()
         else:
             leaked = np.isin(held_out, codes[train.idx], kind="table").sum()
         counts.append((len(held_out), int(leaked)))

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import rows_by_code
-from tidycv.core.checks import SpecError, brief
-from tidycv.core.frames import DataLike, as_series, column, own_frame
+from tidycv.core.checks import KindError, SpecError, brief
+from tidycv.core.frames import DataLike, as_series, column, observed_rows, own_frame
 from tidycv.core.levels import as_factor
 from tidycv.core.misread import as_key
-from tidycv.resample.table import new_resamples, numbered, require_apart, row_numbers
+from tidycv.resample.drawing.units import SamplingUnits
+from tidycv.resample.table import empty_rows, new_resamples, numbered, require_apart, row_numbers
 
 
 def crossv_manual(data: DataLike, folds: Any) -> pl.DataFrame:
@@ -29,7 +29,7 @@ def crossv_manual(data: DataLike, folds: Any) -> pl.DataFrame:
     if isinstance(folds, str):
         return _from_labels(frame, column(frame, folds, "folds"))
     if not np.iterable(folds):
-        raise TypeError(f"folds must be a column name, a label per row or (train, test) pairs, not {brief(folds)}")
+        raise KindError(f"folds must be a column name, a label per row or (train, test) pairs, not {brief(folds)}")
     items: Any = list(folds) if isinstance(folds, Iterator) else folds
     first = next(iter(items), None)
     if np.iterable(first) and not isinstance(first, str):
@@ -40,20 +40,22 @@ def crossv_manual(data: DataLike, folds: Any) -> pl.DataFrame:
 def _from_labels(frame: pl.DataFrame, labels: pl.Series) -> pl.DataFrame:
     if len(labels) != frame.height:
         raise SpecError(f"folds has {len(labels):,} labels for {frame.height:,} rows; give one label per row")
-    factor = as_factor(as_key(labels, "the fold column")).compact()
+    observed = observed_rows(frame)
+    factor = as_factor(as_key(labels, "the fold column", observed)).compact()
     if len(factor.levels) < 2:
         raise SpecError(f"folds has the one label {factor.levels[0]!r}, which leaves nothing to train on; use two")
-    return new_resamples(frame, factor.levels, test=rows_by_code(factor.codes, len(factor.levels)))
+    folds = SamplingUnits(frame, len(factor.codes), observed=observed).rows_by_part(factor.codes, len(factor.levels))
+    return new_resamples(frame, factor.levels, test=folds)
 
 
 def _from_pairs(frame: pl.DataFrame, pairs: Any) -> pl.DataFrame:
-    train, test = [], []
+    train, test, empty = [], [], empty_rows(frame)
     for number, pair in enumerate(pairs):
         where = f"folds[{number}]"
         sides = list(pair) if np.iterable(pair) else []
         if len(sides) != 2 or np.isscalar(sides[0]):
-            raise TypeError(f"{where} must be a (train, test) pair of lists of row numbers, not {brief(pair)}")
-        train.append(row_numbers(sides[0], frame.height, f"the train side of {where}"))
-        test.append(row_numbers(sides[1], frame.height, f"the test side of {where}"))
+            raise KindError(f"{where} must be a (train, test) pair of lists of row numbers, not {brief(pair)}")
+        train.append(row_numbers(sides[0], frame.height, f"the train side of {where}", empty))
+        test.append(row_numbers(sides[1], frame.height, f"the test side of {where}", empty))
         require_apart(train[-1], test[-1], frame.height, where)
     return new_resamples(frame, numbered("Fold", len(train)), train=train, test=test)

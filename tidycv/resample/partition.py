@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array, complement, rows_by_code
+from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, brief, proportion, whole_number
 from tidycv.core.frames import Columns, DataLike
 from tidycv.core.notices import warn
@@ -38,8 +38,8 @@ def resample_partition(data: DataLike, p: Mapping[str, float], *, seed: Seed = N
         raise SpecError(f"p={brief(p)} must give two or more parts a positive share: {{'train': 0.7, 'test': 0.3}}")
     if abs(sum(shares) - 1) > 1e-6:
         warn(f"the shares in p add up to {sum(shares):g}, so they are rescaled to add up to 1")
-    labels = units.per_row(_part_labels(units.count, shares)[as_rng(seed).sample(units.count)])
-    parts = dict(zip(p, rows_by_code(labels, len(p)), strict=True))
+    labels = _part_labels(units.count, shares)[as_rng(seed).sample(units.count)]
+    parts = dict(zip(p, units.rows_by_part(labels, len(p)), strict=True))
     if empty := [name for name, rows in parts.items() if not len(rows)]:
         raise SpecError(f"p leaves part {empty[0]!r} empty, with {units} of data; give it a larger share")
     return {name: Resample(units.frame, rows) for name, rows in parts.items()}
@@ -67,7 +67,7 @@ def crossv_mc(
     layers, rng = strata_of(units, strata), as_rng(seed)
     if layers is None and units.codes is None:
         is_test = _part_labels(units.count, [1 - test, test]) == 1
-        held_out = [np.flatnonzero(is_test[rng.sample(units.count)]) for _ in range(n)]
+        held_out = [units.rows(np.flatnonzero(is_test[rng.sample(units.count)])) for _ in range(n)]
     else:
         members = layers.draw_members(units, rng) if layers else [np.arange(units.count)]
         wanted = stratum_quotas(units, members, 1 - test, rare=bool(layers and layers.rare))
@@ -76,7 +76,8 @@ def crossv_mc(
             train = [np.concatenate(parts) for parts in zip(*draws, strict=True)]
         else:
             train = [draw_part(units, members, wanted, rng) for _ in range(n)]
-        held_out = [complement(units.rows(part), units.frame.height) for part in train]
-    if any(not 0 < len(rows) < units.frame.height for rows in held_out):
+        held_out = [units.rows_without(part) for part in train]
+    total = units.sizes.sum()
+    if any(not 0 < len(rows) < total for rows in held_out):
         raise SpecError(f"test={test} leaves one side empty, with {units} of data; move it towards 0.5")
     return new_resamples(units.frame, numbered("Resample", n), test=held_out)

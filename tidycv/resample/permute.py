@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, complement
 from tidycv.core.checks import whole_number
 from tidycv.core.frames import Columns, DataLike, columns_of, own_frame
 from tidycv.core.rng import Seed, as_rng
 from tidycv.core.schema import objects
-from tidycv.resample.table import numbered
+from tidycv.resample.table import empty_rows, numbered
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,10 +23,11 @@ class Permutation:
 
     def to_polars(self) -> pl.DataFrame:
         """The permuted frame."""
-        return self.data.with_columns(self.data[name].gather(self.idx) for name in self.columns)
+        others = self.data if len(self) == self.data.height else self.data[np.sort(self.idx)]  # without empty rows
+        return others.with_columns(self.data.get_column(name).gather(self.idx) for name in self.columns)
 
     def __len__(self) -> int:
-        return self.data.height
+        return len(self.idx)
 
     def __repr__(self) -> str:
         return f"<Permutation of {', '.join(self.columns)}>"
@@ -41,5 +43,6 @@ def permute(data: DataLike, n: int, columns: Columns, *, seed: Seed = None) -> p
     """
     frame, n, rng = own_frame(data), whole_number("n", n), as_rng(seed)
     names = tuple(values.name for values in columns_of(frame, columns, "columns"))
-    cells = [Permutation(frame, names, rng.sample(frame.height)) for _ in range(n)]
+    rows = complement(empty_rows(frame), frame.height)
+    cells = [Permutation(frame, names, rows[rng.sample(len(rows))]) for _ in range(n)]
     return pl.DataFrame([pl.Series("id", numbered("Permutation", n)), objects("perm", cells)])

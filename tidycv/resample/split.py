@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array, complement
-from tidycv.core.checks import SpecError, brief, proportion
+from tidycv.core.checks import KindError, SpecError, brief, proportion
 from tidycv.core.frames import Columns, DataLike, own_frame
-from tidycv.core.rng import Seed, as_rng
-from tidycv.resample.drawing.parts import draw_part, quotas, stratum_quotas
-from tidycv.resample.drawing.strata import strata_of
-from tidycv.resample.drawing.units import units_of
-from tidycv.resample.table import new_resamples, require_apart, row_numbers
+from tidycv.core.rng import Rng, Seed, as_rng
+from tidycv.resample.drawing.parts import draw_part, stratum_quotas
+from tidycv.resample.drawing.strata import RARE, Strata, strata_of
+from tidycv.resample.drawing.units import SamplingUnits, units_of
+from tidycv.resample.table import empty_rows, new_resamples, require_apart, row_numbers
 
 _NO_ROWS = np.empty(0, dtype=np.int64)
 
@@ -68,6 +68,11 @@ class Shares:
     def has_test(self) -> bool:
         return self.train + self.valid < 1 - 1e-9
 
+    @property
+    def valid_of_rest(self) -> float:
+        """The validation share of the rows that do not train. rsample rounds this share down, not `valid`."""
+        return self.valid / (1 - self.train)
+
     def split(self, frame: pl.DataFrame, train: Array, valid: Array, test: Array) -> Split:
         """The split, unless a part that was asked for is empty."""
         for name, rows, wanted in (("train", train, True), ("valid", valid, self.valid), ("test", test, self.has_test)):
@@ -90,32 +95,32 @@ def initial_split(
 ) -> Split:
     """Draw a share `prop` of the rows for training and a share `valid` for validation; the rest are for testing.
 
-    The training rows are those of rsample's `initial_split` and of `sample(n, prop * n)`, in the order drawn.
+    The rows are those of rsample's `initial_split` and `initial_validation_split`. The training rows are also those
+    of `sample(n, prop * n)`, in the order drawn.
     If `prop + valid` is 1, there are no test rows. See `crossv_kfold` for `strata` and `group`.
 
     >>> tc.initial_split({"x": range(25)}, 0.2, seed=1).train["x"].to_list()
     [24, 3, 6, 0, 1]
     """
     units, shares = units_of(data, group), Shares(prop, valid)
-    layers, rng, n = strata_of(units, strata), as_rng(seed), units.frame.height
-    members = layers.draw_members(units, rng) if layers else [np.arange(units.count)]
-    plain = layers is None and units.codes is None
-    if plain:
-        train = rng.sample(n, math.floor(n * prop))
-    else:
-        train = draw_part(units, members, stratum_quotas(units, members, prop, rare=bool(layers and layers.rare)), rng)
-    rest, checked = complement(train, units.count), _NO_ROWS
+    rng = as_rng(seed)
+    train = _draw_share(units, strata_of(units, strata), prop, rng)
+    rest = units.without(train)
     if not shares.has_test:
-        checked = rest
-    elif valid and plain:
-        checked = rest[rng.sample(len(rest), math.floor(n * valid))]
-    elif valid:
-        is_left = np.bincount(rest, minlength=units.count) > 0
-        members = [stratum[is_left[stratum]] for stratum in members]
-        sizes = np.array([units.sizes[stratum].sum() for stratum in members])
-        checked = draw_part(units, members, quotas(sizes, math.floor(n * valid)), rng)
-    train, checked = units.rows(train), units.rows(checked)
-    return shares.split(units.frame, train, checked, complement(np.concatenate((train, checked)), n))
+        return shares.split(units.frame, units.rows(train), units.rows_without(train), _NO_ROWS)
+    validation = _NO_ROWS
+    if valid and rest.count:
+        # As in rsample, this is a second split of the remaining rows, whose strata are formed afresh.
+        validation = _draw_share(rest, strata_of(rest, strata, RARE / (1 - prop)), shares.valid_of_rest, rng)
+    return shares.split(units.frame, units.rows(train), rest.rows(validation), rest.rows_without(validation))
+
+
+def _draw_share(units: SamplingUnits, strata: Strata | None, share: float, rng: Rng) -> Array:
+    """Draw units that hold a share of the rows."""
+    if strata is None and units.codes is None:
+        return rng.sample(units.count, math.floor(units.count * share))
+    members = strata.draw_members(units, rng) if strata else [np.arange(units.count)]
+    return draw_part(units, members, stratum_quotas(units, members, share, rare=bool(strata and strata.rare)), rng)
 
 
 def manual_split(data: DataLike, train: Any, valid: Any = None) -> Split:
@@ -125,16 +130,17 @@ def manual_split(data: DataLike, train: Any, valid: Any = None) -> Split:
     [2, 3]
     """
     frame = own_frame(data)
-    train, checked = row_numbers(train, frame.height, "train"), _NO_ROWS
+    empty = empty_rows(frame)
+    train, validation = row_numbers(train, frame.height, "train", empty), _NO_ROWS
     if valid is not None:
-        checked = row_numbers(valid, frame.height, "valid")
-        require_apart(train, checked, frame.height, "the split")
-    return Split(frame, train, checked, complement(np.concatenate((train, checked)), frame.height))
+        validation = row_numbers(valid, frame.height, "valid", empty)
+        require_apart(train, validation, frame.height, "the split")
+    return Split(frame, train, validation, complement(np.concatenate((train, validation, empty)), frame.height))
 
 
 def _require_split(split: Any) -> None:
     if not isinstance(split, Split):
-        raise TypeError(f"split must be a Split, not {brief(split)}; make one with initial_split(data)")
+        raise KindError(f"split must be a Split, not {brief(split)}; make one with initial_split(data)")
 
 
 def validation_set(split: Split) -> pl.DataFrame:

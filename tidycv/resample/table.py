@@ -7,36 +7,55 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array, complement
-from tidycv.core.checks import SpecError, brief
+from tidycv.core.checks import KindError, SpecError, brief
+from tidycv.core.frames import observed_rows
 from tidycv.core.rows import Resample
 from tidycv.core.schema import as_resamples, objects
 
 
 class _NotDrawn(Resample):
-    """The rows that a training part lacks, which may itself repeat rows. They are found on demand."""
+    """The rows that are neither `drawn` nor `empty`. They are found on demand, to save memory."""
 
-    __slots__ = ("drawn",)
+    __slots__ = ("drawn", "empty")
 
-    def __init__(self, data: pl.DataFrame, drawn: Array) -> None:
-        self.data, self.drawn, self.inverted = data, drawn, False
+    def __init__(self, data: pl.DataFrame, drawn: Array, empty: Array) -> None:
+        self.data, self.drawn, self.empty, self.inverted = data, drawn, empty, False
 
     @property
     def rows(self) -> Array:  # type: ignore[override]
-        return complement(self.drawn, self.data.height)
+        return complement(np.concatenate((self.drawn, self.empty)), self.data.height)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Resample, (self.data, self.rows)
 
 
-def row_numbers(values: Any, n: int, argument: str) -> Array:
-    """Checked row numbers into `n` rows, from integers, a Boolean mask or a `Resample`."""
+def empty_rows(frame: pl.DataFrame) -> Array:
+    """The numbers of the wholly empty rows, which belong to neither side of a resample."""
+    observed = observed_rows(frame)
+    return np.empty(0, dtype=np.int64) if observed is None else complement(observed, frame.height)
+
+
+def _all_but(frame: pl.DataFrame, held_out: Array, empty: Array) -> Resample:
+    """The training part that goes with some held-out rows."""
+    if not len(empty):
+        return Resample(frame, held_out, inverted=True)
+    left_out = np.union1d(held_out, empty)
+    if 2 * len(empty) > frame.height:  # a spreadsheet can end in a million blank lines
+        return Resample(frame, complement(left_out, frame.height))
+    return Resample(frame, left_out, inverted=True)
+
+
+def row_numbers(values: Any, n: int, argument: str, empty: Array) -> Array:
+    """Checked row numbers into `n` rows, from integers, a Boolean mask or a `Resample`, without the `empty` rows."""
     rows = values.idx if isinstance(values, Resample) else np.array(values)
     if rows.dtype == bool and rows.shape == (n,):
         rows = np.flatnonzero(rows)
+    if len(empty) and rows.ndim == 1:
+        rows = rows[~np.isin(rows, empty)]
     if not rows.size:
         raise SpecError(f"{argument} has no rows; give at least one row number")
     if rows.ndim != 1 or rows.dtype.kind not in "iuf" or (rows != np.floor(rows)).any():
-        raise TypeError(f"{argument} must hold whole row numbers, or one Boolean per row, not {brief(values)}")
+        raise KindError(f"{argument} must hold whole row numbers, or one Boolean per row, not {brief(values)}")
     if rows.min() < 0 or rows.max() >= n:
         worst = rows.min() if rows.min() < 0 else rows.max()
         raise SpecError(f"{argument} has row {worst}, which is out of range; rows count from 0 to {n - 1}")
@@ -57,10 +76,10 @@ def require_apart(train: Array, held_out: Array, n: int, where: str) -> None:
 def shared_data(cells: Sequence[Any], kinds: tuple[type, ...] = (Resample,)) -> pl.DataFrame:
     """The one frame that all cells refer to."""
     if not all(issubclass(kind, kinds) for kind in set(map(type, cells))):
-        raise TypeError("the resamples frame has a cell that is not a Resample; make it with crossv_manual")
+        raise KindError("the resamples frame has a cell that is not a Resample; make it with crossv_manual")
     first, *others = {id(cell.data): cell.data for cell in cells}.values()
     if not all(first.equals(other) for other in others):
-        raise ValueError("these resamples refer to different data; fit each set of resamples in its own call")
+        raise SpecError("these resamples refer to different data; fit each set of resamples in its own call")
     return first
 
 
@@ -78,12 +97,19 @@ def new_resamples(
     test: Sequence[Array] | None = None,
     repeats: int = 1,
 ) -> pl.DataFrame:
-    """A resamples frame. A side that is not given is the complement of the other; `ids` names one repeat."""
+    """A resamples frame, in which `ids` names the resamples of one repeat.
+
+    A side that is not given holds all the other rows, apart from wholly empty ones.
+    """
     if repeats > 1:
         ids = [f"{repeat}.{name}" for repeat in numbered("Repeat", repeats) for name in ids]
-
-    trains = [Resample(frame, rows, train is None) for rows in train or test or ()]
-    tests = [Resample(frame, rows) for rows in test] if test else [_NotDrawn(frame, rows) for rows in train or ()]
+    empty = empty_rows(frame)
+    trains = (
+        [Resample(frame, rows) for rows in train] if train else [_all_but(frame, rows, empty) for rows in test or ()]
+    )
+    tests = (
+        [Resample(frame, rows) for rows in test] if test else [_NotDrawn(frame, rows, empty) for rows in train or ()]
+    )
     repeat = pl.Series("repeat", np.arange(len(ids)) // (len(ids) // repeats) + 1)
     return pl.DataFrame([pl.Series("id", ids), repeat, objects("train", trains), objects("test", tests)])
 

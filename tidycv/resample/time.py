@@ -4,18 +4,15 @@ import datetime as dt
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, brief, whole_number
-from tidycv.core.frames import DataLike, column, own_frame, require_complete
-from tidycv.core.levels import is_text
-from tidycv.resample.drawing.units import has_copies
+from tidycv.core.frames import DataLike
+from tidycv.resample.drawing.timeline import Timeline, timeline_of
 from tidycv.resample.split import Shares, Split
-from tidycv.resample.table import new_resamples, numbered
 
 Span = int | str | dt.timedelta
 
@@ -27,56 +24,18 @@ _LEAST_MICROSECONDS = {"mo": 28 * 86400e6, "d": 23 * 3600e6, "us": 1}
 _MOST_WINDOWS = 10_000_000
 
 
-@dataclass(frozen=True, eq=False)
-class _Timeline:
-    """Rows in time order, and where each distinct time starts among them."""
-
-    frame: pl.DataFrame
-    order: Array
-    starts: Array
-    times: pl.Series | None = None
-
-    @property
-    def count(self) -> int:
-        return len(self.starts) - 1
-
-    def rows(self, start: int, stop: int) -> Array:
-        """The rows of a run of times: a view, so that growing windows share their memory."""
-        return self.order[self.starts[start] : self.starts[stop]]
-
-
-def _timeline(data: DataLike, order_by: str | None) -> _Timeline:
-    frame = own_frame(data)
-    if order_by is not None:
-        times = require_complete(column(frame, order_by, "order_by"), "order_by")
-        if is_text(times) and not isinstance(times.dtype, pl.Enum):
-            raise TypeError(
-                f"order_by {order_by!r} is text, such as {times[0]!r}, which need not sort by time; "
-                f"convert it with pl.col({order_by!r}).str.to_date(format)"
-            )
-    elif has_copies(data):
-        times = pl.Series(data.rows)
-    else:
-        return _Timeline(frame, np.arange(frame.height), np.arange(frame.height + 1))
-    ticks = (times.cast(pl.Float64) if times.dtype.is_decimal() else times.to_physical()).to_numpy()
-    order = np.argsort(ticks, kind="stable")
-    ticks = ticks[order]
-    starts = np.flatnonzero(np.concatenate(([True], ticks[1:] != ticks[:-1], [True])))
-    return _Timeline(frame, order, starts, times.gather(order[starts[:-1]]))
-
-
 def initial_time_split(data: DataLike, prop: float = 0.75, *, valid: float = 0, order_by: str | None = None) -> Split:
     """Train on the first share `prop` of the rows, validate on the next share `valid`, and test on the last.
 
     With `order_by`, the shares count that column's distinct times, and equal times stay together.
-    This is rsample's `initial_time_split`.
+    This is rsample's `initial_time_split` and `initial_validation_time_split`.
 
     >>> tc.initial_time_split({"t": [3, 1, 4, 1, 2]}, 0.5, order_by="t").train["t"].to_list()
     [1, 1, 2]
     """
-    line, shares = _timeline(data, order_by), Shares(prop, valid)
+    line, shares = timeline_of(data, order_by), Shares(prop, valid)
     first = math.floor(line.count * prop)
-    second = first + math.floor(line.count * valid) if shares.has_test else line.count
+    second = first + math.floor((line.count - first) * shares.valid_of_rest) if shares.has_test else line.count
     return shares.split(line.frame, line.rows(0, first), line.rows(first, second), line.rows(second, line.count))
 
 
@@ -100,7 +59,7 @@ def rolling_origin(
     >>> [cell.idx.tolist() for cell in tc.rolling_origin({"x": range(7)}, 3, 2, skip=1)["test"]]
     [[3, 4], [5, 6]]
     """
-    line, stride = _timeline(data, order_by), whole_number("skip", skip, 0) + 1
+    line, stride = timeline_of(data, order_by), whole_number("skip", skip, 0) + 1
     if isinstance(initial, str | dt.timedelta) or isinstance(assess, str | dt.timedelta):
         bounds = _duration_windows(line, initial, assess, gap, stride)
     else:
@@ -108,19 +67,14 @@ def rolling_origin(
         bounds = np.arange(0, line.count - size - lag - ahead + 1, stride)[:, None] + np.cumsum([0, size, lag, ahead])
     if cumulative:
         bounds[:, 0] = 0
-    windows = bounds[(bounds[:, 0] < bounds[:, 1]) & (bounds[:, 2] < bounds[:, 3])].tolist()
-    if not windows:
-        extent = "rows" if line.times is None else f"distinct times, from {line.times[0]} to {line.times[-1]}"
+    if (resamples := line.resamples(bounds)) is None:
         problem = "only windows with an empty side" if len(bounds) else "a window longer than the data: shorten them"
-        raise SpecError(
-            f"initial={initial!r}, gap={gap!r} and assess={assess!r} make {problem}; "
-            f"the data has {line.count:,} {extent}"
-        )
-    train, test = [line.rows(*window[:2]) for window in windows], [line.rows(*window[2:]) for window in windows]
-    return new_resamples(line.frame, numbered("Slice", len(windows)), train=train, test=test)
+        raise SpecError(f"initial={initial!r}, gap={gap!r} and assess={assess!r} make {problem}; the data has {line}")
+    return resamples
 
 
 def _duration(name: str, span: Span) -> Counter[str]:
+    """A span as numbers of calendar months, calendar days and microseconds."""
     if isinstance(span, dt.timedelta):
         span = f"{span.days}d{span.seconds}s{span.microseconds}us"
     parts: Counter[str] = Counter()
@@ -135,7 +89,7 @@ def _duration(name: str, span: Span) -> Counter[str]:
     return parts
 
 
-def _duration_windows(line: _Timeline, initial: Span, assess: Span, gap: Span, stride: int) -> Array:
+def _duration_windows(line: Timeline, initial: Span, assess: Span, gap: Span, stride: int) -> Array:
     """For each window, the positions among the distinct times where train starts and stops, then test."""
     if line.times is None or not isinstance(line.times.dtype, pl.Date | pl.Datetime):
         raise SpecError(f"a duration such as {initial!r} needs order_by= to name a Date or Datetime column")
@@ -144,7 +98,7 @@ def _duration_windows(line: _Timeline, initial: Span, assess: Span, gap: Span, s
         raise SpecError(f"{line.times.name!r} holds dates, so durations must be whole days; a month is 'mo', not 'm'")
     times = line.times.cast(pl.Datetime("us", getattr(line.times.dtype, "time_zone", None)))
     ticks = line.times.dt.epoch("us").to_numpy()
-    # The data covers its last period too: a year of daily rows fills the window "1y".
+    # The last time stands for a whole step between times, so that a year of daily rows fills the window "1y".
     end = ticks[-1] + (np.quantile(np.diff(ticks), 0.85, method="lower") if len(ticks) > 1 else 0)
 
     def least(span: Counter[str]) -> float:

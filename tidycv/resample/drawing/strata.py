@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tidycv.core.arrays import Array, rows_by_code
-from tidycv.core.frames import column, to_floats
+from tidycv.core.checks import SpecError
+from tidycv.core.frames import to_floats
 from tidycv.core.levels import Factor, as_factor, is_text, quantile_bins
 from tidycv.core.misread import check_labels
 from tidycv.core.notices import warn
@@ -14,12 +15,15 @@ from tidycv.resample.drawing.units import SamplingUnits
 
 _MOST_CLASSES = 5  # a numeric column with more values than this is binned
 _MOST_BINS, _ROWS_PER_BIN = 4, 20
-_RARE = 0.1
+RARE = 0.1  # rsample dissolves a class that has less than this share of the rows
 
 
 @dataclass(frozen=True, eq=False)
 class Strata:
-    """The stratum of each row. With a `rare` class, rsample's rows are out of reach, and balance comes first."""
+    """The stratum of each row.
+
+    `rare` says that rsample would dissolve some class. We keep that class balanced, and so draw other rows than R.
+    """
 
     factor: Factor
     rare: bool = False
@@ -46,11 +50,11 @@ class Strata:
         return [members for members in rows_by_code(codes, self.count) if len(members)]
 
 
-def strata_of(units: SamplingUnits, name: str | None) -> Strata | None:
+def strata_of(units: SamplingUnits, name: str | None, rare_below: float = RARE) -> Strata | None:
     """The strata that column `name` defines: its classes, or up to four quantile bins of its numbers."""
     if name is None:
         return None
-    values = check_labels(column(units.frame, name, "strata"), "strata", codes=False)
+    values = check_labels(units.column(name, "strata"), "strata", codes=False)
     n = len(values)
     if not is_text(values):
         numbers = to_floats(values)
@@ -62,5 +66,5 @@ def strata_of(units: SamplingUnits, name: str | None) -> Strata | None:
             return Strata(Factor(np.zeros(n, dtype=np.int64), ("all",)))
     factor = as_factor(values).in_text_order()
     if not factor.levels:
-        raise ValueError(f"strata {name!r} has only missing values; choose another column")
-    return Strata(factor, rare=bool(np.bincount(factor.codes + 1)[1:].min() / n < _RARE))
+        raise SpecError(f"strata {name!r} has only missing values; choose another column")
+    return Strata(factor, rare=bool(np.bincount(factor.codes + 1)[1:].min() / n < rare_below))

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array, ranges, sort_codes
-from tidycv.core.frames import Columns, DataLike, columns_of, own_frame
+from tidycv.core.arrays import Array, ranges, rows_by_code, sort_codes
+from tidycv.core.frames import Columns, DataLike, column, columns_of, observed_rows, own_frame
 from tidycv.core.levels import group_codes
 from tidycv.core.misread import as_key
 from tidycv.core.rows import Resample
@@ -15,11 +15,16 @@ from tidycv.core.rows import Resample
 
 @dataclass(frozen=True, eq=False)
 class SamplingUnits:
-    """`count` units of `frame`. `codes` gives each row's unit, and is None when the units are rows."""
+    """The `count` units that a scheme draws from `frame`.
+
+    `observed` holds the numbers of the rows that take part, or is None if all do. `codes` gives the unit of each of
+    those rows, or is None if each row is its own unit. The methods return row numbers that count in the whole frame.
+    """
 
     frame: pl.DataFrame
     count: int
     codes: Array | None = None
+    observed: Array | None = None
 
     def __str__(self) -> str:
         return f"{self.count:,} {'rows' if self.codes is None else 'groups'}"
@@ -34,19 +39,40 @@ class SamplingUnits:
         """The number of rows in each unit."""
         return np.ones(self.count, dtype=np.int64) if self.codes is None else np.diff(self._sorted[1])
 
+    def _in_frame(self, positions: Array) -> Array:
+        return positions if self.observed is None else self.observed[positions]
+
+    def column(self, name: str, argument: str) -> pl.Series:
+        """The column that an argument names, on the rows that take part."""
+        values = column(self.frame, name, argument)
+        return values if self.observed is None else values.gather(self.observed)
+
     def rows(self, units: Array) -> Array:
         """The rows of some units, unit by unit."""
         if self.codes is None:
-            return units
+            return self._in_frame(units)
         order, offsets = self._sorted
-        return order[ranges(offsets[units], self.sizes[units])]
+        return self._in_frame(order[ranges(offsets[units], self.sizes[units])])
 
-    def per_row(self, values: Array) -> Array:
-        """A value per unit, repeated for its rows."""
-        return values if self.codes is None else values[self.codes]
+    def rows_by_part(self, parts: Array, count: int) -> list[Array]:
+        """The ascending rows of each of `count` parts, given the part of each unit."""
+        positions = rows_by_code(parts if self.codes is None else parts[self.codes], count)
+        return [self._in_frame(part) for part in positions]
+
+    def rows_without(self, units: Array) -> Array:
+        """The ascending rows of all the other units."""
+        others = np.bincount(units, minlength=self.count) == 0
+        return self._in_frame(np.flatnonzero(others if self.codes is None else others[self.codes]))
+
+    def without(self, units: Array) -> "SamplingUnits":
+        """All the other units, numbered afresh."""
+        others = np.bincount(units, minlength=self.count) == 0
+        codes = None if self.codes is None else (np.cumsum(others) - 1)[self.codes[others[self.codes]]]
+        return SamplingUnits(self.frame, int(others.sum()), codes, self.rows_without(units))
 
     def first(self, values: Array) -> Array:
-        """Of a value per row, that of each unit's first row."""
+        """The value of each unit's first row, given a value for each row of the frame."""
+        values = values if self.observed is None else values[self.observed]
         return values if self.codes is None else values[self._sorted[0][self._sorted[1][:-1]]]
 
 
@@ -56,13 +82,17 @@ def has_copies(data: DataLike) -> bool:
 
 
 def units_of(data: DataLike, group: Columns | None = None) -> SamplingUnits:
-    """The units of `data`. The copies of a row in a bootstrap `Resample` are one unit, or they would leak."""
+    """The units of `data`, without its wholly empty rows.
+
+    The copies of a row in a bootstrap `Resample` form one unit, or they would land on both sides of a split.
+    """
     frame = own_frame(data)
+    observed = observed_rows(frame)
     if group is not None:
-        keys = [as_key(values, "group") for values in columns_of(frame, group, "group")]
+        keys = [as_key(values, "group", observed) for values in columns_of(frame, group, "group")]
     elif has_copies(data):
-        keys = [pl.Series(data.rows)]
+        keys = [pl.Series(data.rows if observed is None else data.rows[observed])]
     else:
-        return SamplingUnits(frame, frame.height)
+        return SamplingUnits(frame, frame.height if observed is None else len(observed), None, observed)
     codes, count = group_codes(keys)
-    return SamplingUnits(frame, count, codes)
+    return SamplingUnits(frame, count, codes, observed)
