@@ -40,6 +40,7 @@ from tidycv.resample.kfold import crossv_kfold, crossv_loo
 from tidycv.resample.leakage import check_leakage
 from tidycv.resample.manual import crossv_manual
 from tidycv.resample.partition import crossv_mc, resample_partition
+from tidycv.resample.periods import sliding_period
 from tidycv.resample.permute import permute
 from tidycv.resample.split import Split, initial_split, manual_split, validation_set
 from tidycv.resample.table import index_pairs
@@ -141,6 +142,7 @@ __all__ = [
     "select_best",
     "select_one_se",
     "seq_range",
+    "sliding_period",
     "specificity",
     "spread_predictions",
     "spread_residuals",
