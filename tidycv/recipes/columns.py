@@ -1,0 +1,99 @@
+"""The columns that steps work on: their kinds, how a step picks them, and how they are read."""
+
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError, KindError, SpecError, listing, suggest
+from tidycv.core.frames import nan_as_null, no_such_column, to_floats
+from tidycv.core.levels import Factor, is_text
+from tidycv.core.rows import Rows
+
+Table = dict[str, pl.Series]
+"""Columns by name, with null for every gap. The Series are unnamed, as polars reads a name like `^a$` as a regex."""
+
+Selection = str | cs.Selector
+Kind = Literal["numbers", "text", "Booleans", "dates", "objects"]
+ANY_KIND: tuple[Kind, ...] = ("numbers", "text", "Booleans", "dates")
+
+_DTYPES = {"numbers": pl.Float64, "text": pl.String, "Booleans": pl.Boolean}
+
+
+def kind_of(values: pl.Series) -> Kind:
+    if values.dtype.is_numeric() or values.dtype == pl.Null:
+        return "numbers"
+    if is_text(values):
+        return "text"
+    return "Booleans" if values.dtype == pl.Boolean else "dates" if values.dtype.is_temporal() else "objects"
+
+
+def is_empty(values: pl.Series) -> bool:
+    return values.null_count() == len(values)
+
+
+def read_table(data: Rows, names: Sequence[str]) -> Table:
+    """Some columns of `data`."""
+    if absent := [name for name in names if name not in data.names]:
+        raise no_such_column(absent[0], data.frame.columns, "the recipe's column")
+    frame = pl.DataFrame({str(at): data.frame.get_column(data.names[name]) for at, name in enumerate(names)})
+    frame = frame if data.rows is None else frame[data.rows]
+    return {name: nan_as_null(values).alias("") for name, values in zip(names, frame, strict=True)}
+
+
+def as_in_training(name: str, values: pl.Series, kind: Kind) -> pl.Series:
+    """A column of new rows, which must be of the `kind` that it was in training unless it is all gaps."""
+    if kind in _DTYPES and is_empty(values):
+        return pl.Series("", dtype=_DTYPES[kind]).extend_constant(None, len(values))
+    if kind_of(values) != kind and not is_empty(values):
+        raise KindError(f"column {name!r} held {kind} in training, but holds {kind_of(values)} here; cast it")
+    return values
+
+
+def pick(selections: Sequence[Selection], predictors: Table, outcomes: Collection[str]) -> list[str]:
+    """The names that some names and selectors stand for. A selector matches predictors only."""
+    names: list[str] = []
+    for selection in selections:
+        if not isinstance(selection, str):
+            names += _matches(selection, predictors)
+        elif selection in predictors or selection in outcomes:
+            names.append(selection)
+        else:
+            raise SpecError(f"{selection!r} is not a predictor at this step; {suggest(selection, predictors)}")
+    return list(dict.fromkeys(names))
+
+
+def _matches(selector: cs.Selector, predictors: Table) -> tuple[str, ...]:
+    try:
+        found = cs.expand_selector({name: values.dtype for name, values in predictors.items()}, selector)
+    except pl.exceptions.ColumnNotFoundError:
+        found = ()
+    if not found:
+        raise SpecError(f"the selector {selector} does not match the predictors at this step, {listing(predictors)}")
+    return found
+
+
+def finite_numbers(name: str, values: pl.Series) -> Array:
+    """A column to learn from, as floats with NaN for gaps."""
+    numbers = to_floats(values)
+    if np.isinf(numbers).any():
+        raise InputError(f"column {name!r} has infinite values; make them null, or drop those rows")
+    return numbers
+
+
+def observed(name: str, values: pl.Series) -> Array:
+    """The numbers of a column, without its gaps."""
+    return finite_numbers(name, values.drop_nulls())
+
+
+def level_counts(factor: Factor) -> Array:
+    """How many rows have each level."""
+    return np.bincount(factor.codes + 1, minlength=len(factor.levels) + 1)[1:]
+
+
+def numbered_names(prefix: str, count: int) -> tuple[str, ...]:
+    """As in R, the numbers are padded to one width: PC1 to PC9, but PC01 to PC10."""
+    return tuple(f"{prefix}{number:0{len(str(count))}}" for number in range(1, count + 1))

@@ -1,0 +1,155 @@
+"""Steps that make new columns out of several: principal components, and any scikit-learn transformer."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError, KindError, SpecError, brief, suggest, whole_number
+from tidycv.core.frames import as_frame, floats, nan_as_null, to_floats
+from tidycv.core.notices import importing
+from tidycv.recipes.columns import ANY_KIND, Table, finite_numbers, kind_of, numbered_names
+from tidycv.recipes.step import Change, Fact, Step, require_between, require_text, with_new_columns
+
+
+@dataclass(frozen=True, eq=False)
+class Projection(Change):
+    """The columns `names` are `inputs` times `loadings`, which has the shape (inputs, names)."""
+
+    inputs: tuple[str, ...]
+    names: tuple[str, ...]
+    loadings: Array
+    keep_originals: bool = False
+
+    def apply(self, table: Table) -> Table:
+        scores = self.loadings.T @ np.array([to_floats(table[name]) for name in self.inputs])
+        new = {name: floats("", values) for name, values in zip(self.names, scores, strict=True)}
+        return with_new_columns(table, new, () if self.keep_originals else self.inputs)
+
+    def facts(self) -> list[tuple[str, Fact]]:
+        return [
+            (name, Fact("loading", loading, component))
+            for component, loadings in zip(self.names, self.loadings.T.tolist(), strict=True)
+            for name, loading in zip(self.inputs, loadings, strict=True)
+        ]
+
+
+def principal_axes(x: Array, share: float | None) -> Array:
+    """V of x = U D V', with the fewest columns whose D^2 reach `share` of the total, or with all for None.
+
+    x: (rows, columns). The result: (columns, components).
+    """
+    _, lengths, axes = np.linalg.svd(np.linalg.qr(x, "r") if len(x) >= 2 * x.shape[1] else x, full_matrices=False)
+    totals = np.cumsum(lengths**2)
+    return axes.T if share is None else axes.T[:, : np.argmax(totals >= share * totals[-1]) + 1]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Pca(Step):
+    name = "pca"
+    simpler: ClassVar = {"num_comp": "smaller", "threshold": "smaller"}
+    num_comp: int = 5
+    threshold: float | None = None
+    prefix: str = "PC"
+    keep_original_cols: bool = False
+
+    def check(self) -> None:
+        whole_number("num_comp", self.num_comp, 0)
+        require_text("prefix", self.prefix)
+        if self.threshold is not None:
+            require_between("threshold", self.threshold, 0, 1)
+
+    def learn(self, columns: Table) -> Projection:
+        if not self.num_comp:  # as in R, this turns the step off
+            return Projection(tuple(columns), (), np.empty((len(columns), 0)), keep_originals=True)
+        if gappy := [name for name, values in columns.items() if values.has_nulls()]:
+            raise InputError(f"column {gappy[0]!r} has missing values; put step_impute_median() before this step")
+        axes = principal_axes(np.array([finite_numbers(*column) for column in columns.items()]).T, self.threshold)
+        axes = axes[:, : int(self.num_comp)] if self.threshold is None else axes
+        names = numbered_names(self.prefix, axes.shape[1])
+        return Projection(tuple(columns), names, axes.copy(), self.keep_original_cols)
+
+
+def _for_sklearn(table: Table, names: tuple[str, ...]) -> Any:
+    """A pandas frame, with floats for numbers and plain objects for text."""
+    dtypes = {"numbers": pl.Float64, "Booleans": pl.Float64, "text": pl.String}
+    columns = {name: table[name].cast(dtypes.get(kind_of(table[name]), table[name].dtype)) for name in names}
+    return pl.DataFrame(columns).to_pandas()
+
+
+@dataclass(frozen=True, eq=False)
+class Transformed(Change):
+    """The columns `inputs` give way to the columns `names` that a fitted scikit-learn `transformer` makes of them."""
+
+    transformer: Any
+    inputs: tuple[str, ...]
+    names: tuple[str, ...]
+
+    def apply(self, table: Table) -> Table:
+        if not len(table[self.inputs[0]]):  # scikit-learn refuses to transform no rows
+            return self.with_output(table, np.empty((0, len(self.names))))
+        return self.with_output(table, self.transformer.transform(_for_sklearn(table, self.inputs)))
+
+    def with_output(self, table: Table, output: Any) -> Table:
+        output = output.toarray() if hasattr(output, "toarray") else output
+        frame = as_frame(dict(enumerate(output.T)) if isinstance(output, np.ndarray) else output, empty=True)
+        new = {name: nan_as_null(values.alias("")) for name, values in zip(self.names, frame, strict=True)}
+        return with_new_columns(table, new, self.inputs)
+
+    def facts(self) -> list[tuple[str, Fact]]:
+        return [(name, Fact("made_by", label=type(self.transformer).__name__)) for name in self.names]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Transform(Step):
+    name = "transform"
+    kinds = ANY_KIND
+    transformer: Any = None
+    params: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if isinstance(self.transformer, type) or not hasattr(self.transformer, "fit_transform"):
+            raise KindError(
+                f"step_transform takes a scikit-learn transformer first, such as KNNImputer(), "
+                f"not {brief(self.transformer)}"
+            )
+        known = self.transformer.get_params()
+        if unknown := [name for name in self.params if name not in known]:
+            raise SpecError(f"step_transform: {unknown[0]!r} is not a parameter; {suggest(unknown[0], known)}")
+        super().__post_init__()
+
+    def arguments(self) -> dict[str, Any]:
+        return {"transformer": self.transformer, **self.params}
+
+    def with_arguments(self, arguments: dict[str, Any]) -> Self:
+        return replace(self, params=self.params | arguments)
+
+    def default_columns(self, predictors: Table, outcomes: tuple[str, ...]) -> list[str]:
+        return [name for name, values in predictors.items() if kind_of(values) == "numbers"]
+
+    def prepare(self, names: list[str], table: Table, outcomes: tuple[str, ...]) -> tuple[Change, Table]:
+        with importing():
+            from sklearn.base import clone
+
+        own = clone(self.transformer).set_params(**self.params)
+        # A fit that is made again, on a worker or on first use, must draw the same numbers.
+        unseeded = [key for key, value in own.get_params().items() if key.endswith("random_state") and value is None]
+        own.set_params(**dict.fromkeys(unseeded, self.seed))
+        y = _for_sklearn(table, outcomes).iloc[:, 0] if len(outcomes) == 1 else None
+        try:
+            # This is not always fit, then transform: a target encoder keeps each row's outcome out of its own code.
+            output = own.fit_transform(_for_sklearn(table, tuple(names)), y)
+        except ValueError as error:
+            raise InputError(f"{type(own).__name__} refuses the columns {brief(names)}: {error}") from error
+        change = Transformed(own, tuple(names), _output_names(own, names, output.shape[1]))
+        return change, change.with_output(table, output)
+
+
+def _output_names(transformer: Any, inputs: list[str], count: int) -> tuple[str, ...]:
+    try:
+        return tuple(map(str, transformer.get_feature_names_out()))
+    except AttributeError:  # it, or a part of its Pipeline, does not name its columns
+        return tuple(inputs) if count == len(inputs) else numbered_names(type(transformer).__name__.lower(), count)

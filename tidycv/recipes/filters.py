@@ -1,0 +1,113 @@
+"""Steps that drop predictors: the constant, the nearly constant, and the highly correlated."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError, one_of
+from tidycv.core.notices import importing
+from tidycv.recipes.columns import ANY_KIND, Table, finite_numbers
+from tidycv.recipes.step import Change, Fact, Step, require_between, with_new_columns
+
+_USES = ("pairwise.complete.obs", "complete.obs", "na.or.complete", "everything", "all.obs")
+_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True)
+class Drop(Change):
+    names: tuple[str, ...]
+
+    def apply(self, table: Table) -> Table:
+        return with_new_columns(table, {}, self.names)
+
+    def facts(self) -> list[tuple[str, Fact]]:
+        return [(name, Fact("removed")) for name in self.names]
+
+
+class _ByCounts(Step):
+    kinds = ANY_KIND
+    takes_empty = True
+
+    @abstractmethod
+    def drops(self, counts: Array, rows: int) -> bool:
+        """Whether to drop a column of `rows` rows, given the ascending counts of its two or more distinct values."""
+
+    def learn(self, columns: Table) -> Drop:
+        dropped = []
+        for name, values in columns.items():
+            present = values.drop_nulls()
+            if present.n_unique() < 2 or self.drops(np.sort(present.unique_counts().to_numpy()), len(values)):
+                dropped.append(name)
+        return Drop(tuple(dropped))
+
+
+class ZeroVariance(_ByCounts):
+    name = "zv"
+
+    def drops(self, counts: Array, rows: int) -> bool:
+        return False
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class NearZeroVariance(_ByCounts):
+    name = "nzv"
+    simpler: ClassVar = {"freq_cut": "smaller", "unique_cut": "larger"}
+    freq_cut: float = 95 / 5
+    unique_cut: float = 10
+
+    def check(self) -> None:
+        require_between("freq_cut", self.freq_cut, 0)
+        require_between("unique_cut", self.unique_cut, 0, 100)
+
+    def drops(self, counts: Array, rows: int) -> bool:
+        return bool(counts[-1] / counts[-2] > self.freq_cut and 100 * len(counts) / rows <= self.unique_cut)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Correlation(Step):
+    name = "corr"
+    simpler: ClassVar = {"threshold": "smaller"}
+    threshold: float = 0.9
+    use: str = "pairwise.complete.obs"
+    method: str = "pearson"
+
+    def check(self) -> None:
+        require_between("threshold", self.threshold, 0, 1)
+        one_of("use", self.use, _USES)
+        one_of("method", self.method, ("pearson", "spearman", "kendall"))
+
+    def learn(self, columns: Table) -> Drop:
+        names = list(columns)
+        return Drop(tuple(names[at] for at in self.redundant(self._sizes(columns))))
+
+    def redundant(self, sizes: Array) -> list[int]:
+        """Of each pair over the threshold, the column with the larger mean correlation, or in a tie the first."""
+        means = sizes.mean(axis=0)
+        first, second = np.nonzero(np.triu(sizes > self.threshold, 1))
+        return np.unique(np.where(means[second] > means[first] + _ROUNDING, second, first)).tolist()
+
+    def _sizes(self, columns: Table) -> Array:
+        """The absolute correlations, (columns, columns). One that is undefined counts as 0."""
+        with importing():
+            import pandas as pd  # for R's pairwise rule and rank correlations
+
+        x = np.array([finite_numbers(name, values) for name, values in columns.items()])
+        gaps = np.isnan(x)
+        if self.use == "all.obs" and gaps.any():
+            name = list(columns)[gaps.any(axis=1).argmax()]
+            raise InputError(f"column {name!r} has missing values, which use='all.obs' forbids; impute them first")
+        if self.use == "everything":
+            x[gaps.any(axis=1)] = 0
+        elif self.use != "pairwise.complete.obs":
+            x = x[:, ~gaps.any(axis=0)]
+        if self.method == "pearson" and x.shape[1] > 1 and not np.isnan(x).any():
+            with np.errstate(invalid="ignore", divide="ignore"):
+                found = np.atleast_2d(np.corrcoef(x - x[:, :1]))  # the shift makes a constant column exactly 0
+        else:
+            found = pd.DataFrame(x.T).corr(self.method).to_numpy()
+        sizes = np.minimum(np.abs(np.nan_to_num(found)), 1)
+        np.fill_diagonal(sizes, 1)
+        return sizes

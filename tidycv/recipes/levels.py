@@ -1,0 +1,186 @@
+"""Steps on the levels of text columns: a level for gaps, for new values or for rare ones, and dummy columns."""
+
+import re
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.checks import InputError, SpecError, whole_number
+from tidycv.core.frames import floats
+from tidycv.core.levels import Factor, as_factor
+from tidycv.core.misread import check_labels
+from tidycv.core.notices import UnseenLevelWarning, warn
+from tidycv.formula.syntax.sizes import check_size
+from tidycv.formula.syntax.tokens import quote_name
+from tidycv.recipes.columns import Table, level_counts
+from tidycv.recipes.step import (
+    Change,
+    ColumnStep,
+    Fact,
+    Rule,
+    Step,
+    require_between,
+    require_text,
+    with_new_columns,
+)
+
+
+def _training_factor(name: str, values: pl.Series) -> Factor:
+    """A formula refuses numbers that were read as text. These steps would hide them from it, so they check too."""
+    check_labels(values.alias(quote_name(name)), "column", codes=False)
+    return as_factor(values)
+
+
+@dataclass(frozen=True)
+class Pool(Rule):
+    """The column becomes an Enum of `levels`, and some of its values go `into` one level.
+
+    Those are the `pooled` levels, with None for a gap, and if `takes_unseen` any value that is not in `levels`.
+    A value that ends up outside `levels` is added after them, for a later step or the model to deal with.
+    """
+
+    levels: tuple[str, ...]
+    into: str
+    pooled: tuple[str | None, ...] = ()
+    takes_unseen: bool = False
+
+    def apply(self, name: str, values: pl.Series) -> pl.Series:
+        factor, known, pooled = as_factor(values).compact(), set(self.levels), set(self.pooled)
+
+        def target(level: str | None) -> str | None:
+            is_unseen = level is not None and level not in known
+            return self.into if level in pooled or (is_unseen and self.takes_unseen) else level
+
+        targets = [target(level) for level in (*factor.levels, None)]  # a gap has the code -1, and so takes the last
+        strangers = dict.fromkeys(level for level in targets if level is not None and level not in known)
+        return pl.Series("", targets, pl.Enum([*self.levels, *strangers])).gather(factor.codes)
+
+    def facts(self) -> list[Fact]:
+        kept = [Fact("level", label=level) for level in self.levels]
+        return kept + [Fact("pooled", label=level) for level in self.pooled if level is not None]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _NewLevel(ColumnStep):
+    kinds = ("text",)
+    pooled: ClassVar[tuple[None, ...]] = ()
+    new_level: str = ""
+
+    def check(self) -> None:
+        require_text("new_level", self.new_level)
+
+    def rule(self, name: str, values: pl.Series) -> Pool:
+        levels = _training_factor(name, values).levels
+        if self.new_level in levels:
+            raise InputError(f"column {name!r} already has the level {self.new_level!r}; choose another new_level=")
+        return Pool((*levels, self.new_level), self.new_level, self.pooled, takes_unseen=not self.pooled)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Unknown(_NewLevel):
+    name = "unknown"
+    pooled = (None,)
+    new_level: str = "unknown"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Novel(_NewLevel):
+    name = "novel"
+    new_level: str = "new"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Other(ColumnStep):
+    name = "other"
+    kinds = ("text",)
+    simpler: ClassVar = {"threshold": "larger"}
+    threshold: float = 0.05
+    other: str = "other"
+
+    def check(self) -> None:
+        require_between("threshold", self.threshold, 0)
+        if self.threshold >= 1:
+            whole_number("threshold", self.threshold)
+        require_text("other", self.other)
+
+    def rule(self, name: str, values: pl.Series) -> Pool:
+        factor = _training_factor(name, values)
+        counts = level_counts(factor)
+        is_rare = (counts if self.threshold >= 1 else counts / counts.sum()) < self.threshold
+        has_other = is_rare.any()
+        is_rare[counts.argmax()] = False  # the most common level always stays
+        kept = [level for level, rare in zip(factor.levels, is_rare, strict=True) if not rare]
+        pooled = [level for level, rare in zip(factor.levels, is_rare, strict=True) if rare and level != self.other]
+        levels = (*kept, self.other) if has_other and self.other not in kept else tuple(kept)
+        return Pool(levels, self.other, tuple(pooled), takes_unseen=True)
+
+
+def stand_in(values: pl.Series, pools: list[Pool]) -> Pool | None:
+    """The rule that sends to the reference level those levels of `pools` that no training row has.
+
+    No model can learn about such a level. Its dummy column would be all zeros, for which R's models predict the
+    reference level, so this gives the same answer to a model that codes its own factors.
+    """
+    factor = as_factor(values)
+    used, offered = factor.used(), [pool.into for pool in pools]
+    if any(pool.takes_unseen for pool in pools):
+        offered += factor.levels
+    seen = set(used)
+    empty = tuple(level for level in dict.fromkeys(offered) if level not in seen)
+    return Pool(used, used[0], empty) if used and empty else None
+
+
+@dataclass(frozen=True)
+class Dummies(Change):
+    """Each column, with its training `levels`, gives way to 0/1 columns. `names` are those of its last levels."""
+
+    levels: dict[str, tuple[str, ...]]
+    names: dict[str, tuple[str, ...]]
+    keep_originals: bool
+
+    def apply(self, table: Table) -> Table:
+        for name, levels in self.levels.items():
+            found = as_factor(table[name])
+            codes = found.recode(levels).codes
+            for level in found.used(codes < 0):
+                warn(f"{name} = {level}", UnseenLevelWarning)
+            zero, first = np.where(codes < 0, np.nan, 0), len(levels) - len(self.names[name])
+            new = {dummy: floats("", zero + (codes == code)) for code, dummy in enumerate(self.names[name], first)}
+            table = with_new_columns(table, new, () if self.keep_originals else (name,))
+        return table
+
+    def facts(self) -> list[tuple[str, Fact]]:
+        return [(name, Fact("dummy", label=dummy)) for name, dummies in self.names.items() for dummy in dummies]
+
+
+def _dummy_names(name: str, levels: tuple[str, ...]) -> tuple[str, ...]:
+    """R's names, by `make.names`. Where two levels would share one, R stops; here the second gains a dot."""
+    names: dict[str, None] = {}
+    for level in levels:
+        suffix = re.sub(r"[^\w.]", ".", level if re.match(r"[^\W\d_]|\.(?!\d)", level) else f"X{level}")
+        suffix += "." if suffix != "." and quote_name(suffix) != suffix else ""  # a reserved word, such as TRUE
+        while f"{name}_{suffix}" in names:
+            suffix += "."
+        names[f"{name}_{suffix}"] = None
+    return tuple(names)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Dummy(Step):
+    name = "dummy"
+    kinds = ("text",)
+    one_hot: bool = False
+    keep_original_cols: bool = False
+
+    def check(self) -> None:
+        if not isinstance(self.one_hot, bool):
+            raise SpecError(f"one_hot must be True or False, not {self.one_hot!r}")
+
+    def learn(self, columns: Table) -> Dummies:
+        levels = {name: _training_factor(name, values).levels for name, values in columns.items()}
+        for name, values in columns.items():
+            check_size(len(levels[name]), len(values), f"column {name!r}, unless step_other() pools its levels,")
+        names = {name: _dummy_names(name, own if self.one_hot else own[1:]) for name, own in levels.items()}
+        return Dummies(levels, names, self.keep_original_cols)

@@ -1,0 +1,128 @@
+"""Steps that change the scale of numbers, one column at a time."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import SpecError, brief, whole_number
+from tidycv.core.frames import floats, to_floats
+from tidycv.core.notices import importing, warn
+from tidycv.recipes.columns import observed
+from tidycv.recipes.step import ColumnStep, Fact, Rule, require_between
+
+_NEAR = 0.001  # R takes a power this close to 0 as the logarithm, and one this close to a limit as no estimate
+
+
+@dataclass(frozen=True)
+class Logarithm(Rule):
+    base: float
+    offset: float
+    signed: bool
+
+    def apply(self, name: str, values: pl.Series) -> pl.Series:
+        x = values.cast(pl.Float64)
+        if self.signed:
+            return x.sign() * x.abs().clip(1).log(self.base)
+        if (x + self.offset < 0).any():
+            warn(f"step_log: column {name!r} has negative values, which then count as missing; see offset= and signed=")
+        return (x + self.offset).log(self.base).fill_nan(None)
+
+    def facts(self) -> list[Fact]:
+        return [Fact("base", self.base)]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Log(ColumnStep):
+    name = "log"
+    takes_outcome = True
+    base: float = math.e
+    offset: float = 0
+    signed: bool = False
+
+    def check(self) -> None:
+        require_between("base", self.base, 0)
+        require_between("offset", self.offset)
+        if self.base in (0, 1):
+            raise SpecError(f"base={self.base} has no logarithm; use a base such as 2 or 10")
+        if self.signed and self.offset:
+            raise SpecError("signed=True takes no offset; give one or the other")
+
+    def rule(self, name: str, values: pl.Series) -> Logarithm:
+        return Logarithm(float(self.base), float(self.offset), bool(self.signed))
+
+
+@dataclass(frozen=True)
+class Standardize(Rule):
+    mean: float
+    sd: float
+
+    def apply(self, name: str, values: pl.Series) -> pl.Series:
+        return (values.cast(pl.Float64) - self.mean) / self.sd
+
+    def facts(self) -> list[Fact]:
+        return [Fact("mean", self.mean), Fact("sd", self.sd)]
+
+
+class Normalize(ColumnStep):
+    name = "normalize"
+    takes_outcome = True
+
+    def rule(self, name: str, values: pl.Series) -> Standardize:
+        x = observed(name, values)
+        if x.min() == x.max():  # as in R, a constant column is centred but not scaled
+            return Standardize(float(x[0]), 1.0)
+        return Standardize(float(x.mean()), float(x.std(ddof=1)))
+
+
+def _yeo_johnson(x: Array, power: float) -> Array:
+    """sign(x) ((1 + |x|)^p - 1) / p, where p is `power` for x >= 0 and 2 - `power` below. At p = 0 it is the log."""
+    logs, powers = np.log1p(np.abs(x)), np.where(x < 0, 2 - power, power)
+    with np.errstate(all="ignore"):
+        return np.sign(x) * np.where(np.abs(powers) < _NEAR, logs, np.expm1(powers * logs) / powers)
+
+
+@dataclass(frozen=True)
+class Power(Rule):
+    power: float
+
+    def apply(self, name: str, values: pl.Series) -> pl.Series:
+        return floats("", _yeo_johnson(to_floats(values), self.power))
+
+    def facts(self) -> list[Fact]:
+        return [Fact("lambda", self.power)]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class YeoJohnson(ColumnStep):
+    name = "yeo_johnson"
+    takes_outcome = True
+    limits: tuple[float, float] = (-5, 5)
+    num_unique: int = 5
+
+    def check(self) -> None:
+        whole_number("num_unique", self.num_unique, 0)
+        if not isinstance(self.limits, tuple | list) or len(self.limits) != 2:
+            raise SpecError(f"limits must be two numbers, such as (-5, 5), not {brief(self.limits)}")
+        for limit in self.limits:
+            require_between("limits", limit)
+
+    def rule(self, name: str, values: pl.Series) -> Power | None:
+        """Maximize the normal log-likelihood, -n/2 log var(t(x)) + (power - 1) sum(sign(x) log(1 + |x|))."""
+        with importing():
+            from scipy.optimize import fminbound
+
+        x = observed(name, values)
+        if len(np.unique(x)) < max(self.num_unique, 2):
+            return None
+        slope = (np.sign(x) * np.log1p(np.abs(x))).sum()
+
+        def loss(power: float) -> float:
+            variance = _yeo_johnson(x, power).var()
+            return len(x) / 2 * np.log(variance) - (power - 1) * slope if 0 < variance < np.inf else np.inf
+
+        with np.errstate(all="ignore"):
+            power = float(fminbound(loss, *sorted(self.limits), xtol=1e-4))  # R's search and tolerance, for its digits
+        return Power(power) if min(abs(power - limit) for limit in self.limits) > _NEAR else None

@@ -1,0 +1,177 @@
+"""Learn a recipe's steps from training rows, and apply what they learned to any rows."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError, KindError, SpecError, listing
+from tidycv.core.frames import DataLike
+from tidycv.core.notices import UnseenLevelWarning, gather_notices, pass_on, warn
+from tidycv.core.rows import Rows
+from tidycv.recipes.columns import Kind, Table, as_in_training, is_empty, kind_of, pick, read_table
+from tidycv.recipes.levels import Pool, stand_in
+from tidycv.recipes.step import ByColumn, Change, Rule, Step, naming
+
+_ORIGIN = "\0row"  # a column that no step picks, which tells where each row came from after sampling
+_TIDY = {
+    "number": pl.Int64,
+    "step": pl.String,
+    "column": pl.String,
+    "statistic": pl.String,
+    "value": pl.Float64,
+    "label": pl.String,
+}
+
+
+class Baked(NamedTuple):
+    """Baked rows, and for each its position among the rows that were given."""
+
+    frame: pl.DataFrame
+    origin: Array
+
+
+@dataclass(frozen=True)
+class PreparedStep:
+    name: str
+    change: Change
+
+
+@dataclass(frozen=True, repr=False)
+class PreparedRecipe:
+    """What a recipe learned from its training rows, of which it keeps none. `recipe(...).prep(data)` makes one.
+
+    >>> prepared = tc.recipe("y ~ x").step_impute_mean().prep({"x": [1.0, 2.0], "y": [5, 6]})
+    >>> prepared.bake({"x": [None, 7.0]})["x"].to_list()
+    [1.5, 7.0]
+    """
+
+    outcomes: tuple[str, ...]
+    kinds: dict[str, Kind]
+    """The raw predictors, and what each held in training."""
+    steps: tuple[PreparedStep, ...]
+    outcome_steps: tuple[str, ...] = ()
+    """The steps that change an outcome, as they were written."""
+    carried: tuple[str, ...] = ()
+    """Columns that pass through unchanged, such as weights."""
+
+    def bake(self, data: DataLike, *, training: bool = False) -> pl.DataFrame:
+        """Apply the steps to `data`, which needs no outcome. Other columns than the recipe's are left out.
+
+        With `training=True` the sampling steps act too, so the training rows give R's `bake(new_data = NULL)`.
+        """
+        return self.apply(Rows.of(data, empty=True), training=training).frame
+
+    def apply(self, data: Rows, *, training: bool = False, unseen: str = "tell") -> Baked:
+        """`bake`. A level that `step_dummy` cannot code is treated as a model's `unseen=` says, or else told of."""
+        others = [name for name in (*self.outcomes, *self.carried) if training or name in data.names]
+        table = _table(data, [*self.kinds, *others])
+        table |= {name: as_in_training(name, table[name], kind) for name, kind in self.kinds.items()}
+        with gather_notices() as notices:
+            for step in self.steps:
+                with naming(step.name):
+                    table = step.change.apply_in_training(table) if training else step.change.apply(table)
+        pass_on(notice for notice in notices if unseen == "warn" or notice[0] is not UnseenLevelWarning)
+        if lost := [message for category, message in notices if category is UnseenLevelWarning]:
+            problem = f"step_dummy has no column for {listing(lost)}, unseen in training; put step_novel() before it"
+            if unseen == "error":
+                raise InputError(f"{problem}, or predict with unseen='null'")
+            if unseen == "tell":
+                warn(problem, UnseenLevelWarning)
+        return _baked(table)
+
+    def tidy(self) -> pl.DataFrame:
+        """What each step learned: `number`, `step`, `column`, `statistic`, and its `value` or its `label`."""
+        rows = [
+            (number, step.name, column, *fact)
+            for number, step in enumerate(self.steps, 1)
+            for column, fact in step.change.facts()
+        ]
+        return pl.DataFrame(rows, _TIDY, orient="row", strict=False)
+
+    def for_outcomes(self) -> "PreparedRecipe":
+        """The part of this recipe that gives the outcomes and the carried columns, and reads no predictor."""
+        return replace(self, kinds={}, steps=tuple(step for step in self.steps if isinstance(step.change, ByColumn)))
+
+    def with_stand_ins(self, training: pl.DataFrame) -> "PreparedRecipe":
+        """This recipe, with a last step for the levels that it offers but the baked `training` rows lack."""
+        pools: dict[str, list[Pool]] = {}
+        for step in self.steps:
+            for name, rule in step.change.rules.items() if isinstance(step.change, ByColumn) else ():
+                if isinstance(rule, Pool) and isinstance(training.schema.get(name), pl.Enum):
+                    pools.setdefault(name, []).append(rule)
+        found = {name: stand_in(training.get_column(name).alias(""), own) for name, own in pools.items()}
+        rules: dict[str, Rule] = {name: rule for name, rule in found.items() if rule}
+        return replace(self, steps=(*self.steps, PreparedStep("stand_in", ByColumn(rules)))) if rules else self
+
+    def __repr__(self) -> str:
+        names = ", ".join(step.name for step in self.steps) or "no steps"
+        return f"<PreparedRecipe on {len(self.kinds)} predictors: {names}>"
+
+
+def _table(data: Rows, names: Sequence[str]) -> Table:
+    return read_table(data, names) | {_ORIGIN: pl.Series("", np.arange(len(data)))}
+
+
+def _baked(table: Table) -> Baked:
+    columns = {name: values for name, values in table.items() if name != _ORIGIN}
+    return Baked(pl.DataFrame(columns, height=len(table[_ORIGIN])), table[_ORIGIN].to_numpy())
+
+
+def prepare(
+    steps: Sequence[Step],
+    data: Rows,
+    predictors: Sequence[str],
+    outcomes: tuple[str, ...],
+    carried: tuple[str, ...] = (),
+    removed: Collection[str] = (),
+) -> tuple[PreparedRecipe, Baked]:
+    """Learn each step from the training rows as the steps before it left them.
+
+    The `carried` columns are no predictors. A step that names one is refused, unless it is also among the `removed`.
+    """
+    predictors = [name for name in predictors if name not in carried]
+    table, reserved = _table(data, [*predictors, *outcomes, *carried]), {*outcomes, *carried, _ORIGIN}
+    kinds = {name: kind_of(table[name]) for name in predictors}
+    learned, outcome_steps = [], []
+    for step in steps:
+        change: Change = ByColumn({})
+        with naming(step.name):
+            current = {name: values for name, values in table.items() if name not in reserved}
+            if names := _chosen(step, current, outcomes, carried, removed):
+                for name in names:
+                    _require_suitable(step, name, table[name], name in outcomes)
+                change, table = step.prepare(names, table, outcomes)
+        learned.append(PreparedStep(step.name, change))
+        if isinstance(change, ByColumn) and (changed := [name for name in outcomes if name in change.rules]):
+            outcome_steps.append(f"step_{replace(step, columns=tuple(changed))}")
+    return PreparedRecipe(outcomes, kinds, tuple(learned), tuple(outcome_steps), carried), _baked(table)
+
+
+def _chosen(
+    step: Step, predictors: Table, outcomes: tuple[str, ...], carried: Collection[str], removed: Collection[str]
+) -> list[str]:
+    if not step.columns:
+        return step.default_columns(predictors, outcomes)
+    wanted = [column for column in step.columns if not (isinstance(column, str) and column in removed)]
+    if taken := [column for column in wanted if isinstance(column, str) and column in carried]:
+        raise SpecError(
+            f"column {taken[0]!r} serves the model as its weights, exposure, offset or response, so no step may "
+            "change it; to use it as a predictor too, copy it under another name"
+        )
+    return pick(wanted, predictors, outcomes)
+
+
+def _require_suitable(step: Step, name: str, values: pl.Series, is_outcome: bool) -> None:
+    if is_outcome and not step.takes_outcome:
+        raise SpecError(f"column {name!r} is the outcome, which this step must not touch; name predictors only")
+    if is_empty(values) and not step.takes_empty:
+        raise InputError(
+            f"column {name!r} is missing in every training row; leave it out, or put step_zv() before this step"
+        )
+    if (kind := kind_of(values)) not in step.kinds:
+        fix = "if it holds numbers, cast it, and else put step_dummy() first" if kind == "text" else "cast it"
+        raise KindError(f"column {name!r} holds {kind}, but the step needs {' or '.join(step.kinds)}; {fix}")

@@ -1,0 +1,36 @@
+"""Which columns a recipe's formula makes outcomes, and which predictors."""
+
+from tidycv.core.checks import SpecError, brief
+from tidycv.core.frames import no_such_column
+from tidycv.core.rows import Rows
+from tidycv.formula.syntax.parser import Node, parse
+from tidycv.formula.syntax.terms import terms_of
+
+
+def _is_plain(node: Node, operators: set[str]) -> bool:
+    return node.kind in ("name", "group") or (node.kind == "chain" and set(node.labels) <= operators)
+
+
+def require_plain(formula: str) -> None:
+    """Refuse a formula that does more than name columns."""
+    left, right = parse(formula)
+    odd = [node for node in (left.walk() if left else ()) if not _is_plain(node, {"+"})]
+    odd += [node for node in right.walk() if node.kind != "dot" and not _is_plain(node, {"+", "-"})]
+    if odd:
+        raise SpecError(
+            f"a recipe's formula only names columns, with +, - and the dot, but this has {brief(odd[0].text)}; "
+            "use a step such as step_log(), or write it in the formula that the workflow is fitted with"
+        )
+
+
+def outcomes_of(formula: str) -> tuple[str, ...]:
+    left = parse(formula)[0]
+    return tuple(left.names()) if left else ()
+
+
+def predictors_of(formula: str, data: Rows) -> list[str]:
+    terms, outcomes = terms_of(formula, data.frame.columns), outcomes_of(formula)
+    for node in terms.removed:  # a misspelt name would leave the column in
+        if node.value not in data.names:
+            raise no_such_column(node.value, data.frame.columns, "the recipe's column")
+    return [node.value for node in terms.variables if node.value not in outcomes]
