@@ -27,6 +27,7 @@ from tidycv.metrics.numeric import (
 from tidycv.metrics.summaries import add_metrics, collect_metrics, collect_predictions
 from tidycv.models.adapters.estimator import estimator
 from tidycv.models.adapters.original_scale import original_scale
+from tidycv.models.adapters.workflow import workflow
 from tidycv.models.neighbors.knn import knn
 from tidycv.models.regression.glm import glm
 from tidycv.models.regression.lm import lm
@@ -35,6 +36,9 @@ from tidycv.plots.comparison import plot_comparison
 from tidycv.plots.fits import geom_ref_line, plot_fit, plot_residuals
 from tidycv.plots.resamples import plot_resamples
 from tidycv.plots.scores import plot_metrics
+from tidycv.recipes.prepared import PreparedRecipe
+from tidycv.recipes.recipe import Recipe, recipe
+from tidycv.recipes.step import tune
 from tidycv.resample.bootstrap import bootstrap
 from tidycv.resample.kfold import crossv_kfold, crossv_loo
 from tidycv.resample.leakage import check_leakage
@@ -65,6 +69,8 @@ __version__ = "0.1.0"
 __all__ = [
     "Candidate",
     "Metric",
+    "PreparedRecipe",
+    "Recipe",
     "Resample",
     "Rng",
     "Split",
@@ -130,6 +136,7 @@ __all__ = [
     "precision",
     "qae",
     "recall",
+    "recipe",
     "reformulate",
     "resample_partition",
     "rmse",
@@ -147,7 +154,9 @@ __all__ = [
     "spread_predictions",
     "spread_residuals",
     "tidy",
+    "tune",
     "tuned",
     "typical",
     "validation_set",
+    "workflow",
 ]

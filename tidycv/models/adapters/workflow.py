@@ -1,0 +1,157 @@
+"""A recipe and a fitter as one fitter, so that preprocessing is learned inside each training part."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from tidycv.core.checks import InputError, KindError, SpecError, brief
+from tidycv.core.frames import DataLike, column
+from tidycv.core.notices import Notice, gather_notices, pass_on
+from tidycv.core.rows import Rows
+from tidycv.formula.syntax.parser import parse_response
+from tidycv.formula.syntax.terms import terms_of
+from tidycv.formula.syntax.tokens import quote_name
+from tidycv.formula.syntax.writing import without_in_dot
+from tidycv.models.adapters.workflow_model import BakedRows, WorkflowModel, bake_rows, workflow_model
+from tidycv.models.adapters.wrapping import without_rows
+from tidycv.models.calling import Parameters, Wrapper, call_fitter, name_of, parameters_of, predict_many
+from tidycv.models.protocol import Fitter, Setting, identities, offered
+from tidycv.models.scored import Scored
+from tidycv.recipes.prepared import PreparedRecipe, prepare
+from tidycv.recipes.recipe import Recipe
+from tidycv.recipes.roles import outcomes_of, predictors_of
+
+
+class _Bypass(NamedTuple):
+    """The raw columns that a fit gets as they are, past the steps."""
+
+    training: tuple[str, ...]  # weights, and what the left side reads besides the outcome
+    predicting: tuple[str, ...]  # exposure and offsets, which new rows need too
+    removed: tuple[str, ...]  # what the model's formula takes out, as in `. - g`
+
+
+def _bypass(formula: str, args: Mapping[str, Any], outcomes: tuple[str, ...], data: Rows) -> _Bypass:
+    left = parse_response(formula).names()
+    if absent := [name for name in outcomes if name not in left]:
+        raise SpecError(
+            f"the recipe's outcome {absent[0]!r} is not the response of {formula!r}; give both the same one"
+        )
+    weights, exposure = (
+        [column(data.frame, args[role], role).name] if isinstance(args.get(role), str) else []
+        for role in ("weights", "exposure")
+    )
+    try:
+        terms = terms_of(formula, data.frame.columns)
+    except InputError:  # the fitter refuses it, or reads it in a way of its own
+        terms = terms_of("~1", ())
+    offsets = [name for node in terms.offsets for name in node.names()]
+    used = {*left, *weights, *exposure, *offsets, *(name for node in terms.variables for name in node.names())}
+    removed = [node.value for node in terms.removed if node.kind == "name" and node.value not in used]
+
+    def raw(names: list[str]) -> tuple[str, ...]:
+        return tuple(name for name in dict.fromkeys(names) if name in data.names and name not in outcomes)
+
+    return _Bypass(raw(weights + left), raw(exposure + offsets), raw(removed))
+
+
+@dataclass(frozen=True, eq=False)
+class _Learned:
+    """A recipe as learned from one training part, with those rows baked."""
+
+    recipe: PreparedRecipe
+    train: Rows
+    bypass: _Bypass
+    notices: list[Notice]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Workflow(Wrapper):
+    recipe: Recipe
+    fitter: Fitter
+
+    def __repr__(self) -> str:
+        """The steps are spelt out, so that workflows with different recipes have different labels."""
+        parts = [repr(step).removesuffix("()") for step in self.recipe.steps]
+        if self.recipe.formula.partition("~")[2].strip() != ".":
+            parts.insert(0, self.recipe.formula)
+        return f"workflow({', '.join([*parts, name_of(self.fitter)])})"
+
+    def parameters(self) -> Parameters:
+        inner = parameters_of(self.fitter)
+        return Parameters((inner | dict.fromkeys(self.recipe.tuned(), inspect.Parameter.empty)).items(), inner.is_open)
+
+    @property
+    def simpler(self) -> Mapping[str, str]:
+        return {**super().simpler, **{name: way for name, way in self.recipe.tuned().items() if way}}
+
+    @property
+    def default_formula(self) -> str | None:
+        outcomes = outcomes_of(self.recipe.formula)
+        return f"{quote_name(outcomes[0])} ~ ." if len(outcomes) == 1 else None
+
+    @cached_property
+    def _defaults(self) -> Parameters:
+        return parameters_of(self.fitter)
+
+    def _learned(self, setting: Setting, data: Rows) -> tuple[_Learned, Setting]:
+        """The recipe for a setting, which is learned once for these rows, and the setting of the inner fitter."""
+        outcomes = outcomes_of(self.recipe.formula)
+        tuned = {name: setting.args[name] for name in self.recipe.tuned() if name in setting.args}
+        bypass = _bypass(setting.formula, self._defaults | setting.args, outcomes, data)
+
+        def learn() -> _Learned:
+            carried = tuple(dict.fromkeys(name for names in bypass for name in names))
+            with gather_notices() as notices:
+                predictors = predictors_of(self.recipe.formula, data)
+                recipe, baked = prepare(self.recipe.settled(tuned), data, predictors, outcomes, carried, bypass.removed)
+            return _Learned(recipe.with_stand_ins(baked.frame), BakedRows(baked, data), bypass, notices)
+
+        learned = data.remember((self.recipe, bypass, *tuned, *identities(tuned.values())), learn)
+        pass_on(learned.notices)
+        not_predictors = dict.fromkeys(bypass.training + bypass.predicting)
+        formula = without_in_dot(setting.formula, not_predictors) if not_predictors else setting.formula
+        return learned, Setting(formula, {name: value for name, value in setting.args.items() if name not in tuned})
+
+    def __call__(self, formula: str, data: DataLike, **params: Any) -> WorkflowModel:
+        learned, inner = self._learned(Setting(formula, params), Rows.of(data))
+        model = without_rows(call_fitter(self.fitter, inner.formula, learned.train, inner.args))
+        predictors = [*learned.recipe.kinds, *learned.bypass.predicting]
+        return workflow_model(formula, learned.recipe, model, predictors, learned.train, params.get("context"))
+
+    def predict_many(self, settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
+        """Bake once for each setting of the recipe, and let the inner fitter's shortcut serve all that share it."""
+        groups: dict[_Learned, dict[Setting, Setting]] = {}
+        for setting in settings if offered(self.fitter, "predict_many") else ():
+            learned, inner = self._learned(setting, train)
+            groups.setdefault(learned, {})[setting] = inner
+        answers: dict[Setting, Scored | None] = {}
+        for learned, group in groups.items():
+            baked = bake_rows(learned.recipe, new, "warn")
+            found = predict_many(self.fitter, list(group.values()), learned.train, baked)
+            answers.update(zip(group, found, strict=True))
+        return [answers.get(setting) for setting in settings]
+
+
+def workflow(recipe: Recipe, fitter: Fitter) -> Fitter:
+    """Make a fitter that learns `recipe` from its training rows, and fits `fitter` to the baked rows.
+
+    Its formula is read on the baked columns, and in `map_models` and `fit_with` defaults to `outcome ~ .`. It takes
+    the arguments of `fitter`, and one for each `tune()` in the recipe. Its model takes raw rows, works with the verbs
+    of the inner `.model`, and keeps what the steps learned as `.recipe`.
+
+    >>> data = {"x": [1.0, 2.0, None, 3.0], "y": [2, 4, 4, 6]}
+    >>> model = tc.workflow(tc.recipe("y ~ x").step_impute_mean(), tc.lm)("y ~ .", data)
+    >>> model.predict({"x": [None, 5.0]}).round(6).to_list()
+    [4.0, 10.0]
+    """
+    if not isinstance(recipe, Recipe):
+        hint = "; leave out .prep(), as a workflow learns the steps itself" if hasattr(recipe, "bake") else ""
+        raise KindError(f"workflow takes a recipe(...) and then a fitter, but its first is {brief(recipe)}{hint}")
+    if not outcomes_of(recipe.formula):
+        raise SpecError(f"a workflow's recipe needs an outcome; write it as 'y {recipe.formula.strip()}'")
+    taken = parameters_of(fitter)
+    if shared := [name for name in recipe.tuned() if name in taken]:
+        raise SpecError(f"tune({shared[0]!r}) is also an argument of {name_of(fitter)}; give tune() another name")
+    return Workflow(recipe, fitter)

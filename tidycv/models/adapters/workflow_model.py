@@ -1,0 +1,131 @@
+"""The fit of a workflow: a prepared recipe in front of another model."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import RowError
+from tidycv.core.frames import DataLike, floats
+from tidycv.core.rows import Rows
+from tidycv.core.variables import Variable
+from tidycv.formula.syntax.parser import parse_response
+from tidycv.formula.values import per_row
+from tidycv.models.adapters.wrapping import WrappedModel
+from tidycv.models.base import Model, unwrap
+from tidycv.models.prediction import Prediction
+from tidycv.models.scored import LeftSide
+from tidycv.recipes.prepared import Baked, PreparedRecipe
+
+_TAKE_DATA = frozenset({"response", "probabilities", "neighbors", "uncertainty", "residuals"})
+
+
+class BakedRows(Rows):
+    """Baked rows, whose errors count rows as the user's data does.
+
+    Copies of a row, from a bootstrap or from upsampling, keep one row number, so that folds drawn within these rows
+    keep them together.
+    """
+
+    def __init__(self, baked: Baked, raw: Rows) -> None:
+        self._numbers = raw.idx[baked.origin]
+        if (np.diff(self._numbers) > 0).all():
+            super().__init__(baked.frame)
+        else:
+            _, first, rows = np.unique(self._numbers, return_index=True, return_inverse=True)
+            super().__init__(baked.frame[first], rows, Rows(baked.frame[first]))
+
+    def row_error(self, flags: Array, problem: str, fix: str) -> RowError:
+        return Rows(self.frame, self._numbers).row_error(flags, problem, fix)
+
+
+def bake_rows(recipe: PreparedRecipe, data: DataLike, unseen: str, *, training: bool = False) -> Rows:
+    raw = Rows.of(data, empty=True)
+    return BakedRows(recipe.apply(raw, training=training, unseen=unseen), raw)
+
+
+class WorkflowModel(WrappedModel):
+    """Takes raw rows, bakes them with `.recipe`, and hands them to `.model`, whose other offers it passes on.
+
+    `.predictors` are the raw columns that it reads.
+    """
+
+    def __init__(self, formula: str, recipe: PreparedRecipe, model: Any, predictors: list[str]) -> None:
+        self.formula, self.recipe, self.model, self.predictors = formula, recipe, model, predictors
+        if recipe.outcome_steps:
+            response = getattr(model, "response_label", None) or parse_response(formula).text
+            self.response_label = f"{response} after {' and '.join(recipe.outcome_steps)}"
+
+    def __repr__(self) -> str:
+        return f"workflow of {self.recipe!r} and {self.model!r}"
+
+    def bake(self, data: DataLike) -> pl.DataFrame:
+        """The rows as the inner model gets them."""
+        return self.recipe.bake(data)
+
+    def _baked(self, data: DataLike, unseen: str) -> Any:
+        raise NotImplementedError
+
+    def _on_baked_rows(self, method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(data: DataLike, *args: Any, **options: Any) -> Any:
+            return method(self._baked(data, options.get("unseen", "error")), *args, **options)
+
+        return call
+
+    def __getattr__(self, name: str) -> Any:
+        found = super().__getattr__(name)
+        if name == "with_rows":
+            return lambda data: found(bake_rows(self.recipe, data, "null", training=True))
+        return self._on_baked_rows(found) if name in _TAKE_DATA and callable(found) else found
+
+    def predict(self, data: DataLike, *args: Any, **options: Any) -> Any:
+        """What the inner model predicts for the baked rows."""
+        return self._on_baked_rows(self.model.predict)(data, *args, **options)
+
+
+class OwnWorkflowModel(WorkflowModel, Model):
+    """A workflow round one of tidycv's own models, which are scored on `Rows` without a detour through frames."""
+
+    def __init__(self, formula: str, recipe: PreparedRecipe, model: Any, predictors: list[str]) -> None:
+        super().__init__(formula, recipe, model, predictors)
+        self.classes = model.classes
+
+    def _baked(self, data: DataLike, unseen: str) -> Rows:
+        return bake_rows(self.recipe, data, unseen)
+
+    def prediction(self, data: Rows, unseen: str) -> Prediction:
+        return self.model.prediction(self._baked(data, unseen), unseen)
+
+    def truth(self, data: Rows) -> Variable:
+        return self.model.truth(bake_rows(self.recipe.for_outcomes(), data, "null"))
+
+    def response(self, data: DataLike) -> pl.Series:
+        return self.model.response(bake_rows(self.recipe.for_outcomes(), data, "null"))
+
+
+class CustomWorkflowModel(WorkflowModel):
+    """A workflow round any other model. That one gets polars frames, and may not know its own response."""
+
+    left: LeftSide | None = None
+
+    def _baked(self, data: DataLike, unseen: str) -> pl.DataFrame:
+        return self.bake(data)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "response" and (left := self.left):
+            return lambda data: floats("truth", per_row(left.on(bake_rows(self.recipe.for_outcomes(), data, "null"))))
+        return super().__getattr__(name)
+
+
+def workflow_model(
+    formula: str, recipe: PreparedRecipe, model: Any, predictors: list[str], train: Rows, context: Any
+) -> WorkflowModel:
+    """Put a recipe in front of a `model` that was fitted to its baked `train` rows."""
+    if isinstance(unwrap(model), Model):
+        return OwnWorkflowModel(formula, recipe, model, predictors)
+    custom = CustomWorkflowModel(formula, recipe, model, predictors)
+    if recipe.outcome_steps and not hasattr(model, "response"):
+        custom.left = LeftSide(parse_response(formula), train, context)
+    return custom

@@ -1,0 +1,32 @@
+"""What the models of all wrappers share: they hold another fit as `.model`."""
+
+import copy
+from typing import Any, Self
+
+# These hold training rows, or read rows in the inner model's own terms, so a wrapper never passes them on as its own.
+_INNER_ONLY = frozenset({"blueprint", "design", "problem"})
+
+
+def without_rows(model: Any) -> Any:
+    """The model without its training rows, if it can let go of them."""
+    return model.without_rows() if hasattr(model, "without_rows") else model
+
+
+class WrappedModel:
+    """Offers the attributes of the inner `.model` that it does not define itself."""
+
+    model: Any
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "model" or name in _INNER_ONLY:
+            raise AttributeError(f"this model has no .{name}")
+        return getattr(self.model, name)
+
+    def around(self, model: Any) -> Self:
+        """This wrapper round another form of the same fit."""
+        twin = copy.copy(self)
+        twin.model = model
+        return twin
+
+    def without_rows(self) -> Self:
+        return self.around(without_rows(self.model))
