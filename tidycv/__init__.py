@@ -8,8 +8,19 @@ from tidycv.fitting.estimates import boot_intervals, map_resamples
 from tidycv.fitting.grid import grid_random
 from tidycv.fitting.many import fit_with, map_models
 from tidycv.formula.syntax.writing import add_predictors, formulas, reformulate
-from tidycv.metrics.classes import accuracy, brier, f1, kappa, log_loss, precision, recall, roc_auc, specificity
-from tidycv.metrics.curves import confusion_matrix, roc_curve
+from tidycv.metrics.classes import (
+    accuracy,
+    bal_accuracy,
+    brier,
+    f1,
+    kappa,
+    log_loss,
+    mcc,
+    precision,
+    recall,
+    specificity,
+)
+from tidycv.metrics.curves import calibration_curve, confusion_matrix, gain_curve, roc_curve
 from tidycv.metrics.metric import Metric
 from tidycv.metrics.numeric import (
     deviance_gamma,
@@ -24,6 +35,7 @@ from tidycv.metrics.numeric import (
     rsquare,
     rsquare_cor,
 )
+from tidycv.metrics.ranks import average_precision, pr_auc, roc_auc
 from tidycv.metrics.summaries import add_metrics, collect_metrics, collect_predictions
 from tidycv.models.adapters.estimator import estimator
 from tidycv.models.adapters.original_scale import original_scale
@@ -81,9 +93,12 @@ __all__ = [
     "add_residuals",
     "anova",
     "augment",
+    "average_precision",
+    "bal_accuracy",
     "boot_intervals",
     "bootstrap",
     "brier",
+    "calibration_curve",
     "caret",
     "check_leakage",
     "collect_metrics",
@@ -103,6 +118,7 @@ __all__ = [
     "f1",
     "fit_with",
     "formulas",
+    "gain_curve",
     "gather_predictions",
     "gather_residuals",
     "geom_ref_line",
@@ -123,6 +139,7 @@ __all__ = [
     "map_models",
     "map_resamples",
     "mape",
+    "mcc",
     "model_matrix",
     "mse",
     "original_scale",
@@ -133,6 +150,7 @@ __all__ = [
     "plot_metrics",
     "plot_resamples",
     "plot_residuals",
+    "pr_auc",
     "precision",
     "qae",
     "recall",

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from helpers import assert_close, r_data, recorded, sample_data
+from helpers import assert_close, cases, r_data, recorded, sample_data
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as sk
@@ -31,7 +31,12 @@ NUMERIC = [
         for q in (-1, 0, 1.5, 3)
     ),
 ]
-PROBABILITY = [(tc.log_loss, sk.log_loss), (tc.brier, sk.brier_score_loss), (tc.roc_auc, sk.roc_auc_score)]
+PROBABILITY = [
+    (tc.average_precision, sk.average_precision_score),
+    (tc.log_loss, sk.log_loss),
+    (tc.brier, sk.brier_score_loss),
+    (tc.roc_auc, sk.roc_auc_score),
+]
 CLASS = [
     (tc.accuracy, sk.accuracy_score),
     (tc.kappa, sk.cohen_kappa_score),
@@ -39,6 +44,8 @@ CLASS = [
     (tc.recall, sk.recall_score),
     (tc.specificity, lambda y, p, **w: sk.recall_score(y, p, pos_label=False, **w)),
     (tc.f1, sk.f1_score),
+    (tc.mcc, sk.matthews_corrcoef),
+    (tc.bal_accuracy, sk.balanced_accuracy_score),
 ]
 
 
@@ -86,6 +93,17 @@ def test_three_classes_match_yardstick(kind):
         ).item() == pytest.approx(want), name
 
 
+@cases("judged")
+def test_rank_and_class_metrics_match_yardstick(case):
+    prob = pl.DataFrame(dict(zip("abcd", case["prob"], strict=False)))
+    prob = prob["b"] if case["n"] == 2 else prob.to_struct()
+    table = pl.DataFrame({"truth": case["truth"], "class": case["pred"], "prob": prob, "w": case["weight"] or 1})
+    for name, want in case["scores"].items():
+        metric = getattr(tc, name).for_event("b") if case["n"] == 2 else getattr(tc, name)
+        got = table.select(metric.expr("truth", metric.needs, case["weight"] and "w")).item()
+        assert got == pytest.approx(want), name
+
+
 def test_qae_is_modelrs():
     cars = r_data("mtcars")
     assert_close(tc.qae(tc.lm("mpg ~ wt", cars), cars).values(), recorded("others")[0]["qae"])
@@ -99,6 +117,7 @@ def test_degenerate_rows_give_null_not_a_number():
     assert [metric(logistic, healthy) for metric in (tc.roc_auc, tc.recall, tc.precision, tc.kappa, tc.f1)] == [
         None
     ] * 5
+    assert [metric(logistic, healthy) for metric in (tc.mcc, tc.bal_accuracy, tc.pr_auc)] == [None] * 3
     assert (tc.accuracy(logistic, healthy), tc.specificity(logistic, healthy)) == (1, 1)
     assert tc.f1(logistic, healthy.with_columns(ill=True)) == 0
 
@@ -106,7 +125,7 @@ def test_degenerate_rows_give_null_not_a_number():
 def test_an_expression_reads_true_as_one_and_refuses_what_is_no_class_or_probability():
     table = pl.DataFrame({"y": [True, False], "class": [1, 0], "score": [2.5, -1], "word": ["yes", "no"]})
     assert table.select(tc.accuracy.expr("y", "class")).item() == 1
-    for expr in (tc.roc_auc.expr("y", "score"), tc.accuracy.expr("y", "score"), tc.accuracy.expr("word", "class")):
+    for expr in (tc.brier.expr("y", "score"), tc.accuracy.expr("y", "score"), tc.accuracy.expr("word", "class")):
         with pytest.raises((ValueError, TypeError)):
             table.select(expr)
 

@@ -12,17 +12,23 @@ DATA = sample_data()
 def test_the_table_summarizes_the_scores_of_the_rows():
     results = tc.map_models(tc.crossv_kfold(DATA, 4, repeats=5, seed=1), tc.knn, "y ~ x", grid={"k": [9, 2]})
     table = tc.collect_metrics(results.with_columns(kind=pl.lit("near"), varies=pl.col("repeat")))
-    assert " ".join(table.columns) == "candidate formula k kind set metric mean sd std_err n n_failed n_unscored"
+    assert (
+        " ".join(table.columns) == "candidate metric mean std_err sd direction formula n_unscored n_failed n set k kind"
+    )
     assert table.select("k", "metric").rows() == [(9, "rmse"), (9, "mae"), (2, "rmse"), (2, "mae")]
     scores = tc.add_metrics(results, tc.mae)["mae"][20:]
-    assert_close(table.row(3)[6:], [scores.mean(), scores.std(), scores.std() / 2, 20, 0, 0])
+    assert_close(
+        table["mean", "sd", "std_err", "n", "n_failed", "n_unscored"].row(3),
+        [scores.mean(), scores.std(), scores.std() / 2, 20, 0, 0],
+    )
 
 
 def test_pooling_scores_each_repeat_together_in_any_row_order():
     results = tc.map_models(tc.crossv_kfold(DATA, 4, repeats=3, seed=1), tc.lm, ["y ~ x", "y ~ z"])
     each = tc.collect_predictions(results[:12]).group_by("repeat").agg(tc.rmse.expr("truth", "pred"))["rmse"]
     shuffled = results[np.r_[0, 1 + tc.Rng(1).sample(23)]]
-    assert_close(tc.collect_metrics(shuffled, tc.rmse, pooled=True).row(0)[4:8], [each.mean(), each.std(), None, 12])
+    table = tc.collect_metrics(shuffled, tc.rmse, pooled=True)
+    assert_close(table["mean", "sd", "std_err", "n"].row(0), [each.mean(), each.std(), None, 12])
 
 
 def test_leave_one_out_is_pooled_unless_told_otherwise():
@@ -62,16 +68,21 @@ def test_class_results_survive_parquet(response, tmp_path):
     )
 
 
-def test_confusion_matrix_and_roc_curve_use_the_held_out_rows():
-    results = tc.map_models(tc.crossv_kfold(DATA, 3, seed=1), tc.knn, "ill ~ z", include_train=True)
-    held_out = results.filter(set="valid")
-    assert (
-        tc.confusion_matrix(results)["n"].to_list()
-        == sk.confusion_matrix(DATA["ill"], predicted(held_out)).ravel().tolist()
-    )
-    false_alarms, hits, _ = sk.roc_curve(DATA["ill"], predicted(held_out, "prob"), drop_intermediate=False)
-    curve = tc.roc_curve(results)
-    assert_close(curve["sensitivity"], hits)
-    assert_close(1 - curve["specificity"], false_alarms)
-    three = tc.map_models(tc.crossv_kfold(DATA, 3, seed=1), tc.knn, "g ~ y")
-    assert tc.roc_curve(three)["event"].unique(maintain_order=True).to_list() == ["a", "b", "c"]
+def test_scores_do_not_depend_on_the_batches(monkeypatch):
+    results = tc.map_models(tc.crossv_kfold(DATA, 7, seed=1), tc.knn, "ill ~ z", grid={"k": [3, 9]})
+    whole = tc.collect_metrics(results, tc.brier, tc.mae)
+    monkeypatch.setattr("tidycv.metrics.fields._BATCH", 20)
+    assert tc.collect_metrics(results, tc.brier, tc.mae).equals(whole)
+
+
+def test_predictions_carry_columns_of_their_own_data():
+    split = tc.initial_split(DATA.with_columns(pl.col("y").alias("^y$"), id="y"), seed=1)
+    results = tc.map_models(tc.crossv_kfold(split.train, 3, seed=1), tc.lm, "y ~ x")
+    both = pl.concat([results, tc.last_fit(split, tc.select_best(results, tc.rmse))])
+    table = tc.collect_predictions(both, columns=["^y$", "id"])
+    assert table.columns[-2:] == ["^y$", "id_data"]
+    assert table.get_column("^y$").to_list() == table["id_data"].to_list() == table["truth"].to_list()
+    with pytest.raises(ValueError, match="did you mean 'x'"):
+        tc.collect_predictions(results, "X")
+    with pytest.raises(ValueError, match="keep their `train`"):
+        tc.collect_predictions(results.drop("train"), "x")

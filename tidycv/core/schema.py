@@ -11,7 +11,7 @@ from tidycv.core.checks import InputError, KindError, brief, listing
 
 RESAMPLES_COLUMNS = ("id", "repeat", "train", "test")
 RESULTS_COLUMNS = ("candidate", "formula", *RESAMPLES_COLUMNS, "model", "n_train", "set", "predictions", "error")
-SCORE_COLUMNS = ("metric", "mean", "sd", "std_err", "n", "n_failed", "n_unscored")
+SCORE_COLUMNS = ("metric", "mean", "sd", "std_err", "n", "n_failed", "n_unscored", "direction")
 MAX_PREDICTIONS = 500_000_000
 
 

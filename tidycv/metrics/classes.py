@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidycv.core.checks import listing
+from tidycv.core.checks import KindError, SpecError, listing
 from tidycv.core.levels import as_factor, is_text
 from tidycv.core.text import label_of
 from tidycv.core.variables import from_series
@@ -19,8 +19,10 @@ from tidycv.models.prediction import Classes
 _EPSILON = float(np.finfo(float).eps)
 
 
-class _ClassMetric(Metric):
+class ClassMetric(Metric):
     """A metric whose expression depends on the list of classes: `function(fields, metric, weight)`."""
+
+    _takes_weights = True
 
     def _on(self, fields: Fields, weight: Weight) -> pl.Expr:
         fields.require_classes(self.name)
@@ -32,29 +34,34 @@ class _ClassMetric(Metric):
         return pl.map_groups(parts, self._of_columns, return_dtype=pl.Float64, returns_scalar=True)
 
     def _of_columns(self, columns: Sequence[pl.Series]) -> float | None:
+        """Score the columns truth, prediction and perhaps weight, once they look like a classifier's predictions."""
         truth, pred, *weight = columns
         if not len(truth):
             return None
-        values = [from_series(column) for column in ([truth, pred] if self.needs == "class" else [truth])]
-        classes = Classes.of(values[0])
-        if any(Classes.of(value).kind == "text" for value in values):
-            if self.needs == "class" and (is_text(truth) != is_text(pred) or not _is_whole(pred)):
-                raise TypeError(f"{self.name} needs predicted classes like the true ones, not {listing(pred[:3])}")
-            declared = as_factor(truth).levels if is_text(truth) else ()
-            named = () if self.event is None or self.needs == "prob" else (label_of(self.event),)
-            used = (label for value in values for label in factor_of(value).used())
-            classes = Classes(tuple(dict.fromkeys((*declared, *used, *named))))
-        flat = [
-            classes.series(name, classes.codes(value)) for name, value in zip(("truth", "pred"), values, strict=False)
-        ]
-        if self.needs == "prob":
-            if (len(pred.struct.fields) if pred.dtype == pl.Struct else 2) != len(classes.labels):
-                raise ValueError(f"{self.name} needs a probability per class; for two, cast the truth to Boolean")
-            flat.append(pred.alias("prob"))
+        classes = self._classes_in(truth, pred)
+        flat = [classes.series("truth", classes.codes(from_series(truth)))]
+        if self.needs == "class":
+            flat.append(classes.series("pred", classes.codes(from_series(pred))))
+        elif (len(pred.struct.fields) if pred.dtype == pl.Struct else 2) == len(classes.labels):
+            flat += [pred.alias("prob"), truth.alias("pred")]  # no metric of probabilities reads the class
+        else:
+            raise SpecError(f"{self.name} needs a probability per class; for two, cast the truth to Boolean")
         flat += [column.cast(pl.Float64).alias(weight_field("w")) for column in weight]
         metric = self._variant("", weights="w" if weight else None)
         metric.name = self.name
-        return metric.score(pl.DataFrame(flat))
+        complete = pl.DataFrame(flat).drop_nans()
+        return metric.score(complete) if complete.height else None
+
+    def _classes_in(self, truth: pl.Series, pred: pl.Series) -> Classes:
+        values = [from_series(column) for column in ([truth, pred] if self.needs == "class" else [truth])]
+        if all(Classes.of(value).kind != "text" for value in values):
+            return Classes.of(values[0])
+        if self.needs == "class" and (is_text(truth) != is_text(pred) or not _is_whole(pred)):
+            raise KindError(f"{self.name} needs predicted classes like the true ones, not {listing(pred[:3])}")
+        declared = as_factor(truth).levels if is_text(truth) else ()
+        named = () if self.event is None or self.needs == "prob" else (label_of(self.event),)
+        used = (label for value in values for label in factor_of(value).used())
+        return Classes(tuple(dict.fromkeys((*declared, *used, *named))))
 
 
 def _is_whole(values: pl.Series) -> bool:
@@ -78,18 +85,24 @@ def _macro(scores: list[pl.Expr]) -> pl.Expr:
     return scores[0] if len(scores) == 1 else pl.mean_horizontal(score.fill_nan(None) for score in scores)
 
 
-def _per_event(ratio: Callable[[pl.Expr, pl.Expr], tuple[pl.Expr, pl.Expr]]) -> Callable[..., pl.Expr]:
-    """A metric that is a ratio of two counts for the event, and a macro average beyond two classes."""
+def _share(hits: pl.Expr, among: pl.Expr, weight: Weight) -> pl.Expr:
+    """The share of the rows flagged by `among` that are `hits`."""
+    return total((hits & among).cast(pl.Float64), weight) / total(among.cast(pl.Float64), weight)
+
+
+def _per_event(name: str, score: Callable[[pl.Expr, pl.Expr, Weight], pl.Expr]) -> Metric:
+    """A metric of whether the event is true and whether it is predicted. Beyond two classes, it is a macro average."""
 
     def function(fields: Fields, metric: Metric, weight: Weight) -> pl.Expr:
-        has_event = metric.event is not None or len(fields.classes) <= 2
-        labels = [fields.event(metric.event, metric.name)] if has_event else fields.classes
-        counts = (ratio(fields.truth == label, fields.pred == label) for label in labels)
-        return _macro(
-            [total(top.cast(pl.Float64), weight) / total(bottom.cast(pl.Float64), weight) for top, bottom in counts]
-        )
+        events = fields.events(metric.event, metric.name)
+        return _macro([score(fields.truth == event, fields.pred == event, weight) for event in events])
 
-    return function
+    return ClassMetric(name, function, "maximize", "class")
+
+
+def _f1(true: pl.Expr, predicted: pl.Expr, weight: Weight) -> pl.Expr:
+    hits, events, calls = (total(flags.cast(pl.Float64), weight) for flags in (true & predicted, true, predicted))
+    return 2 * hits / (events + calls)
 
 
 def _accuracy(fields: Fields, metric: Metric, weight: Weight) -> pl.Expr:
@@ -99,10 +112,30 @@ def _accuracy(fields: Fields, metric: Metric, weight: Weight) -> pl.Expr:
     return average((true == predicted).cast(pl.Float64), weight)
 
 
+def _shares(fields: Fields, metric: Metric, weight: Weight) -> list[list[pl.Expr]]:
+    """For each class, its share of the true classes and its share of the predicted ones."""
+    return [[average(side.cast(pl.Float64), weight) for side in pair] for pair in _pairs(fields, metric)]
+
+
 def _kappa(fields: Fields, metric: Metric, weight: Weight) -> pl.Expr:
-    shares = [[average(side.cast(pl.Float64), weight) for side in pair] for pair in _pairs(fields, metric)]
-    chance = pl.sum_horizontal(true * predicted for true, predicted in shares)
+    chance = pl.sum_horizontal(true * predicted for true, predicted in _shares(fields, metric, weight))
     return pl.when(chance < 1 - 1e-12).then((_accuracy(fields, metric, weight) - chance) / (1 - chance))
+
+
+def _mcc(fields: Fields, metric: Metric, weight: Weight) -> pl.Expr:
+    """The correlation of the true and the predicted classes, each coded as a column per class (Gorodkin's R_K)."""
+    shares = _shares(fields, metric, weight)
+    covariance = _accuracy(fields, metric, weight) - pl.sum_horizontal(true * predicted for true, predicted in shares)
+    true, predicted = (1 - pl.sum_horizontal(share**2 for share in side) for side in zip(*shares, strict=True))
+    return pl.when(true > 1e-12, predicted > 1e-12).then(covariance / (true * predicted).sqrt())
+
+
+def _bal_accuracy(fields: Fields, metric: Metric, weight: Weight) -> pl.Expr:
+    pairs = _pairs(fields, metric)
+    pairs = pairs[1:] if len(pairs) == 2 else pairs
+    recalls = [_share(predicted, true, weight) for true, predicted in pairs]
+    specificities = [_share(~predicted, ~true, weight) for true, predicted in pairs]
+    return (_macro(recalls) + _macro(specificities)) / 2
 
 
 def _log_loss(fields: Fields, metric: Metric, weight: Weight) -> pl.Expr:
@@ -121,63 +154,45 @@ def _brier(fields: Fields, metric: Metric, weight: Weight) -> pl.Expr:
     )
 
 
-def _roc_auc(fields: Fields, metric: Metric, weight: Weight) -> pl.Expr:
-    pairs = _pairs(fields, metric)
-    return _macro(
-        [_area(true.cast(pl.Float64), prob, weight) for true, prob in (pairs[1:] if len(pairs) == 2 else pairs)]
-    )
-
-
-def _area(true: pl.Expr, prob: pl.Expr, weight: Weight) -> pl.Expr:
-    """The chance that an event outranks a non-event. Probabilities that agree to rounding are tied, and count half."""
-    score = (prob / (1 - prob)).log().round(7)
-    yes, no = (true, 1 - true) if weight is None else (true * weight, (1 - true) * weight)
-    if weight is None:
-        wins = (score.rank() * yes).sum() - yes.sum() * (yes.sum() + 1) / 2
-    else:  # the mean of breaking every tie for the event and against it
-        orders = ([score, true], [score, -true])
-        wins = pl.sum_horizontal((yes.sort_by(order) * no.sort_by(order).cum_sum()).sum() for order in orders) / 2
-    return wins / (yes.sum() * no.sum())
-
-
 log_loss = documented(
-    _ClassMetric("log_loss", _log_loss, "minimize", "prob"),
+    ClassMetric("log_loss", _log_loss, "minimize", "prob"),
     "Minus the mean log probability of the true class, clipped at machine epsilon.",
     0.4845,
 )
 brier = documented(
-    _ClassMetric("brier", _brier, "minimize", "prob"),
+    ClassMetric("brier", _brier, "minimize", "prob"),
     "The mean squared error of the probability; beyond two classes, half its sum over them, as in yardstick.",
     0.165,
 )
-roc_auc = documented(
-    _ClassMetric("roc_auc", _roc_auc, "maximize", "prob"),
-    "The area under the ROC curve; beyond two classes, its mean over each class against the rest.",
-    0.75,
-)
 accuracy = documented(
-    _ClassMetric("accuracy", _accuracy, "maximize", "class"), "The share of classes predicted right.", 0.8
+    ClassMetric("accuracy", _accuracy, "maximize", "class"), "The share of classes predicted right.", 0.8
 )
-kappa = documented(_ClassMetric("kappa", _kappa, "maximize", "class"), "Cohen's kappa: accuracy beyond chance.", 0.6154)
+kappa = documented(ClassMetric("kappa", _kappa, "maximize", "class"), "Cohen's kappa: accuracy beyond chance.", 0.6154)
+mcc = documented(
+    ClassMetric("mcc", _mcc, "maximize", "class"),
+    "Matthews' correlation of the true and predicted classes; null if either is constant.",
+    0.6667,
+)
+bal_accuracy = documented(
+    ClassMetric("bal_accuracy", _bal_accuracy, "maximize", "class"),
+    "The mean of recall and specificity; beyond two classes, of their macro averages, as in yardstick.",
+    0.8333,
+)
 precision = documented(
-    _ClassMetric("precision", _per_event(lambda y, p: (y & p, p)), "maximize", "class"),
+    _per_event("precision", lambda true, predicted, weight: _share(true, predicted, weight)),
     "The share of predicted events that are events.",
     1.0,
 )
 recall = documented(
-    _ClassMetric("recall", _per_event(lambda y, p: (y & p, y)), "maximize", "class"),
+    _per_event("recall", lambda true, predicted, weight: _share(predicted, true, weight)),
     "The share of events that are predicted.",
     0.6667,
 )
 specificity = documented(
-    _ClassMetric("specificity", _per_event(lambda y, p: (~y & ~p, ~y)), "maximize", "class"),
+    _per_event("specificity", lambda true, predicted, weight: _share(~predicted, ~true, weight)),
     "The share of non-events that are predicted as such.",
     1.0,
 )
 f1 = documented(
-    _ClassMetric(
-        "f1", _per_event(lambda y, p: (y & p, (y.cast(pl.Float64) + p.cast(pl.Float64)) / 2)), "maximize", "class"
-    ),
-    "The harmonic mean of precision and recall; 0 if events occur but none is predicted.",
-    0.8,
+    _per_event("f1", _f1), "The harmonic mean of precision and recall; 0 if events occur but none is predicted.", 0.8
 )

@@ -4,61 +4,65 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError
+from tidycv.metrics.fields import by_fit, field
 from tidycv.metrics.stacked import StackedPredictions
 
 
-def _odd_pair(stacked: StackedPredictions, prints: Array, among: Array) -> tuple[int, int] | None:
-    """A fit whose fingerprint differs from that of the first fit of its resample, after that first fit."""
-    chosen = np.flatnonzero(among)
-    first = np.zeros(stacked.resample.max() + 1, dtype=np.int64)
-    first[stacked.resample[chosen[::-1]]] = chosen[::-1]
-    reference = first[stacked.resample[chosen]]
-    odd = np.flatnonzero(prints[chosen] != prints[reference])
-    return (int(reference[odd[0]]), int(chosen[odd[0]])) if len(odd) else None
+def _odd_pair(stacked: StackedPredictions, hashes: pl.Expr, among: Array) -> tuple[int, int] | None:
+    """Two of the flagged fits that share a resample, but differ in the hashes of their predictions.
 
-
-def objection(stacked: StackedPredictions, *, common_rows: bool) -> str | None:
-    """Why the candidates cannot be ranked, if there is a reason. Results that contradict themselves raise.
-
-    Sets of rows are compared by sums of hashes, which do not depend on order.
+    The hashes are summed, so that the order of the rows does not matter, and shortened, so that no sum overflows.
     """
-    resamples = stacked.resample.max() + 1
-    keys = np.sort(stacked.candidate * resamples + stacked.resample)
-    if (twice := keys[1:][keys[1:] == keys[:-1]]).size:
-        fit = int((stacked.candidate * resamples + stacked.resample == twice[0]).argmax())
-        raise ValueError(
+    flat = stacked.flat if stacked.scored is None else stacked.flat.with_columns(scored=stacked.scored)
+    sums = by_fit(flat, stacked.lengths, (hashes // 2**30).sum()).to_numpy()
+    fits = np.flatnonzero(among)
+    first_of_resample = np.zeros(stacked.resample.max() + 1, dtype=np.int64)
+    first_of_resample[stacked.resample[fits[::-1]]] = fits[::-1]
+    reference = first_of_resample[stacked.resample[fits]]
+    odd = np.flatnonzero(sums[fits] != sums[reference])
+    return (int(reference[odd[0]]), int(fits[odd[0]])) if len(odd) else None
+
+
+def _require_distinct_fits(stacked: StackedPredictions) -> None:
+    keys = stacked.candidate * (stacked.resample.max() + 1) + stacked.resample
+    ordered = np.sort(keys)
+    if (twice := ordered[1:][np.diff(ordered) == 0]).size:
+        fit = int((keys == twice[0]).argmax())
+        raise InputError(
             f"{stacked.label(fit)} is repeated on resample {stacked.results['id'][fit]!r}; drop the duplicate, or if "
             "they differ give one another label, with with_columns(candidate=...)"
         )
+
+
+def objection(stacked: StackedPredictions, *, common_rows: bool) -> str | None:
+    """Why the candidates cannot be ranked, if there is a reason. Results that contradict themselves raise an error."""
+    _require_distinct_fits(stacked)
     if common_rows:
         stacked.keep_common_rows()
     if not stacked.candidate.any():
         return None
-    rows = stacked.flat["row"].hash().to_numpy()
-    if pair := _odd_pair(stacked, stacked.sums(rows), ~stacked.failed):
-        raise ValueError(
+    rows = field("row").hash()
+    if pair := _odd_pair(stacked, rows, ~stacked.failed):
+        raise InputError(
             f"{stacked.label(pair[0])} and {stacked.label(pair[1])} hold out different rows under the id "
             f"{stacked.results['id'][pair[0]]!r}; fit all candidates on one resamples frame"
         )
-    ranked = ~stacked.lost
+    ranked = ~stacked.across_candidate(stacked.failed)
     if not ranked.any():
         return None
-    held = np.bincount(stacked.candidate)[stacked.candidate]
-    if (short := ranked & (held < len(np.unique(stacked.resample[ranked])))).any():
+    resamples = np.bincount(stacked.candidate)[stacked.candidate]
+    if (short := ranked & (resamples < len(np.unique(stacked.resample[ranked])))).any():
         return f"{stacked.label(short.argmax())} lacks some resamples that others have; fit all on one resamples frame"
-    if pair := _odd_pair(stacked, stacked.sums(_truths(stacked.flat).to_numpy() ^ rows), ranked):
+    if pair := _odd_pair(stacked, field("truth").to_physical().hash(1) ^ rows, ranked):
         return (
             f"{stacked.label(pair[0])} and {stacked.label(pair[1])} predict different responses; "
             "give them one response and one data set, or wrap the fitter in original_scale()"
         )
-    if stacked.scored is not None and (pair := _odd_pair(stacked, stacked.sums(rows * stacked.scored), ranked)):
+    if stacked.scored is not None and (pair := _odd_pair(stacked, rows * field("scored"), ranked)):
         fewer, more = sorted(pair, key=lambda fit: stacked.scored_lengths[fit])
         return (
-            f"{stacked.label(fewer)} could not predict some rows that {stacked.label(more)} did, so their scores are not "
-            "comparable; pass common_rows=True to score the rows that all predicted"
+            f"{stacked.label(fewer)} could not predict some rows that {stacked.label(more)} did, so their scores "
+            "are not comparable; pass common_rows=True to score the rows that all predicted"
         )
     return None
-
-
-def _truths(flat: pl.DataFrame) -> pl.Series:
-    return flat["truth"].to_physical().hash(1)

@@ -1,78 +1,186 @@
-"""Tables that describe a classifier."""
+"""Tables that describe predictions: the confusion matrix, and the ROC, gain and calibration curves."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError, SpecError, whole_number
+from tidycv.core.frames import DataLike
+from tidycv.core.notices import warn
 from tidycv.core.schema import as_results
 from tidycv.core.text import label_of
-from tidycv.metrics.fields import Fields, as_two_classes
+from tidycv.metrics.direct import complete_predictions
+from tidycv.metrics.fields import Fields, as_two_classes, weight_field
+from tidycv.metrics.ranks import tally, tally_events
 from tidycv.metrics.stacked import StackedPredictions
 
 
-def _predictions(results: pl.DataFrame, verb: str) -> tuple[pl.DataFrame, Fields]:
-    """The complete predictions with their candidate: the held-out ones, if there are any."""
+def _by_candidate(
+    results: pl.DataFrame, verb: str, weights: str | None, *, probabilities: bool = True
+) -> dict[str, pl.DataFrame]:
+    """Each candidate's complete predictions over all resamples: the held-out ones, if the results have any."""
     results = as_results(results, "set")
-    held_out = results.filter(pl.col("set") != "train")
-    stacked = StackedPredictions(held_out if held_out.height else results)
-    candidates = stacked.results["candidate"].gather(np.repeat(np.arange(len(stacked.lengths)), stacked.lengths))
-    flat = as_two_classes(stacked.flat.with_columns(candidates).drop_nulls(["truth", "pred"]))
+    is_held_out = results["set"] != "train"
+    stacked = StackedPredictions(results.filter(is_held_out) if is_held_out.any() else results)
+    if stacked.failed.any():
+        warn(f"{verb} lacks the rows of {stacked.failed.sum():,} failed fits; see the error column")
+    flat, lengths = stacked.complete([weights] if weights else [], stacked.candidate)
+    if not flat.height:
+        raise InputError(f"{verb} has nothing to describe: every row lacks its truth or its prediction")
+    flat = as_two_classes(flat)
+    if probabilities and Fields(flat.schema).classes:
+        stacked.require_probabilities(verb)
+    labels = stacked.results["candidate"].unique(maintain_order=True)
+    parts = zip(labels, np.cumsum(lengths) - lengths, lengths, strict=True)
+    return {label: flat.slice(start, length) for label, start, length in parts if length}
+
+
+def _labelled(name: str, tables: dict[str, pl.DataFrame]) -> pl.DataFrame:
+    """The tables end to end, after a column of their keys."""
+    return pl.concat(table.select(pl.lit(key).alias(name), pl.all()) for key, table in tables.items())
+
+
+def _by_event(flat: pl.DataFrame, named: Any, verb: str, curve: Callable[[Any], pl.DataFrame]) -> pl.DataFrame:
+    """The `curve` of the class that is named, or else of the second of two classes, or of each of more."""
     fields = Fields(flat.schema)
     fields.require_classes(verb)
-    return flat, fields
+    if named is not None:
+        events = [fields.find(named, verb)]
+    else:
+        events = fields.classes[1:] if len(fields.classes) == 2 else fields.classes
+    return _labelled("event", {label_of(event): curve(event) for event in events})
 
 
-def confusion_matrix(results: pl.DataFrame) -> pl.DataFrame:
-    """Count each pair of true and predicted class over all resamples: `candidate`, `truth`, `pred`, `n`.
+def confusion_matrix(results: Any, data: DataLike = None, *, weights: str | None = None) -> pl.DataFrame:
+    """Count each pair of true and predicted class: `truth`, `pred`, `n`.
+
+    It takes a model and data, or a results frame. For results, it counts over all resamples, and starts with
+    `candidate`. With a column of `weights`, `n` is their sum.
 
     >>> data = {"x": [1, 2, 3, 8, 9], "g": list("aabbb")}
     >>> results = tc.crossv_loo(data).pipe(tc.map_models, tc.knn, "g ~ x", k=1)
     >>> tc.confusion_matrix(results).drop("candidate").rows()
     [('a', 'a', 2), ('a', 'b', 0), ('b', 'a', 1), ('b', 'b', 2)]
+    >>> tc.confusion_matrix(tc.knn("g ~ x", data, k=1), data)["n"].to_list()
+    [2, 0, 0, 3]
     """
-    flat, fields = _predictions(results, "confusion_matrix")
-    keys, table = ["candidate", "truth", "pred"], flat.select(pl.col("candidate").unique(maintain_order=True))
-    for side in keys[1:]:
-        classes = pl.Series(side, fields.classes, flat[side].dtype).to_frame()
-        table = table.join(classes, how="cross", maintain_order="left_right")
-    counts = flat.group_by(keys).agg(n=pl.len().cast(pl.Int64))
-    return table.join(counts, on=keys, how="left", maintain_order="left").with_columns(pl.col("n").fill_null(0))
+    if hasattr(results, "predict") != (data is not None):
+        raise SpecError("call confusion_matrix(model, data), or confusion_matrix(results) without data")
+    if data is not None:
+        return _confusion(as_two_classes(complete_predictions(results, data, "confusion_matrix", weights)), weights)
+    parts = _by_candidate(results, "confusion_matrix", weights, probabilities=False)
+    return _labelled("candidate", {label: _confusion(flat, weights) for label, flat in parts.items()})
 
 
-def roc_curve(results: pl.DataFrame, event: Any = None) -> pl.DataFrame:
+def _confusion(flat: pl.DataFrame, weights: str | None) -> pl.DataFrame:
+    fields = Fields(flat.schema)
+    fields.require_classes("confusion_matrix")
+    classes = pl.Series(fields.classes, dtype=flat["truth"].dtype)
+    count = len(classes)
+    truth, pred = (flat[side].to_physical().cast(pl.Int64).to_numpy() for side in ("truth", "pred"))
+    n = np.bincount(truth * count + pred, flat[weight_field(weights)] if weights else None, count**2)
+    rows, columns = np.divmod(np.arange(count**2), count)
+    return pl.DataFrame({"truth": classes.gather(rows), "pred": classes.gather(columns), "n": n})
+
+
+def _threshold_curves(
+    results: pl.DataFrame, verb: str, named: Any, weights: str | None, **points: pl.Expr
+) -> pl.DataFrame:
+    """For each candidate, event and threshold, some `points`.
+
+    Those are expressions of `yes` and `no`, the events and the other rows whose probability is at least the threshold.
+    """
+
+    def curves(flat: pl.DataFrame) -> pl.DataFrame:
+        def curve(event: Any) -> pl.DataFrame:
+            steps, _ = tally_events(flat, np.array([flat.height]), event, weights, rounded=False)
+            start = pl.DataFrame([(np.inf, 0.0, 0.0)], steps.schema, orient="row")
+            reached = pl.concat([start, steps]).with_columns(pl.col("yes", "no").cum_sum())
+            return reached.select(threshold="score", **points).fill_nan(None)
+
+        return _by_event(flat, named, verb, curve)
+
+    return _labelled(
+        "candidate", {label: curves(flat) for label, flat in _by_candidate(results, verb, weights).items()}
+    )
+
+
+def _share(reached: pl.Expr) -> pl.Expr:
+    return reached / reached.last()
+
+
+def roc_curve(results: pl.DataFrame, event: Any = None, *, weights: str | None = None) -> pl.DataFrame:
     """The points of each candidate's ROC curve, over the predictions of all resamples.
 
     Returns `candidate`, `event`, `threshold`, `specificity`, `sensitivity`; a row is called an event if its
-    probability is at least the threshold. The event is the class named, or else the second of two, or each of more.
+    probability is at least the threshold. The event is the class named, or else the second of two classes, or each of
+    more against the rest. `weights` names a column of the data.
 
     >>> data = {"x": [1, 2, 3, 8, 9], "g": list("aabbb")}
     >>> results = tc.crossv_loo(data).pipe(tc.map_models, tc.knn, "g ~ x", k=2)
     >>> tc.roc_curve(results).select("threshold", "specificity").rows()
     [(inf, 1.0), (1.0, 1.0), (0.5, 0.0), (0.0, 0.0)]
     """
-    flat, fields = _predictions(results, "roc_curve")
-    is_binary = len(fields.classes) == 2
-    events = fields.classes[is_binary:] if event is None else [fields.find(event, "roc_curve")]
-    curves = []
-    for (candidate,), part in flat.group_by("candidate", maintain_order=True):
-        for label in events:
-            at = fields.classes.index(label)
-            prob = (part["prob"] if at else 1 - part["prob"]) if is_binary else part["prob"].struct[at]
-            if prob.has_nulls():
-                raise TypeError(f"roc_curve needs probabilities, but {candidate} gives only classes")
-            names = {"candidate": pl.lit(candidate), "event": pl.lit(label_of(label))}
-            curves.append(_curve(part["truth"] == label, prob).with_columns(**names))
-    return pl.concat(curves).select("candidate", "event", "threshold", "specificity", "sensitivity")
+    specificity, sensitivity = 1 - _share(pl.col("no")), _share(pl.col("yes"))
+    return _threshold_curves(results, "roc_curve", event, weights, specificity=specificity, sensitivity=sensitivity)
 
 
-def _curve(true: pl.Series, prob: pl.Series) -> pl.DataFrame:
-    steps = (
-        pl.DataFrame({"threshold": prob, "yes": true})
-        .group_by("threshold")
-        .agg(pl.col("yes").sum(), no=(~pl.col("yes")).sum())
-    )
-    start = pl.DataFrame([(np.inf, 0, 0)], steps.schema, orient="row")
-    reached = pl.col("yes", "no").cum_sum() / pl.col("yes", "no").sum()
-    points = pl.concat([start, steps.sort("threshold", descending=True)]).with_columns(reached).fill_nan(None)
-    return points.select("threshold", specificity=1 - pl.col("no"), sensitivity="yes")
+def gain_curve(results: pl.DataFrame, event: Any = None, *, weights: str | None = None) -> pl.DataFrame:
+    """The share of all events that is found by testing the likeliest rows first, as yardstick's `gain_curve`.
+
+    Returns `candidate`, `event`, `threshold`, then `n` and `n_events` among the rows whose probability is at least
+    the threshold, and the same as `percent_tested` and `percent_found`. See `roc_curve` for the arguments.
+
+    >>> data = {"x": [1, 2, 3, 8, 9], "g": list("aabbb")}
+    >>> results = tc.crossv_loo(data).pipe(tc.map_models, tc.knn, "g ~ x", k=2)
+    >>> tc.gain_curve(results).select("percent_tested", pl.col("percent_found").round()).rows()
+    [(0.0, 0.0), (40.0, 67.0), (80.0, 67.0), (100.0, 100.0)]
+    """
+    n, found = pl.col("yes") + pl.col("no"), pl.col("yes")
+    points = {"n": n, "n_events": found, "percent_tested": 100 * _share(n), "percent_found": 100 * _share(found)}
+    return _threshold_curves(results, "gain_curve", event, weights, **points)
+
+
+def calibration_curve(
+    results: pl.DataFrame, bins: int = 10, weights: str | None = None, *, event: Any = None
+) -> pl.DataFrame:
+    """The mean prediction and the mean truth, in bins of equal size from the lowest predictions up.
+
+    Returns `candidate`, `bin`, `n`, `pred`, `truth`. Tied predictions share a bin, so there may be fewer bins. For
+    numbers, this is an actuary's lift chart. For two classes, it is about the second. With more classes or a named
+    `event`, a column `event` follows `candidate`. With `weights`, the bins have equal weight, and `n` is that weight.
+
+    >>> results = tc.crossv_kfold(tc.datasets.cubic(100), seed=1).pipe(tc.map_models, tc.lm, "y ~ x")
+    >>> tc.calibration_curve(results, bins=4).select("bin", "n").rows()
+    [(1, 25), (2, 25), (3, 25), (4, 25)]
+    """
+    bins = whole_number("bins", bins)
+
+    def curves(flat: pl.DataFrame) -> pl.DataFrame:
+        fields = Fields(flat.schema)
+        weight = flat[weight_field(weights)].to_numpy() if weights else np.ones(flat.height, dtype=np.int64)
+        if not weight.any():
+            raise InputError(f"the weights {weights!r} are all 0; give some rows a positive weight")
+        if not fields.classes and event is None:
+            return _binned(flat["pred"].to_numpy(), flat["truth"].to_numpy(), weight, bins)
+        table = _by_event(
+            flat, event, "calibration_curve", lambda label: _binned(*fields.against_the_rest(flat, label), weight, bins)
+        )
+        return table.drop("event") if event is None and len(fields.classes) == 2 else table
+
+    parts = _by_candidate(results, "calibration_curve", weights)
+    return _labelled("candidate", {label: curves(flat) for label, flat in parts.items()})
+
+
+def _binned(pred: Array, truth: Array, weight: Array, bins: int) -> pl.DataFrame:
+    """Each run of tied predictions goes to the bin that holds its middle."""
+    sums = {"n": weight, "pred": weight * pred, "truth": weight * truth}
+    ties = tally(pred, np.array([len(pred)]), sums, rounded=True)[0].reverse().filter(pl.col("n") > 0)
+    n = ties["n"].to_numpy()
+    numbers = ((np.cumsum(n) - n / 2) * bins / n.sum()).astype(np.int64).clip(max=bins - 1)
+    starts = np.flatnonzero(np.diff(numbers, prepend=-1))
+    n, pred, truth = (np.add.reduceat(ties[name].to_numpy(), starts) for name in sums)
+    return pl.DataFrame({"bin": np.arange(len(n)) + 1, "n": n, "pred": pred / n, "truth": truth / n})

@@ -1,4 +1,4 @@
-"""What a metric is, and how one scores fits of predictions."""
+"""What a metric is, and how it scores predictions."""
 
 import copy
 import inspect
@@ -8,14 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array, offsets_of
-from tidycv.core.checks import brief, one_of
+from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError, KindError, SpecError, brief, one_of
 from tidycv.core.frames import DataLike
-from tidycv.core.rows import Rows
-from tidycv.core.schema import nest
-from tidycv.fitting.predictions import scored_frame
-from tidycv.metrics.fields import Fields, as_two_classes, field, weight_field
-from tidycv.models.scored import scored_on
+from tidycv.metrics.direct import complete_predictions
+from tidycv.metrics.fields import Fields, as_two_classes, by_fit, field, lacks_probability, weight_field
 
 
 class Domain(NamedTuple):
@@ -23,6 +20,15 @@ class Domain(NamedTuple):
 
     rule: str
     outside: Callable[[pl.Expr, pl.Expr], pl.Expr]
+
+
+def _weight_parameter(function: Callable[..., pl.Expr]) -> inspect.Parameter | None:
+    """A metric function's third parameter, unless its name and its default show that it is no weight."""
+    parameters = list(inspect.signature(function).parameters.values())
+    if len(parameters) < 3:
+        return None
+    third = parameters[2]
+    return third if third.default in (None, third.empty) or "weight" in third.name else None
 
 
 class Metric:
@@ -50,7 +56,7 @@ class Metric:
         domain: Domain | None = None,
     ) -> None:
         if not isinstance(name, str) or not callable(expr):
-            raise TypeError("a Metric takes a name and a function, as in Metric('bias', lambda y, p: (p - y).mean())")
+            raise KindError("a Metric takes a name and a function, as in Metric('bias', lambda y, p: (p - y).mean())")
         self.name, self._function, self.domain = name, expr, domain
         self.direction = one_of("direction", direction, ("minimize", "maximize"))
         self.needs = one_of("needs", needs, ("numeric", "class", "prob"))
@@ -58,13 +64,14 @@ class Metric:
             self.domain = Domain("probabilities between 0 and 1", lambda truth, prob: (prob < 0) | (prob > 1))
         self.weights: str | None = None
         self.event: Any = None
-        parameters = list(inspect.signature(expr).parameters.values())[2:3]
-        self._weight_parameter = next(
-            (p for p in parameters if p.default in (None, p.empty) or "weight" in p.name), None
-        )
+        self._weight_parameter = _weight_parameter(expr)
 
     def __repr__(self) -> str:
         return f"<Metric {self.name}, to {self.direction}>"
+
+    @property
+    def _takes_weights(self) -> bool:
+        return self._weight_parameter is not None
 
     def _variant(self, suffix: str, **changes: Any) -> Self:
         variant = copy.copy(self)
@@ -74,15 +81,15 @@ class Metric:
     def weighted(self, column: str) -> Self:
         """This metric with each row weighted by a data column. It is named like `rmse_by_exposure`."""
         if not isinstance(column, str):
-            raise TypeError(f"weighted takes the name of a column, not {brief(column)}")
-        if self._weight_parameter is None:
-            raise TypeError(f"{self.name} cannot be weighted: its function needs a third argument, weight")
+            raise KindError(f"weighted takes the name of a column, not {brief(column)}")
+        if not self._takes_weights:
+            raise KindError(f"{self.name} cannot be weighted: its function needs a third argument, weight")
         return self._variant(f"by_{column}", weights=column)
 
     def for_event(self, event: Any) -> Self:
         """This metric for one class against the rest. It is named like `recall_yes`."""
         if self.needs == "numeric":
-            raise TypeError(f"{self.name} scores numbers, so it has no event")
+            raise KindError(f"{self.name} scores numbers, so it has no event")
         return self._variant(str(event), event=event)
 
     def _apply(self, truth: pl.Expr, pred: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
@@ -91,7 +98,7 @@ class Metric:
             weight = pred.is_not_null().cast(pl.Float64)
         found = self._function(truth, pred) if weight is None else self._function(truth, pred, weight)
         if not isinstance(found, pl.Expr):
-            raise TypeError(f"the function of {self.name} must return a polars expression, not {brief(found)}")
+            raise KindError(f"the function of {self.name} must return a polars expression, not {brief(found)}")
         return found
 
     def expr(self, truth: pl.Expr | str, pred: pl.Expr | str, weight: pl.Expr | str | None = None) -> pl.Expr:
@@ -104,14 +111,17 @@ class Metric:
         return self._standalone(*(part.filter(complete) for part in parts)).fill_nan(None).alias(self.name)
 
     def _standalone(self, truth: pl.Expr, pred: pl.Expr, weight: pl.Expr | None = None) -> pl.Expr:
+        """The score of any complete columns, for `expr`."""
         if self.event is not None:
-            truth, pred = truth == self.event, pred == self.event if self.needs == "class" else pred
+            truth = truth == self.event
+            pred = pred == self.event if self.needs == "class" else pred
         score = self._apply(truth, pred, weight).cast(pl.Float64)
         if self.domain and self.needs == "numeric":
             return pl.when(~self.domain.outside(truth, pred).any()).then(score)
         return score
 
     def _inputs(self, fields: Fields) -> tuple[pl.Expr, pl.Expr]:
+        """The truth and the prediction, in the form that this metric `needs`."""
         if self.needs == "numeric":
             return fields.numbers(self.name)
         fields.require_classes(self.name)
@@ -124,27 +134,46 @@ class Metric:
         return (fields.truth == event).cast(pl.Float64), fields.prob(event)
 
     def _on(self, fields: Fields, weight: pl.Expr | None) -> pl.Expr:
+        """The score of one fit, as an expression of its fields."""
         return self._apply(*self._inputs(fields), weight)
 
-    def __call__(self, model: Any, data: DataLike) -> float | None:
-        """The score of a model on `data`, over the rows that have both a truth and a prediction."""
-        if not hasattr(model, "predict") and not hasattr(model, "fit"):
-            raise TypeError(f"call {self.name}(model, data); for two columns, use {self.name}.expr(truth, pred)")
-        data = Rows.of(data)
-        flat = scored_frame(scored_on(model, data))
-        if self.weights:
-            flat = flat.with_columns(weights_for(data, self.weights))
-        flat = flat.drop_nulls(["truth", "pred"])
-        if not flat.height:
-            raise ValueError(f"{self.name} has nothing to score: every row lacks its truth or its prediction")
-        return self.score(flat)
+    def _scores(self, flat: pl.DataFrame, lengths: Array) -> Array:
+        weight = field(weight_field(self.weights)) if self.weights else None
+        scores = by_fit(flat, lengths, self._on(Fields(flat.schema), weight))
+        if not scores.dtype.is_numeric():
+            raise KindError(f"{self.name} must give one number for a set of rows; end it with .mean() or the like")
+        return scores.cast(pl.Float64).to_numpy()
+
+    def score_fits(self, flat: pl.DataFrame, lengths: Array) -> tuple[Array, Array]:
+        """For each fit: its score or NaN, and whether it has a value outside the metric's domain.
+
+        `flat` holds the complete predictions of one fit after another, and `lengths` says how many each has.
+        """
+        scores, fields = self._scores(flat, lengths), Fields(flat.schema)
+        outside = np.zeros(len(lengths), dtype=bool)
+        if self.domain and (self.needs == "numeric" or len(fields.classes) == 2):
+            outside = by_fit(flat, lengths, self.domain.outside(*self._inputs(fields)).any()).to_numpy()
+        return np.where(outside | (lengths == 0), np.nan, scores), outside
 
     def score(self, flat: pl.DataFrame) -> float | None:
         """The score of one frame of complete predictions, as `collect_predictions` gives them."""
-        ((score,),), ((outside,),) = score_fits(flat, np.array([flat.height]), [self])
+        if self.needs != "numeric" or "prob" in flat.columns:
+            flat = as_two_classes(flat)
+        if self.needs == "prob" and Fields(flat.schema).classes and lacks_probability(flat).any():
+            raise KindError(
+                f"{self.name} needs probabilities, but the model gives only classes; "
+                "give it a .probabilities(data) method, or use accuracy"
+            )
+        (score,), (outside,) = self.score_fits(flat, np.array([flat.height]))
         if outside:
-            raise ValueError(self.complaint)
+            raise InputError(self.complaint)
         return None if np.isnan(score) else float(score)
+
+    def __call__(self, model: Any, data: DataLike) -> float | None:
+        """The score of a model on `data`. Rows with a missing value are left out, with a warning."""
+        if not hasattr(model, "predict") and not hasattr(model, "fit"):
+            raise KindError(f"call {self.name}(model, data); for two columns, use {self.name}.expr(truth, pred)")
+        return self.score(complete_predictions(model, data, self.name, self.weights))
 
     @property
     def complaint(self) -> str:
@@ -168,54 +197,13 @@ def documented(metric: Metric, text: str, example: float) -> Metric:
     return metric
 
 
-def weights_for(data: Rows, column: str, rows: Array | None = None) -> pl.Series:
-    """A metric's weights on all or some rows, as a field."""
-    weights = data.weights(column)
-    assert weights is not None
-    return pl.Series(weight_field(column), weights if rows is None else weights[rows], nan_to_null=True)
-
-
-def score_fits(flat: pl.DataFrame, lengths: Array, metrics: Sequence[Metric]) -> tuple[Array, Array]:
-    """By metric and fit: the score, or NaN, and whether a value lay outside the metric's domain.
-
-    `flat` holds the complete predictions of consecutive fits.
-    """
-    flat = as_two_classes(flat) if "prob" in flat.columns or any(m.needs != "numeric" for m in metrics) else flat
-    fields, by_fit, wanted = Fields(flat.schema), pl.col("predictions").list, {}
-    for at, metric in enumerate(metrics):
-        if metric.weights and flat[weight_field(metric.weights)].has_nulls():
-            raise ValueError(f"{metric.name} meets a missing weight in {metric.weights!r}; fill it, or drop the row")
-        wanted[f"score {at}"] = by_fit.agg(
-            metric._on(fields, field(weight_field(metric.weights)) if metric.weights else None)
-        )
-        if metric.domain and (metric.needs == "numeric" or len(fields.classes) == 2):
-            wanted[f"outside {at}"] = by_fit.agg(metric.domain.outside(*metric._inputs(fields)).any())
-        if metric.needs != "class" and fields.classes:
-            wanted[f"blank {at}"] = by_fit.agg(fields.prob(fields.classes[-1]).is_null().any())
-    table = nest(flat, offsets_of(lengths)).to_frame().select(**wanted)
-    scores, outside = np.empty((len(metrics), len(lengths))), np.zeros((len(metrics), len(lengths)), dtype=bool)
-    for at, metric in enumerate(metrics):
-        if not table[f"score {at}"].dtype.is_numeric():
-            raise TypeError(f"{metric.name} must give one number for a set of rows; end it with .mean() or the like")
-        scores[at] = table[f"score {at}"].cast(pl.Float64).to_numpy()
-        if f"outside {at}" in wanted:
-            outside[at] = table[f"outside {at}"].fill_null(False).to_numpy()
-        if f"blank {at}" in wanted:
-            blank = table[f"blank {at}"].to_numpy()
-            if blank.any() and blank[lengths > 0].all():
-                raise TypeError(f"{metric.name} needs probabilities, but the model gives only classes; use accuracy")
-            scores[at, blank] = np.nan
-    scores[outside | (lengths == 0)] = np.nan
-    return scores, outside
-
-
 def require_metrics(metrics: Sequence[Any]) -> list[Metric]:
     """The metrics, given one by one or as a list, each once."""
     found = [one for given in metrics for one in (given if isinstance(given, list | tuple) else [given])]
     for metric in found:
         if not isinstance(metric, Metric):
-            raise TypeError(f"expected a metric such as tc.rmse, not {brief(metric)}; make your own with tc.Metric")
+            raise KindError(f"expected a metric such as tc.rmse, not {brief(metric)}; make your own with tc.Metric")
     by_name = {metric.name: metric for metric in found}
     if any(by_name[metric.name]._function is not metric._function for metric in found):
-        raise ValueError("two different metrics have one name; rename one")
+        raise SpecError("two different metrics have one name; rename one")
     return list(by_name.values())

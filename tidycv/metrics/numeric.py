@@ -11,8 +11,8 @@ from tidycv.core.arrays import quantiles
 from tidycv.core.checks import SpecError, brief
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
+from tidycv.metrics.direct import scored_for
 from tidycv.metrics.metric import Domain, Metric, documented
-from tidycv.models.scored import scored_on
 
 Weight = pl.Expr | None
 
@@ -26,7 +26,7 @@ def average(values: pl.Expr, weight: Weight) -> pl.Expr:
 
 
 def _varies(values: pl.Expr, weight: Weight) -> pl.Expr:
-    """Whether values differ by more than rounding, which a constant's sum of squares about its mean does not show."""
+    """Whether values differ by more than rounding. A constant's sum of squares about its mean need not be 0."""
     counted = values if weight is None else values.filter(weight > 0)
     return counted.max() - counted.min() > 1e-14 * counted.abs().max()
 
@@ -127,7 +127,6 @@ def qae(
     wanted = [float(prob) for prob in np.atleast_1d(probs)]
     if not all(0 <= prob <= 1 for prob in wanted):
         raise SpecError(f"probs={brief(probs)} must lie between 0 and 1")
-    errors = abs(scored_on(model, Rows.of(data)).residuals())
-    if not len(errors := errors[errors >= 0]):
-        raise ValueError("qae has nothing to score: every row lacks its truth or its prediction")
+    errors = abs(scored_for("qae", model, Rows.of(data)).residuals())
+    errors = errors[~np.isnan(errors)]
     return dict(zip(wanted, quantiles(errors, wanted).tolist(), strict=True))

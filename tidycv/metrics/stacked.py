@@ -1,94 +1,105 @@
 """The predictions of a results frame, ready to be compared and scored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array, offsets_of, ranges
+from tidycv.core.checks import InputError, KindError
+from tidycv.core.frames import column
 from tidycv.core.levels import group_codes
 from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
 from tidycv.core.schema import as_results, unnest
 from tidycv.metrics.classes import accuracy, log_loss
-from tidycv.metrics.fields import Fields
-from tidycv.metrics.metric import Metric, require_metrics, score_fits, weights_for
+from tidycv.metrics.direct import require_weights, weights_for
+from tidycv.metrics.fields import as_two_classes, by_fit, field, is_zero_one, lacks_probability
+from tidycv.metrics.metric import Metric, require_metrics
 from tidycv.metrics.numeric import mae, rmse
-from tidycv.resample.table import shared_data
+from tidycv.models.scored import Origin, Scored, scored_on
 
 
 class StackedPredictions:
     """The predictions of all the fits in a results frame, end to end in the frame `flat`.
 
     A fit is one row of the results: a candidate on one resample. `lengths` says how many predictions each fit has.
+    `scored` flags the predictions that count towards scores, and is None if all do.
     """
 
     def __init__(self, results: pl.DataFrame) -> None:
         self.results = as_results(results, "set", "predictions")
         self.flat, self.lengths = unnest(self.results["predictions"])
         self.failed = self.results["predictions"].is_null().to_numpy()
-        # Which predictions are scored, or None for all.
         self.scored: Array | None = None
         if self.flat["truth"].has_nulls() or self.flat["pred"].has_nulls():
             self.scored = (self.flat["truth"].is_not_null() & self.flat["pred"].is_not_null()).to_numpy()
 
     def codes(self, *columns: str) -> Array:
-        """Each fit's number among the distinct values of some columns, by first appearance."""
+        """Number the distinct values of some columns in order of appearance, and give each fit's number."""
         return group_codes([self.results[name] for name in columns])[0]
 
     @cached_property
     def candidate(self) -> Array:
+        """The number of each fit's candidate."""
         return self.codes("candidate")
 
     @cached_property
     def resample(self) -> Array:
+        """The number of each fit's resample. Its training rows and its held-out rows get different numbers."""
         return self.codes("id", "set")
 
-    @cached_property
-    def lost(self) -> Array:
-        """The fits of candidates that have a failed fit."""
-        return np.bincount(self.candidate, self.failed)[self.candidate] > 0
+    def across_candidate(self, flags: Array) -> Array:
+        """Flag every fit of each candidate that has a flagged fit."""
+        return np.bincount(self.candidate, flags)[self.candidate] > 0
 
     def label(self, fit: int | np.integer) -> str:
         return str(self.results["candidate"][int(fit)])
 
-    def sums(self, values: Array) -> Array:
-        """A value per prediction, summed by fit. Unsigned integers wrap around."""
-        sums, filled = np.zeros(len(self.lengths), dtype=np.result_type(values, np.uint32)), self.lengths > 0
-        if filled.any():
-            sums[filled] = np.add.reduceat(values, offsets_of(self.lengths)[:-1][filled], dtype=sums.dtype)
-        return sums
+    def count(self, flags: Array) -> Array:
+        """How many of each fit's predictions are flagged."""
+        return np.diff(np.searchsorted(np.flatnonzero(flags), offsets_of(self.lengths)))
 
     @property
     def scored_lengths(self) -> Array:
-        return self.lengths if self.scored is None else self.sums(self.scored).astype(np.int64)
+        return self.lengths if self.scored is None else self.lengths - self.count(~self.scored)
 
     def keep_common_rows(self) -> None:
         """Score only the rows that every candidate without a failure predicted."""
         if self.scored is not None:
             rows = self.flat["row"].to_numpy()
             keys = np.repeat(self.resample, self.lengths) * (int(rows.max()) + 1) + rows
-            self.scored = self.scored & ~np.isin(keys, keys[~self.scored & ~np.repeat(self.lost, self.lengths)])
+            is_ranked = np.repeat(~self.across_candidate(self.failed), self.lengths)
+            self.scored = self.scored & ~np.isin(keys, keys[~self.scored & is_ranked])
 
-    def metrics(self, given: Sequence[Metric]) -> list[Metric]:
-        """The metrics asked for, or the defaults for this kind of prediction."""
-        if given:
-            return require_metrics(given)
-        fields = Fields(self.flat.schema)
-        if not fields.classes:
-            return [rmse, mae]
-        prob = self.flat["prob"].struct[0] if self.flat["prob"].dtype == pl.Struct else self.flat["prob"]
-        return [log_loss, accuracy] if prob.count() else [accuracy]
+    def _data_rows(self, name: str) -> list[Rows]:
+        """The data rows behind the predictions: one part for each run of fits that share a data frame."""
+        if "train" not in self.results.columns:
+            raise InputError(f"{name!r} is in the data, which these results lack; keep their `train` column")
+        frames = [train.data for train in self.results["train"].to_list()]
+        rows, offsets, parts = self.flat["row"].to_numpy(), offsets_of(self.lengths), []
+        for _, run in groupby(range(len(frames)), key=lambda fit: id(frames[fit])):
+            fits = list(run)
+            parts.append(Rows(frames[fits[0]]).subset(rows[offsets[fits[0]] : offsets[fits[-1] + 1]]))
+        return parts
 
-    def score(self, metrics: Sequence[Metric], pools: Array | None = None) -> Array:
-        """The scores by metric and fit, with NaN for none. Fits that share a pool are scored as one."""
+    def data_column(self, name: str) -> pl.Series:
+        """A column of the data, with the value in each prediction's own row."""
+        # The values lose their name, which polars might read as a pattern.
+        parts = [column(part.frame, name, "columns").alias("").gather(part.idx) for part in self._data_rows(name)]
+        return pl.concat(parts)
+
+    def complete(self, weights: Sequence[str], pools: Array | None) -> tuple[pl.DataFrame, Array]:
+        """The scored predictions beside some columns of weights, and how many each fit has.
+
+        `pools` gives each fit a number from 0. The fits that share a number then count as one.
+        """
         flat, lengths = self.flat, self.scored_lengths
-        for column in {metric.weights for metric in metrics if metric.weights}:
-            if "train" not in self.results.columns:
-                raise ValueError(f"the weights {column!r} are in the data, which these results lack; keep `train`")
-            data = Rows(shared_data(self.results["train"].to_list()))
-            flat = flat.with_columns(weights_for(data, column, flat["row"].to_numpy()))
+        for name in weights:
+            parts = [weights_for(part.whole, name).gather(part.idx) for part in self._data_rows(name)]
+            flat = flat.with_columns(pl.concat(parts))
         if self.scored is not None:
             flat = flat.filter(self.scored)
         if pools is not None:
@@ -96,16 +107,66 @@ class StackedPredictions:
                 order = np.argsort(pools, kind="stable")
                 flat = flat[ranges(offsets_of(lengths)[order], lengths[order])]
             lengths = np.bincount(pools, lengths).astype(np.int64)
-        scores, outside = score_fits(flat, lengths, metrics)
-        for metric, line, flags in zip(metrics, scores, outside, strict=True):
-            for faulty, reason in (
-                (flags, metric.complaint),
-                (np.isnan(line) & ~flags & (lengths > 0), _undefined(metric)),
-            ):
-                if faulty.any():
-                    first = faulty.argmax() if pools is None else (pools == faulty.argmax()).argmax()
-                    warn(f"{faulty.sum():,} of {len(line):,} scores are null, first for {self.label(first)}: {reason}")
-        return scores
+        return require_weights(flat, weights), lengths
+
+    def predictor(self, fit: int) -> Callable[[Rows], Scored]:
+        """A function that predicts other rows with the model of one fit."""
+        model = self.results["model"][fit]
+        origin = Origin(model.formula, Rows.of(self.results["train"][fit]), model.candidate.args.get("context"))
+        return lambda data: scored_on(model, data, "null", origin)
+
+    @cached_property
+    def gives_only_classes(self) -> Array:
+        """Flag the fits of classifiers that give no probabilities."""
+        flat = self.flat
+        if not flat["truth"].dtype.is_float():
+            return self.count(lacks_probability(flat).to_numpy()) > 0
+        # Beside a regression's numbers, such classes became 0.0 and 1.0. One nearest neighbour gives the same
+        # numbers as probabilities, so only the model can tell which they are.
+        is_graded = ~is_zero_one(field("pred"))
+        if "prob" in flat.columns:
+            is_graded |= field("prob").is_not_null().any()
+        flags = ~self.across_candidate(by_fit(flat, self.lengths, is_graded).to_numpy()) & (self.lengths > 0)
+        if not {"model", "train", "test"} <= set(self.results.columns):
+            return flags & ("prob" in flat.columns)
+        for candidate in np.unique(self.candidate[flags]):
+            fit = int((flags & (self.candidate == candidate)).argmax())
+            if self.predictor(fit)(Rows.of(self.results["test"][fit])).prediction.has_prob:
+                flags[self.candidate == candidate] = False
+        return flags
+
+    def require_probabilities(self, verb: str) -> None:
+        if self.gives_only_classes.any():
+            raise KindError(
+                f"{verb} needs probabilities, but {self.label(self.gives_only_classes.argmax())} gives only classes; "
+                "give the model a .probabilities(data) method, filter it out, or use accuracy"
+            )
+
+    def metrics(self, given: Sequence[Metric]) -> list[Metric]:
+        """The metrics asked for, or the defaults for this kind of prediction."""
+        if given:
+            return require_metrics(given)
+        if self.flat["truth"].dtype.is_float():
+            return [rmse, mae]
+        return [accuracy] if self.gives_only_classes.any() else [log_loss, accuracy]
+
+    def score(self, metrics: Sequence[Metric], pools: Array | None = None) -> Array:
+        """The scores, of shape (metrics, fits) or (metrics, pools), with NaN where there is none."""
+        flat, lengths = self.complete(list({metric.weights for metric in metrics if metric.weights}), pools)
+        if "prob" in flat.columns or any(metric.needs != "numeric" for metric in metrics):
+            flat = as_two_classes(flat)
+        table = []
+        for metric in metrics:
+            if metric.needs == "prob" and not flat["truth"].dtype.is_float():
+                self.require_probabilities(metric.name)
+            scores, outside = metric.score_fits(flat, lengths)
+            undefined = np.isnan(scores) & ~outside & (lengths > 0)
+            for nulls, reason in ((outside, metric.complaint), (undefined, _undefined(metric))):
+                if nulls.any():
+                    first = nulls.argmax() if pools is None else (pools == nulls.argmax()).argmax()
+                    warn(f"{nulls.sum():,} of {len(nulls):,} scores are null, first for {self.label(first)}: {reason}")
+            table.append(scores)
+        return np.array(table)
 
 
 def _undefined(metric: Metric) -> str:

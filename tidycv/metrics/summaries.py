@@ -1,12 +1,13 @@
 """Scores and predictions of a results frame."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.frames import floats
+from tidycv.core.frames import Columns, floats
 from tidycv.core.notices import warn
 from tidycv.core.schema import as_results, beside, label_columns
 from tidycv.metrics.comparable import objection
@@ -26,83 +27,118 @@ def add_metrics(results: pl.DataFrame, *metrics: Metric) -> pl.DataFrame:
     return stacked.results.with_columns(map(floats, [metric.name for metric in chosen], stacked.score(chosen)))
 
 
-def collect_predictions(results: pl.DataFrame) -> pl.DataFrame:
+def collect_predictions(results: pl.DataFrame, columns: Columns = ()) -> pl.DataFrame:
     """A row per prediction: its labels, `id`, `repeat`, `set`, then `row`, `truth`, `pred` and a classifier's `prob`.
 
-    For two classes, `prob` is that of the second; for more, it is a struct with a field per class.
+    For two classes, `prob` is that of the second; for more, it is a struct with a field per class. `columns` adds
+    those columns of the data, from each prediction's own row. One whose name is taken gets the suffix `_data`.
 
-    >>> results = tc.crossv_loo({"y": [1, 2, 6]}).pipe(tc.map_models, tc.knn, "y ~ I(y * 1)", k=1)
-    >>> tc.collect_predictions(results).select("id", "row", "truth", "pred").row(2)
-    ('Row3', 2, 6.0, 2.0)
+    >>> results = tc.crossv_loo({"x": [1, 2, 4], "y": [1, 2, 6]}).pipe(tc.map_models, tc.knn, "y ~ x", k=1)
+    >>> tc.collect_predictions(results, columns=["x"]).select("id", "row", "truth", "pred", "x").row(2)
+    ('Row3', 2, 6.0, 2.0, 4)
     """
     stacked = StackedPredictions(results)
     wanted = {"candidate", "formula", "id", "repeat", "set", *label_columns(stacked.results)}
     labels = stacked.results[[name for name in stacked.results.columns if name in wanted]]
-    return beside(labels[np.repeat(np.arange(labels.height), stacked.lengths)], stacked.flat)
+    table = beside(labels[np.repeat(np.arange(labels.height), stacked.lengths)], stacked.flat)
+    for name in dict.fromkeys([columns] if isinstance(columns, str) else columns or ()):
+        table = table.hstack([stacked.data_column(name).alias(f"{name}_data" if name in table.columns else name)])
+    return table
 
 
 class Summary:
-    """Scores by metric and group, where a group is a candidate and a set.
+    """The scores of a results frame, summarized for each group of fits that share a candidate and a set.
 
-    `scores` has them by metric and unit: a fit, or if `pooled` the fits of one repeat. `first` is each group's
-    first fit.
+    A unit is what gets one score: a fit, or if `pooled` the fits of one repeat. `scores` has the shape (metrics,
+    units), and `unit_group` gives each unit's group. `mean`, `sd`, `std_err` and `n_failed` have the shape (metrics,
+    groups). `first` is each group's first fit.
     """
 
     def __init__(self, stacked: StackedPredictions, metrics: Sequence[Metric], pooled: bool | None) -> None:
         self.stacked, self.metrics = stacked, metrics
-        sets, is_train = stacked.codes("set"), (stacked.results["set"] == "train").to_numpy()
-        _, self.first, group = np.unique(
-            stacked.candidate * (sets.max() + 1) + sets, return_index=True, return_inverse=True
-        )
-        held_out = stacked.lengths[~is_train & ~stacked.failed]
-        self.pooled = bool(len(held_out) > 1 and (held_out == 1).all()) if pooled is None else pooled
-        counted = stacked.failed | (stacked.scored_lengths > 0)  # a resample with nothing to score is nobody's failure
+        sets = stacked.codes("set")
+        keys = stacked.candidate * (sets.max() + 1) + sets
+        _, self.first, group = np.unique(keys, return_index=True, return_inverse=True)
+        self._is_held_out = (stacked.results["set"] != "train").to_numpy() & ~stacked.failed
+        sizes = stacked.lengths[self._is_held_out]
+        self.pooled = bool(len(sizes) > 1 and (sizes == 1).all()) if pooled is None else pooled
+        units, self.unit_group = np.arange(len(group)), group
         if self.pooled:
             repeats = stacked.codes("repeat") if "repeat" in stacked.results.columns else 0
             _, heads, units = np.unique(group * len(group) + repeats, return_index=True, return_inverse=True)
-            self.scores = stacked.score(metrics, units)
-            unscored = np.isnan(self.scores)[:, units] & counted | stacked.failed
-            self.unit_group, unit_counted = group[heads], np.bincount(units, counted) > 0
-        else:
-            self.scores = stacked.score(metrics)
-            unscored, self.unit_group, unit_counted = np.isnan(self.scores) & counted, group, counted
+            self.unit_group = group[heads]
+        self.scores = stacked.score(metrics, units if self.pooled else None)
 
-        def by_group(lines: Array, groups: Array = group) -> Array:
-            return np.array([np.bincount(groups, line, len(self.first)) for line in np.atleast_2d(lines)])
-
-        self.n, self.n_failed = by_group(counted)[0], by_group(unscored)
-        self.n_unscored = by_group(stacked.lengths - stacked.scored_lengths)[0]
-        units_n = by_group(unit_counted, self.unit_group)
+        counted = stacked.failed | (stacked.scored_lengths > 0)  # a resample with nothing to score is no failure
+        self.n = self._sums(counted, group)[0]
+        self.n_failed = self._sums(np.isnan(self.scores)[:, units] & counted | stacked.failed, group)
+        self.n_unscored = self._sums(stacked.lengths - stacked.scored_lengths, group)[0]
         with np.errstate(all="ignore"):
-            mean = by_group(np.where(unit_counted, self.scores, 0), self.unit_group) / units_n
-            self.mean = np.where(self.n_failed > 0, np.nan, mean)
-            squares = np.where(unit_counted, (self.scores - self.mean[:, self.unit_group]) ** 2, 0)
-            self.sd = np.sqrt(by_group(squares, self.unit_group) / np.where(units_n > 1, units_n - 1, np.nan))
-            # Repeats reuse the same rows, so they cannot shrink the error below that of one pass over the data.
-            held = ~is_train & ~stacked.failed
-            shares = np.where(held, stacked.lengths / (stacked.lengths + stacked.results["n_train"].to_numpy()), 0)
-            share = np.bincount(stacked.candidate, shares) / np.bincount(stacked.candidate, held)
-            factor = np.fmax(1 / self.n, share[stacked.candidate[self.first]])
-            self.std_err = self.sd * (np.nan if self.pooled else np.sqrt(factor))
+            self.mean, self.sd = self._moments(np.bincount(units, counted) > 0)
+            self.std_err = self.sd * self.error_factor()
 
-    def labels(self) -> pl.DataFrame:
-        """For each group: `candidate`, `formula`, and the other labels that are constant within each candidate."""
+    def _sums(self, values: Array, groups: Array) -> Array:
+        """Sum each row of `values` by group."""
+        return np.array([np.bincount(groups, row, len(self.first)) for row in np.atleast_2d(values)])
+
+    def _moments(self, counted: Array) -> tuple[Array, Array]:
+        """The mean and standard deviation of the scores of the `counted` units."""
+        scores, groups = self.scores[:, counted], self.unit_group[counted]
+        n = np.bincount(groups, minlength=len(self.first))
+        mean = np.where(self.n_failed > 0, np.nan, self._sums(scores, groups) / n)
+        squares = self._sums((scores - mean[:, groups]) ** 2, groups)
+        return mean, np.sqrt(squares / np.where(n > 1, n - 1, np.nan))
+
+    def error_factor(self) -> Array:
+        """For each group, the standard error of a mean over its resamples, as a multiple of their standard deviation.
+
+        Repeats reuse the same rows, so they cannot shrink the error below that of one pass over the data.
+        """
+        if self.pooled:
+            return np.full(len(self.first), np.nan)
+        stacked = self.stacked
+        shares = stacked.lengths / (stacked.lengths + stacked.results["n_train"].to_numpy())
+        with np.errstate(all="ignore"):
+            total, count = (np.bincount(stacked.candidate, self._is_held_out * values) for values in (shares, 1))
+            return np.sqrt(np.fmax(1 / self.n, (total / count)[stacked.candidate[self.first]]))
+
+    @cached_property
+    def grid(self) -> pl.DataFrame:
+        """For each group, the grid columns and whatever other labels are constant within each candidate."""
         results, candidate = self.stacked.results, self.stacked.candidate
         heads = np.unique(candidate, return_index=True)[1][candidate]
         constant = [name for name in label_columns(results) if results[name].equals(results[name].gather(heads))]
-        return results[[name for name in ("candidate", "formula") if name in results.columns] + constant][self.first]
+        return pl.DataFrame([results[name].gather(self.first) for name in constant])
+
+    def labels(self) -> pl.DataFrame:
+        """For each group: `candidate`, `formula`, and the `grid`."""
+        results = self.stacked.results
+        names = [name for name in ("candidate", "formula") if name in results.columns]
+        return results[names][self.first].hstack(self.grid.get_columns())
+
+    def with_grid(self, table: pl.DataFrame, groups: Array) -> pl.DataFrame:
+        """`table`, whose rows belong to `groups`, followed by their grid."""
+        if not self.grid.width:
+            return table
+        columns = beside(self.grid[groups], table).get_columns()
+        return table.hstack(columns[: self.grid.width])
 
     def table(self) -> pl.DataFrame:
+        """A row for each group and metric. polars prints the first and last four columns, so those say the most."""
         groups = np.repeat(np.arange(len(self.first)), len(self.metrics))
-        numbers = {"mean": self.mean, "sd": self.sd, "std_err": self.std_err}
-        counts = {"n": self.n[groups], "n_failed": self.n_failed.T.ravel(), "n_unscored": self.n_unscored[groups]}
+        results, fits = self.stacked.results, self.first[groups]
+        numbers = {"mean": self.mean, "std_err": self.std_err, "sd": self.sd}
+        counts = {"n_unscored": self.n_unscored[groups], "n_failed": self.n_failed.T.ravel(), "n": self.n[groups]}
         columns = [
-            self.stacked.results["set"].gather(self.first[groups]),
+            results["candidate"].gather(fits),
             pl.Series("metric", [metric.name for metric in self.metrics] * len(self.first)),
             *(floats(name, values.T.ravel()) for name, values in numbers.items()),
+            pl.Series("direction", [metric.direction for metric in self.metrics] * len(self.first)),
+            *([results["formula"].gather(fits)] if "formula" in results.columns else []),
             *(pl.Series(name, values.astype(np.int64)) for name, values in counts.items()),
+            results["set"].gather(fits),
         ]
-        return beside(self.labels()[groups], pl.DataFrame(columns))
+        return self.with_grid(pl.DataFrame(columns), groups)
 
 
 def collect_metrics(
@@ -110,9 +146,10 @@ def collect_metrics(
 ) -> pl.DataFrame:
     """Summarize each candidate's scores over its resamples. The default metrics are `rmse mae`, or `log_loss accuracy`.
 
-    Returns `candidate`, `formula`, the columns that are constant within each candidate, `set`, `metric`, `mean`,
-    `sd`, `std_err`, `n` (resamples), `n_failed` and `n_unscored` (rows). A candidate with a failed fit or a null
-    score has a null `mean`. `std_err` is `sd * sqrt(max(1 / n, held-out share))`, so repeats do not shrink it.
+    Returns `candidate`, `metric`, `mean`, `std_err`, `sd`, the metric's `direction`, `formula`, `n_unscored` (rows),
+    `n_failed` and `n` (resamples), `set`, and last the grid and any other column that is constant within each
+    candidate. A candidate with a failed fit or a null score has a null `mean`. `std_err` is
+    `sd * sqrt(max(1 / n, held-out share))`, so repeats do not shrink it.
 
     `pooled=True` scores the predictions of each repeat together, and is the default when each resample holds out
     one row. `common_rows=True` scores only the rows that every candidate predicted.

@@ -1,0 +1,90 @@
+import numpy as np
+import polars as pl
+import pytest
+from helpers import assert_close, cases, predicted, sample_data
+from sklearn import metrics as sk
+from sklearn.calibration import calibration_curve
+
+import tidycv as tc
+
+DATA = sample_data()
+FOLDS = tc.crossv_kfold(DATA, 3, seed=1)
+
+
+def results_of(truth, prob, w):
+    """Results of one resample that holds out rows with these classes, probabilities and weights."""
+
+    class Given:
+        def __init__(self, formula, data):
+            pass
+
+        def probabilities(self, data):
+            return data.drop("truth", "w")
+
+        def predict(self, data):
+            return data["truth"]
+
+    data = pl.DataFrame({"truth": truth, "w": w, **dict(zip("abcd", prob, strict=False))})
+    resample = tc.crossv_manual(pl.concat([data, data]), [(range(len(data), 2 * len(data)), range(len(data)))])
+    return tc.map_models(resample, Given, "truth ~ b")
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_confusion_matrix_and_roc_curve_use_the_held_out_rows(weights):
+    results = tc.map_models(FOLDS, tc.knn, "ill ~ z", include_train=True)
+    held_out, w = results.filter(set="valid"), weights and DATA["w"]
+    want = sk.confusion_matrix(DATA["ill"], predicted(held_out), sample_weight=w)
+    assert_close(tc.confusion_matrix(results, weights=weights)["n"], want.ravel())
+    prob = predicted(held_out, "prob")
+    false_alarms, hits, _ = sk.roc_curve(DATA["ill"], prob, drop_intermediate=False, sample_weight=w)
+    curve = tc.roc_curve(results, weights=weights)
+    assert_close(curve["sensitivity"], hits)
+    assert_close(1 - curve["specificity"], false_alarms)
+
+
+def test_each_of_three_classes_gets_a_curve():
+    results = tc.map_models(FOLDS, tc.knn, "g ~ y")
+    for curve in (tc.roc_curve, tc.gain_curve, tc.calibration_curve):
+        assert curve(results)["event"].unique(maintain_order=True).to_list() == ["a", "b", "c"]
+        assert curve(results, event="b").equals(curve(results).filter(event="b"))
+
+
+def test_confusion_matrix_of_a_model():
+    model = tc.knn("g ~ y", DATA)
+    table = tc.confusion_matrix(model, DATA)
+    assert table.row(1)[:2] == ("a", "b")
+    assert table["n"].to_list() == sk.confusion_matrix(DATA["g"], model.predict(DATA)).ravel().tolist()
+    with pytest.raises(ValueError, match=r"confusion_matrix\(model, data\)"):
+        tc.confusion_matrix(model)
+
+
+@cases("judged")
+def test_gain_curve_matches_yardstick(case):
+    curve = tc.gain_curve(results_of(case["truth"], case["prob"], case["weight"] or 1), "b", weights="w")
+    assert_close(curve["percent_tested"], case["tested"])
+    assert_close(curve["percent_found"], case["found"])
+
+
+def test_calibration_matches_scikit_learn():
+    results = tc.map_models(FOLDS, tc.glm, "ill ~ z", family="binomial")
+    truth, pred = calibration_curve(DATA["ill"], predicted(results, "prob"), n_bins=5, strategy="quantile")
+    table = tc.calibration_curve(results, 5)
+    assert table.columns == ["candidate", "bin", "n", "pred", "truth"]
+    assert table["n"].to_list() == [12] * 5
+    assert_close([*table["truth"], *table["pred"]], [*truth, *pred])
+
+
+def test_ties_share_a_bin_and_a_weight_repeats_a_row():
+    truth, p, w = np.array(list("abbabb")), np.array([0.1, 0.1, 0.1, 0.4, 0.6, 0.9]), np.array([1, 0, 2, 5, 1, 3])
+    assert tc.calibration_curve(results_of(truth, [1 - p, p], 1), 6)["n"].to_list() == [3, 1, 1, 1]
+    weighted = tc.calibration_curve(results_of(truth, [1 - p, p], w), 3, "w")
+    repeated = tc.calibration_curve(results_of(truth.repeat(w), [1 - p.repeat(w), p.repeat(w)], 1), 3)
+    assert_close(weighted[:, 1:].to_numpy().ravel(), repeated[:, 1:].to_numpy().ravel())
+
+
+def test_numbers_have_a_calibration_but_no_roc_curve():
+    results = tc.map_models(FOLDS, tc.lm, "y ~ x")
+    lowest = np.argsort(predicted(results).to_numpy())[:15]
+    assert tc.calibration_curve(results, 4)["truth"][0] == pytest.approx(DATA["y"][lowest].mean())
+    with pytest.raises(TypeError, match="needs a classifier"):
+        tc.roc_curve(results)

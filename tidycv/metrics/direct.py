@@ -1,0 +1,49 @@
+"""The predictions of one model on some data, for direct calls such as `rmse(model, data)`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from tidycv.core.checks import InputError
+from tidycv.core.frames import DataLike
+from tidycv.core.rows import Rows
+from tidycv.core.variables import missing
+from tidycv.fitting.predictions import scored_frame
+from tidycv.metrics.fields import weight_field
+from tidycv.models.scored import Scored, scored_on, warn_of_unscored
+
+
+def weights_for(data: Rows, column: str) -> pl.Series:
+    """A column of weights, named as a field of the predictions."""
+    return pl.Series(weight_field(column), data.weights(column), nan_to_null=True)
+
+
+def scored_for(verb: str, model: Any, data: Rows) -> Scored:
+    """A model's predictions and their truth. An undefined prediction is an error; unscored rows get a warning."""
+    scored = scored_on(model, data).require_defined(data)
+    unscored = missing(scored.truth) | scored.prediction.missing()
+    if unscored.all():
+        raise InputError(f"{verb} has nothing to score: every row lacks its truth or its prediction")
+    if unscored.any():
+        # The formula of a model that prepares its own predictors does not name the columns of the data.
+        formula = "~ ." if hasattr(model, "predictors") else getattr(model, "formula", "~ .")
+        warn_of_unscored([formula], data.subset(data.idx[unscored]))
+    return scored
+
+
+def complete_predictions(model: Any, data: DataLike, verb: str, weights: str | None) -> pl.DataFrame:
+    """The rows that `scored_for` can score, with the fields of a results frame's predictions."""
+    data = Rows.of(data)
+    flat = scored_frame(scored_for(verb, model, data))
+    if weights:
+        flat = flat.with_columns(weights_for(data, weights))
+    return require_weights(flat.drop_nulls(["truth", "pred"]), [weights] if weights else [])
+
+
+def require_weights(flat: pl.DataFrame, weights: Sequence[str]) -> pl.DataFrame:
+    """`flat`, in which none of these weights may be missing."""
+    for name in weights:
+        if flat[weight_field(name)].has_nulls():
+            raise InputError(f"there is a missing weight in {name!r}; fill it, or drop the row")
+    return flat

@@ -1,0 +1,106 @@
+"""Metrics that depend only on how the predictions order the rows."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array, offsets_of
+from tidycv.metrics.classes import ClassMetric
+from tidycv.metrics.fields import Fields, by_fit, field, weight_field
+from tidycv.metrics.metric import documented
+
+
+def tally(scores: Array, lengths: Array, columns: dict[str, Array], *, rounded: bool) -> tuple[pl.DataFrame, Array]:
+    """Sum some columns over the rows that share a score, within each fit and from its highest score down.
+
+    `scores` and the `columns` have a value for each prediction, and `lengths` says how many each fit has. Returns a
+    row for each distinct `score` of each fit, and how many of those each fit has. With `rounded`, scores that differ
+    only by rounding count as one, so that a sweep and a refit give the same ranks.
+    """
+    offsets = offsets_of(lengths)
+    bounds = offsets.tolist()
+    order = np.concatenate([np.argsort(scores[a:b])[::-1] + a for a, b in pairwise(bounds)])
+    scores = scores[order]
+    is_new = np.ones(len(scores) + 1, dtype=bool)
+    is_new[1:-1] = ~_tied(scores) if rounded else scores[1:] != scores[:-1]
+    is_new[offsets] = True
+    edges = np.flatnonzero(is_new)
+    sums = {name: np.add.reduceat(values[order], edges[:-1]) for name, values in columns.items()}
+    return pl.DataFrame({"score": scores[edges[:-1]], **sums}), np.diff(np.searchsorted(edges, offsets))
+
+
+def _tied(scores: Array) -> Array:
+    """Whether each sorted score equals the next: a probability to 7 decimals of its log odds, others to 12 digits."""
+    with np.errstate(all="ignore"):
+        log_odds = np.log(scores / (1 - scores)).round(7)
+        is_near = np.abs(np.diff(scores)) < 1e-12 * np.abs(scores[1:])
+    return (log_odds[1:] == log_odds[:-1]) | (np.isnan(log_odds[1:]) & is_near) | (scores[1:] == scores[:-1])
+
+
+def tally_events(
+    flat: pl.DataFrame, lengths: Array, event: Any, weights: str | None, *, rounded: bool
+) -> tuple[pl.DataFrame, Array]:
+    """The weight of the events, `yes`, and of the other rows, `no`, at each probability of the event. See `tally`."""
+    scores, is_event = Fields(flat.schema).against_the_rest(flat, event)
+    weight = flat[weight_field(weights)].to_numpy() if weights else 1.0
+    return tally(scores, lengths, {"yes": is_event * weight, "no": ~is_event * weight}, rounded=rounded)
+
+
+class _RankMetric(ClassMetric):
+    """A metric whose expression is `function(yes, no)`, of the columns that `tally_events` gives."""
+
+    def __init__(self, name: str, function: Callable[[pl.Expr, pl.Expr], pl.Expr], *, symmetric: bool) -> None:
+        super().__init__(name, function, "maximize", "prob")
+        self.domain = None  # any score will do
+        self._symmetric = symmetric  # whether two classes give the same value whichever is the event
+
+    def _scores(self, flat: pl.DataFrame, lengths: Array) -> Array:
+        fields, area = Fields(flat.schema), self._function(field("yes"), field("no"))
+        fields.require_classes(self.name)
+        if self._symmetric and self.event is None and len(fields.classes) == 2:
+            events = fields.classes[1:]
+        else:
+            events = fields.events(self.event, self.name)
+        areas = (by_fit(*tally_events(flat, lengths, event, self.weights, rounded=True), area) for event in events)
+        table = pl.DataFrame({str(at): values for at, values in enumerate(areas)})
+        return table.fill_nan(None).mean_horizontal().to_numpy()
+
+
+def _roc_auc(yes: pl.Expr, no: pl.Expr) -> pl.Expr:
+    """The chance that an event outranks another row, with a tie counting half."""
+    return (no * (yes.cum_sum() - yes / 2)).sum() / (yes.sum() * no.sum())
+
+
+def _precisions(yes: pl.Expr, no: pl.Expr) -> pl.Expr:
+    """The precision at each threshold. As in yardstick, it is 1 until some row is called an event."""
+    return (yes.cum_sum() / (yes + no).cum_sum()).fill_nan(1)
+
+
+def _average_precision(yes: pl.Expr, no: pl.Expr) -> pl.Expr:
+    return (yes * _precisions(yes, no)).sum() / yes.sum()
+
+
+def _pr_auc(yes: pl.Expr, no: pl.Expr) -> pl.Expr:
+    precisions = _precisions(yes, no)
+    return (yes * (precisions + precisions.shift(fill_value=1)) / 2).sum() / yes.sum()
+
+
+roc_auc = documented(
+    _RankMetric("roc_auc", _roc_auc, symmetric=True),
+    "The area under the ROC curve, of probabilities or any other scores. Beyond two classes, it is the mean over "
+    "each class against the rest.",
+    0.75,
+)
+pr_auc = documented(
+    _RankMetric("pr_auc", _pr_auc, symmetric=False),
+    "The area under the curve of precision against recall, by the trapezoid rule, as in yardstick.",
+    0.7917,
+)
+average_precision = documented(
+    _RankMetric("average_precision", _average_precision, symmetric=False),
+    "The mean, over the events, of the precision at the event's own probability.",
+    0.8333,
+)
