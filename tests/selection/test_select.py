@@ -73,10 +73,25 @@ def test_one_standard_error_rule():
     near = table.filter(pl.col("mean") >= table["mean"][0] - table["std_err"][0])["k"]
     assert 1 < len(near) < 29
     assert tc.select_one_se(results, tc.rsquare, simplest=-pl.col("k")).params == {"k": near.max()}
+    assert tc.select_one_se(results, tc.rsquare).params == {"k": near.max()}
+    with pytest.raises(ValueError, match="a larger one is simpler"):
+        tc.select_one_se(results, tc.rmse, simplest="k")
     with pytest.raises(ValueError, match="did you mean 'k'"):
         tc.select_one_se(results, tc.rmse, simplest="K")
     with pytest.raises(ValueError, match="no standard error"):
         tc.select_one_se(results.filter(id="Fold1"), tc.rmse, simplest="k")
+
+
+def test_a_name_in_the_formula_has_no_declared_direction():
+    results = tc.map_models(FOLDS, tc.knn, "y ~ poly(x, k)", grid={"k": [1, 2]})
+    assert tc.select_one_se(results, tc.rmse, simplest="k").params == {"k": 1}
+    with pytest.raises(ValueError, match="pass simplest="):
+        tc.select_one_se(results, tc.rmse)
+
+
+def test_a_comparison_ends_with_the_grid():
+    table = tc.compare_models(tc.map_models(FOLDS, tc.lm, "y ~ poly(x, d)", grid={"d": [1, 3]}), tc.rmse)
+    assert (table.columns[-1], table["d"].to_list()) == ("d", [3, 1])
 
 
 def test_comparison_is_the_corrected_paired_t_in_any_row_order():

@@ -7,10 +7,9 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import listing
+from tidycv.core.checks import InputError, KindError, listing
 from tidycv.core.schema import as_results
 from tidycv.fitting.candidate import Candidate
-from tidycv.fitting.lazy_model import LazyModel
 from tidycv.metrics.comparable import objection
 from tidycv.metrics.metric import Metric, require_metrics
 from tidycv.metrics.stacked import StackedPredictions
@@ -25,21 +24,21 @@ class Ranking:
     def __init__(self, results: pl.DataFrame, metric: Metric, common_rows: bool, pooled: bool | None) -> None:
         results = as_results(results, "set", "predictions", "n_train")
         if len(metrics := require_metrics([metric])) != 1:
-            raise TypeError("candidates are ranked by one metric; give just one")
+            raise KindError("candidates are ranked by one metric; give just one")
         is_valid = results["set"] == "valid"
         if not is_valid.any():
-            raise ValueError(
+            raise InputError(
                 f"only validation scores (set 'valid') can rank candidates, but these results have the set "
                 f"{listing(results['set'].unique())}: in-sample scores reward overfitting, and choosing by test "
                 "scores uses the test up; run map_models on crossv_kfold(data) or validation_set(split)"
             )
         self.stacked = StackedPredictions(results if is_valid.all() else results.filter(is_valid))
         if reason := objection(self.stacked, common_rows=common_rows):
-            raise ValueError(reason)
+            raise InputError(reason)
         self.summary = Summary(self.stacked, metrics, pooled)
         self.loss = self.summary.mean[0] * (1 if metrics[0].direction == "minimize" else -1)
         if np.isnan(self.loss).all():
-            raise ValueError(
+            raise InputError(
                 f"no candidate has a {metrics[0].name} on every resample, so none can be chosen; see the error column "
                 "and add_metrics, and for small held-out parts pass pooled=True"
             )
@@ -61,13 +60,18 @@ class Ranking:
     def best(self) -> int:
         return self.first_best(np.arange(len(self.loss)))
 
+    def fitted_by(self, at: int) -> Candidate | None:
+        """What a candidate's models were fitted by, if the results still have their `model` column."""
+        results = self.stacked.results
+        model = results["model"][int(self.summary.first[at])] if "model" in results.columns else None
+        return getattr(model, "candidate", None)
+
     def candidate(self, at: int) -> Candidate:
+        """One candidate, under the label that it has in the results."""
         labels = self.summary.labels().row(at, named=True)
         label, formula = labels.pop("candidate"), labels.pop("formula", "")
-        results = self.stacked.results
-        fit = results["model"][int(self.summary.first[at])] if "model" in results.columns else None
-        if isinstance(fit, LazyModel):
-            own = results.filter(self.stacked.candidate == at)
-            seen = tuple(fit for side in ("test", "train") if side in own.columns for fit in own[side].to_list())
-            return replace(fit.candidate, label=label, params=dict(fit.candidate.params), chosen_on=seen)
-        return Candidate(label, formula, {name: value for name, value in labels.items() if value is not None})
+        if (known := self.fitted_by(at)) is None:
+            return Candidate(label, formula, {name: value for name, value in labels.items() if value is not None})
+        own = self.stacked.results.filter(self.stacked.candidate == at)
+        parts = tuple(part for side in ("test", "train") if side in own.columns for part in own[side].to_list())
+        return replace(known, label=label, params=dict(known.params), chosen_on=parts)

@@ -3,11 +3,12 @@
 import numpy as np
 import polars as pl
 
-from tidycv.core.checks import brief, suggest
+from tidycv.core.checks import InputError, KindError, SpecError, brief, suggest
 from tidycv.core.notices import warn
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.engine import Options, fit_all
 from tidycv.metrics.metric import Metric
+from tidycv.models.protocol import offered
 from tidycv.resample.split import Split, final_resample
 from tidycv.selection.ranking import Ranking
 
@@ -30,39 +31,73 @@ def select_best(
 
 
 def select_one_se(
-    results: pl.DataFrame, metric: Metric, *, simplest: str | pl.Expr, common_rows: bool = False
+    results: pl.DataFrame, metric: Metric, *, simplest: str | pl.Expr | None = None, common_rows: bool = False
 ) -> Candidate:
-    """The simplest candidate whose mean is within one standard error of the best.
+    """The simplest candidate whose mean is within one standard error of the best, as cv.glmnet's `lambda.1se`.
 
-    `simplest` is a column or an expression, smaller being simpler: `"degree"`, or `-pl.col("k")`. Of equally
-    simple candidates the better wins. It refuses what `select_best` refuses.
+    `simplest` is a column or an expression, smaller being simpler: `"degree"`, or `-pl.col("span")`. Leave it out
+    where the fitter declares what is simpler: a larger `penalty`, a smaller `size`, a larger `k` of `knn`. Several
+    such settings count in the order of the grid. Of equally simple candidates the better wins. It refuses what
+    `select_best` refuses.
 
     >>> folds = tc.crossv_kfold(tc.datasets.cubic(), 5, seed=1)
     >>> results = tc.map_models(folds, tc.knn, "y ~ x", grid={"k": range(1, 16)})
-    >>> tc.select_one_se(results, tc.rmse, simplest=-pl.col("k")).params["k"] >= 2
+    >>> tc.select_one_se(results, tc.rmse).params["k"] >= 2
     True
     """
     ranking = Ranking(results, metric, common_rows, None)
     error = ranking.summary.std_err[0, ranking.best]
     if not np.isfinite(error):
-        raise ValueError(
+        raise InputError(
             "there is no standard error with a single resample or with leave-one-out; use crossv_kfold, or select_best"
         )
-    labels = ranking.summary.labels()
+    labels, near = ranking.summary.labels(), ranking.within(ranking.loss[ranking.best] + error)
+    for complexity in _complexities(labels, simplest, _declared_directions(ranking)):
+        values = complexity.gather(near)
+        if values.has_nulls():
+            label = labels["candidate"][int(near[values.is_null().arg_true()[0]])]
+            raise InputError(
+                f"{label} is within one standard error, but its {complexity.name} is null; give simplest= a column "
+                "that every candidate has, or filter the results"
+            )
+        near = near[values.rank("dense").to_numpy() == 1]
+    return ranking.candidate(ranking.first_best(near))
+
+
+def _declared_directions(ranking: Ranking) -> dict[str, str]:
+    """Which way is simpler, for each grid name that went to a fitter which says so, and not into the formula."""
+    directions: dict[str, str] = {}
+    for candidate in filter(None, map(ranking.fitted_by, range(len(ranking.loss)))):
+        declared = offered(candidate.fitter, "simpler", {})
+        directions |= {name: declared[name] for name in candidate.params if name in declared and name in candidate.args}
+    return directions
+
+
+def _complexities(labels: pl.DataFrame, simplest: str | pl.Expr | None, directions: dict[str, str]) -> list[pl.Series]:
+    """One or more columns with a value for each candidate, in which smaller is simpler."""
+    if simplest is None:
+        names = [name for name in labels.columns if name in directions]
+        if not names:
+            raise SpecError(
+                "no fitter here says which of these settings is simpler; pass simplest=, a column or an expression "
+                "in which smaller is simpler, such as simplest='degree'"
+            )
+        return [-labels[name] if directions[name] == "larger" else labels[name] for name in names]
     if not isinstance(simplest, str | pl.Expr):
-        raise TypeError(f"simplest must be a column name or a polars expression, not {brief(simplest)}")
+        raise KindError(f"simplest must be a column name or a polars expression, not {brief(simplest)}")
     for name in [simplest] if isinstance(simplest, str) else simplest.meta.root_names():
         if name not in labels.columns:
-            raise ValueError(
+            raise SpecError(
                 f"simplest uses {name!r}, which is no label of the candidates; {suggest(name, labels.columns)}"
             )
-    near = ranking.within(ranking.loss[ranking.best] + error)
-    sizes = (labels[simplest] if isinstance(simplest, str) else labels.select(simplest).to_series()).gather(near)
-    if sizes.has_nulls():
-        label = labels["candidate"][int(near[sizes.is_null().arg_true()[0]])]
-        raise ValueError(f"simplest is null for {label}, which is in the running; fill it in, or filter the results")
-    ranks = sizes.rank("dense").to_numpy()
-    return ranking.candidate(ranking.first_best(near[ranks == 1]))
+    if isinstance(simplest, pl.Expr):
+        return [labels.select(simplest).to_series()]
+    if directions.get(simplest) == "larger":
+        raise SpecError(
+            f"simplest={simplest!r} would choose the smallest {simplest}, but a larger one is simpler; "
+            f"leave simplest out, or pass -pl.col({simplest!r})"
+        )
+    return [labels[simplest]]
 
 
 def last_fit(split: Split, candidate: Candidate) -> pl.DataFrame:
@@ -77,7 +112,7 @@ def last_fit(split: Split, candidate: Candidate) -> pl.DataFrame:
     """
     resample = final_resample(split)
     if not isinstance(candidate, Candidate):
-        raise TypeError(f"candidate must come from select_best or select_one_se, not be {brief(candidate)}")
+        raise KindError(f"candidate must come from select_best or select_one_se, not be {brief(candidate)}")
     if candidate.chosen_on and candidate.chosen_on[0].data.equals(split.data):
         is_test = np.bincount(split.test_idx, minlength=split.data.height) > 0
         if any(is_test[part.idx].any() for part in candidate.chosen_on):
