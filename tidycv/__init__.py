@@ -63,9 +63,11 @@ from tidycv.resample.table import index_pairs
 from tidycv.resample.time import initial_time_split, rolling_origin
 from tidycv.selection.compare import compare_models
 from tidycv.selection.select import last_fit, select_best, select_one_se
+from tidycv.selection.thresholds import at_threshold
 from tidycv.selection.tuned import tuned
 from tidycv.verbs.anova import anova
 from tidycv.verbs.grids import data_grid, seq_range, typical
+from tidycv.verbs.importance import permutation_importance
 from tidycv.verbs.matrix import model_matrix
 from tidycv.verbs.predictions import (
     add_predictions,
@@ -92,6 +94,7 @@ __all__ = [
     "add_predictors",
     "add_residuals",
     "anova",
+    "at_threshold",
     "augment",
     "average_precision",
     "bal_accuracy",
@@ -144,6 +147,7 @@ __all__ = [
     "mse",
     "original_scale",
     "penalty_grid",
+    "permutation_importance",
     "permute",
     "plot_comparison",
     "plot_fit",

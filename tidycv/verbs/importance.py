@@ -1,0 +1,129 @@
+"""Which columns a model's held-out score depends on."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError, KindError, listing, whole_number
+from tidycv.core.frames import floats
+from tidycv.core.notices import gather_notices, warn
+from tidycv.core.rng import Seed, as_rng
+from tidycv.core.rows import Rows
+from tidycv.core.schema import as_results
+from tidycv.core.variables import missing
+from tidycv.fitting.predictions import scored_frame
+from tidycv.metrics.direct import weights_for
+from tidycv.metrics.fields import as_two_classes
+from tidycv.metrics.metric import Metric, require_metrics
+from tidycv.metrics.stacked import StackedPredictions
+from tidycv.metrics.summaries import Summary
+from tidycv.models.scored import Scored
+from tidycv.verbs.grids import predictors_of
+
+_BATCH_ROWS = 50_000
+
+
+def permutation_importance(
+    results: pl.DataFrame, metric: Metric, *, repeats: int = 5, seed: Seed = None
+) -> pl.DataFrame:
+    """How much worse the held-out score gets when one column of the data is shuffled, largest first.
+
+    Returns `variable`, `importance` and `std_err`, after `candidate` if there are several. Each fit's model predicts
+    its held-out rows again, `repeats` times for each column that it reads. `importance` is the mean over the
+    resamples, and `std_err` is over them too, as in `collect_metrics`.
+
+    >>> data = tc.datasets.cubic(100).with_columns(noise=tc.Rng(1).rnorm(100))
+    >>> results = tc.crossv_kfold(data, seed=1).pipe(tc.map_models, tc.lm, "y ~ noise + poly(x, 3)")
+    >>> tc.permutation_importance(results, tc.rmse, seed=1)["variable"].to_list()
+    ['x', 'noise']
+    """
+    repeats, rng = whole_number("repeats", repeats), as_rng(seed)
+    summary = _held_out_scores(results, metric)
+    stacked, (metric,) = summary.stacked, summary.metrics
+    # The candidates of one resample get the same shuffles, so that their differences are not the luck of the draw.
+    shuffles = cache(lambda resample, n: [rng.sample(n) for _ in range(repeats)])
+    losses: list[list[dict[str, float | None]]] = [[] for _ in summary.first]
+    with gather_notices():  # they were given when the results were made
+        for fit in np.flatnonzero(stacked.scored_lengths).tolist():
+            losses[summary.unit_group[fit]].append(_losses(stacked, fit, metric, shuffles))
+    tables = [
+        _table(fits, factor).select(pl.lit(stacked.label(first)).alias("candidate"), pl.all())
+        for fits, first, factor in zip(losses, summary.first, summary.error_factor(), strict=True)
+    ]
+    table = pl.concat(tables)
+    if len(lost := table.filter(pl.col("importance").is_null())["variable"].unique(maintain_order=True)):
+        warn(
+            f"the importance of {listing(lost)} is null: either it is constant within every held-out part, as the "
+            f"groups of grouped folds are, or its shuffled rows have no {metric.name}"
+        )
+    return table if len(tables) > 1 else table.drop("candidate")
+
+
+def _table(fits: list[dict[str, float | None]], error_factor: float) -> pl.DataFrame:
+    """Summarize the losses of one candidate's fits. A fit loses nothing by a column that it does not read."""
+    names = list(dict.fromkeys(name for losses in fits for name in losses))
+    values = np.array([[losses.get(name) or 0.0 for name in names] for losses in fits])
+    values[:, [all(losses.get(name) is None for losses in fits) for name in names]] = np.nan
+    sd = values.std(axis=0, ddof=1) if len(fits) > 1 else np.full(len(names), np.nan)
+    numbers = floats("importance", values.mean(axis=0)), floats("std_err", sd * error_factor)
+    table = pl.DataFrame([pl.Series("variable", names, pl.String), *numbers])
+    return table.sort("importance", descending=True, nulls_last=True, maintain_order=True)
+
+
+def _held_out_scores(results: pl.DataFrame, metric: Metric) -> Summary:
+    """The scores before any shuffling, which must all exist."""
+    results = as_results(results, "set", "model", "train", "test", "n_train")
+    if len(metrics := require_metrics([metric])) != 1:
+        raise KindError("importance is measured by one metric; give just one")
+    if not (results := results.filter(pl.col("set") != "train")).height:
+        raise InputError("importance needs held-out rows, and these results have none; use map_models or last_fit")
+    summary = Summary(StackedPredictions(results), metrics, None)
+    if summary.pooled:
+        raise InputError("one held-out row cannot be shuffled; use crossv_kfold in place of leave-one-out")
+    if (unscored := np.isnan(summary.mean[0])).any():
+        label = summary.stacked.label(summary.first[unscored.argmax()])
+        raise InputError(f"{label} has no {metrics[0].name} on some resamples; filter those out, or the candidate")
+    return summary
+
+
+def _losses(
+    stacked: StackedPredictions, fit: int, metric: Metric, shuffles_for: Callable[[int, int], list[Array]]
+) -> dict[str, float | None]:
+    """For each column that one fit reads, the mean loss from shuffling it among the scored rows; None if constant."""
+    test, predict = Rows.of(stacked.results["test"][fit]), stacked.predictor(fit)
+    before = predict(test)
+    is_scored = np.flatnonzero(~missing(before.truth) & ~before.prediction.missing())
+    test, before = test.subset(test.idx[is_scored]), before.take(is_scored)
+    frame, n = test.to_polars(), len(test)
+
+    def scores(scored: Scored) -> Array:
+        """The score of each copy of the test rows."""
+        flat = scored_frame(scored)
+        copies = flat.height // n
+        if metric.weights:
+            flat = flat.with_columns(pl.concat([weights_for(test, metric.weights)] * copies))
+        if flat["pred"].has_nulls():
+            return np.full(copies, np.nan)
+        return metric.score_fits(as_two_classes(flat), np.full(copies, n))[0]
+
+    # A small held-out part is predicted for several shuffles at a time.
+    shuffles, step = shuffles_for(stacked.resample[fit], n), max(1, _BATCH_ROWS // n)
+    names = predictors_of(frame, stacked.results["model"][fit])
+    after: dict[str, list[float]] = {name: [] for name in names if _varies(frame.get_column(name).alias(""))}
+    for start in range(0, len(shuffles), step):
+        shuffle = np.concatenate(shuffles[start : start + step])
+        rows = np.arange(len(shuffle)) % n
+        # The truth is not shuffled, even where the response reads the same column.
+        copies, shuffled, truth = frame[rows], frame[shuffle], before.take(rows).truth
+        for name in after:
+            data = copies.clone().replace_column(frame.get_column_index(name), shuffled.get_column(name))
+            after[name].extend(scores(Scored(truth, predict(Rows(data)).prediction)))
+    sign, (baseline,) = 1 if metric.direction == "minimize" else -1, scores(before)
+    return {name: sign * float(np.mean(after[name]) - baseline) if name in after else None for name in names}
+
+
+def _varies(values: pl.Series) -> bool:
+    return values.ne_missing(values.head(1)).any()
