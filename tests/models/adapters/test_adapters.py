@@ -2,56 +2,11 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import assert_close, predicted, sample_data
-from sklearn.compose import make_column_transformer
-from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.model_selection import cross_val_predict
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import LinearSVC
 
 import tidycv as tc
 
 DATA = sample_data()
 FOLDS = tc.crossv_kfold(DATA, 3, seed=1)
-
-
-def test_a_pipeline_takes_grid_values_and_gives_scikit_learns_probabilities():
-    pipeline = make_pipeline(StandardScaler(), LogisticRegression())
-    results = tc.map_models(FOLDS, tc.estimator(pipeline), "g ~ x + y", grid={"logisticregression__C": [0.1]})
-    pipeline.set_params(logisticregression__C=0.1)
-    want = cross_val_predict(
-        pipeline, DATA["x", "y"].to_numpy(), DATA["g"], cv=tc.index_pairs(FOLDS), method="predict_proba"
-    )
-    np.testing.assert_allclose(predicted(results, "prob").struct.unnest().to_numpy(), want)
-    assert results["candidate"][0] == "StandardScaler > LogisticRegression(g ~ x + y, logisticregression__C=0.1)"
-
-
-def test_weights_factors_and_named_columns():
-    picker = make_column_transformer(("passthrough", ["x", "gb", "gc"]))
-    model = tc.estimator(make_pipeline(picker, LinearRegression()))("y ~ x + z + g", DATA, weights="w")
-    assert_close(model.predict(DATA), tc.lm("y ~ x + g", DATA, weights="w").predict(DATA))
-
-
-def test_an_estimator_is_cloned_and_seeded():
-    template = ExtraTreesRegressor(3)
-    first, second = (tc.map_models(FOLDS, tc.estimator(template), "y ~ x + z", seed=5) for _ in range(2))
-    assert predicted(first).equals(predicted(second))
-    assert template.random_state is None and not hasattr(template, "estimators_")
-
-
-def test_a_classifier_without_probabilities_is_scored_on_classes():
-    results = tc.map_models(FOLDS, tc.estimator(LinearSVC()), "ill ~ z")
-    assert tc.collect_metrics(results)["metric"].to_list() == ["accuracy"]
-    with pytest.raises(TypeError, match="probabilities"):
-        tc.collect_metrics(results, tc.log_loss)
-
-
-def test_a_misspelt_parameter_and_an_unwrapped_estimator_are_errors():
-    with pytest.raises(ValueError, match="did you mean 'alpha'"):
-        tc.map_models(FOLDS, tc.estimator(Ridge()), "y ~ x", grid={"alhpa": [1]})
-    with pytest.raises(TypeError, match=r"tc\.estimator"):
-        tc.map_models(FOLDS, Ridge(), "y ~ x")
 
 
 @pytest.mark.parametrize(

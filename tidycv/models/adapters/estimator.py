@@ -1,135 +1,173 @@
 """scikit-learn estimators as fitters."""
 
+import inspect
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
-from tidycv.core.arrays import Array
-from tidycv.core.checks import KindError, SpecError, brief
+from tidycv.core.checks import KindError, brief, one_of
 from tidycv.core.frames import DataLike
-from tidycv.core.levels import Factor
-from tidycv.core.rng import Seed, fix_seed
+from tidycv.core.notices import capture_warnings, gather_notices, importing, pass_on
+from tidycv.core.rng import fix_seed
 from tidycv.core.rows import Rows
-from tidycv.formula.blueprint import PredictorValues
-from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import ModelFrame, learn
-from tidycv.formula.values import per_row
-from tidycv.models.base import FormulaModel, spread
+from tidycv.models.adapters.features import gaps_by_variable
+from tidycv.models.adapters.fitted_estimator import EstimatorModel
+from tidycv.models.adapters.introspection import comes_from, is_estimator, is_tagged_for_gaps, label_of, parts_of
+from tidycv.models.adapters.rounds import has_skipped_rounds, outputs_after, rounds_parameter
 from tidycv.models.calling import Adapter, Parameters
-from tidycv.models.prediction import Classes, Prediction
-from tidycv.models.protocol import Fitter
+from tidycv.models.protocol import Fitter, Setting, alike
+from tidycv.models.scored import Scored
+
+_OUR_ARGUMENTS = ("weights", "exposure", "seed", "context")
 
 
-class EstimatorModel(FormulaModel):
-    """A fitted scikit-learn estimator, which is `.estimator`."""
-
-    def __init__(self, model_frame: ModelFrame, unfitted: Any) -> None:
-        from sklearn.base import is_classifier
-
-        super().__init__(model_frame.predictors.blueprint, int(model_frame.complete.sum()))
-        response, rows, self.estimator = model_frame.response, np.flatnonzero(model_frame.complete), unfitted
-        assert response
-        if self.blueprint.terms.offsets:
-            raise SpecError("a scikit-learn estimator takes no offset; remove it from the formula")
-        if is_classifier(unfitted):
-            self.classes = Classes.of(response, rows)
-            codes = self.classes.codes(response)[rows]
-            # The estimator sees the classes as users wrote them, so that class_weight= can name them.
-            y = (
-                np.array(self.classes.labels, dtype=object)[codes]
-                if isinstance(response, Factor)
-                else response.values[rows]
-            )
-            _, first = np.unique(y, return_index=True)
-            self._code_of = dict(zip(y[first].tolist(), codes[first].tolist(), strict=True))
-        elif isinstance(response, Factor):
-            raise SpecError(f"the response has classes, but {brief(unfitted)} is not a classifier; use one")
-        else:
-            y = per_row(response)[rows]
-        extra = {}
-        if model_frame.weights is not None:
-            last_step = f"{unfitted.steps[-1][0]}__" if hasattr(unfitted, "steps") else ""
-            extra[f"{last_step}sample_weight"] = model_frame.weights[rows]
-        unfitted.fit(self._features(model_frame.predictors, model_frame.rows), y, **extra)
-
-    def __repr__(self) -> str:
-        return f"{brief(self.estimator, 200)}({self.formula}), {self.nobs:,} rows"
-
-    def _features(self, predictors: PredictorValues, rows: Array | None) -> Any:
-        skip = self.blueprint.terms.intercept
-        matrix = predictors.matrix(rows)[skip:].T
-        if not hasattr(self.estimator, "steps"):
-            return matrix
-        import pandas as pd
-
-        return pd.DataFrame(matrix, columns=self.blueprint.names[skip:], copy=False)  # a step may pick columns by name
-
-    def prediction(self, data: Rows, unseen: str) -> Prediction:
-        predictors, rows = self.evaluate(data, unseen)
-        n, classes = len(data), self.classes
-        if not predictors.present.any():
-            return Prediction(np.full((len(classes.labels), n) if classes else n, np.nan), classes)
-        features = self._features(predictors, rows)
-        if classes is None:
-            return Prediction(spread(np.asarray(self.estimator.predict(features), dtype=float).ravel(), rows, n))
-        marks = np.array([self._code_of[label] for label in self.estimator.predict(features).tolist()])
-        chosen = Factor(np.nan_to_num(spread(marks, rows, n), nan=-1).astype(np.int64), classes.labels)
-        if not hasattr(self.estimator, "predict_proba"):
-            return Prediction.of_labels(chosen, classes)
-        values = np.zeros((len(classes.labels), len(marks)))
-        values[[self._code_of[label] for label in self.estimator.classes_.tolist()]] = self.estimator.predict_proba(
-            features
-        ).T
-        return Prediction(spread(values, rows, n), classes, chosen=chosen.codes)
+def _clone(value: Any) -> Any:
+    with importing():
+        from sklearn.base import clone
+    return clone(value, safe=False)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class _EstimatorFitter(Adapter):
     template: Any
+    native: bool
 
     def __repr__(self) -> str:
-        if hasattr(self.template, "steps"):
-            return " > ".join(brief(step, 200).removesuffix("()") for _, step in self.template.steps)
-        return brief(self.template, 200).removesuffix("()")
+        return label_of(self.template) + " [native]" * self.native
 
     @cached_property
-    def _defaults(self) -> dict[str, Any]:
+    def _own_parameters(self) -> dict[str, Any]:
         return self.template.get_params()
 
     def parameters(self) -> Parameters:
-        return Parameters((dict.fromkeys(("weights", "seed", "context")) | self._defaults).items())
+        # The template holds the values of its own parameters, so a setting needs only those that the user gave.
+        names = dict.fromkeys(_OUR_ARGUMENTS) | dict.fromkeys(self._own_parameters, inspect.Parameter.empty)
+        names["seed"] = self._own_parameters.get("seed")
+        takes_any_keyword = any(comes_from(part, "lightgbm", "xgboost") for part in parts_of(self.template))
+        return Parameters(names.items(), is_open=takes_any_keyword)
 
-    def __call__(
-        self, formula: str, data: DataLike, *, context: Context | None = None, **params: Any
-    ) -> EstimatorModel:
-        from sklearn.base import clone
+    def _split(self, args: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
+        """tidycv's arguments, and a copy of the template with the others set.
 
-        # The estimator's own parameter of that name comes first, as `weights` does in KNeighborsRegressor.
-        weights = None if "weights" in self._defaults else params.pop("weights", None)
-        seed: Seed = None if "seed" in self._defaults else params.pop("seed", None)
-        swaps_a_step = any(hasattr(value, "get_params") for value in params.values())
-        unfitted = clone(self.template).set_params(**clone(params, safe=False))
-        settings = unfitted.get_params() if swaps_a_step else self._defaults | params
-        if unseeded := [name for name, value in settings.items() if name.endswith("random_state") and value is None]:
-            unfitted.set_params(**dict.fromkeys(unseeded, fix_seed(seed) % 2**32))
-        return EstimatorModel(learn(formula, Rows.of(data), context, weights), unfitted)
+        The estimator's own parameter wins a clash of names, as `weights` does in KNeighborsRegressor.
+        """
+        ours = {name: args.get(name) for name in _OUR_ARGUMENTS if name not in self._own_parameters}
+        theirs = {name: _clone(value) for name, value in args.items() if name not in ours}
+        return ours, _clone(self.template).set_params(**theirs)
+
+    def __call__(self, formula: str, data: DataLike, **args: Any) -> EstimatorModel:
+        ours, unfitted = self._split(args)
+        params = unfitted.get_params()
+        if unseeded := [name for name in params if _is_unseeded(name, params)]:
+            unfitted.set_params(**dict.fromkeys(unseeded, fix_seed(ours.get("seed")) % 2**32))
+        if self.native:  # XGBoost takes categoricals only when told to
+            unfitted.set_params(**{name: True for name in params if name.endswith("enable_categorical")})
+        return _Training(formula, unfitted, self.native, ours).fit(Rows.of(data))
+
+    def predict_many(self, settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
+        """Where settings differ only in a booster's rounds, fit the longest, and read the others off it."""
+        names = {name for setting in settings for name in setting.args if name.endswith(("n_estimators", "max_iter"))}
+        answers: dict[Setting, Scored] = {}
+        for name in sorted(names):
+            counted = [setting for setting in settings if type(n := setting.args.get(name)) is int and n > 0]
+            for group in alike(counted, but=[name]):
+                try:
+                    answers |= self._from_longest_fit(group, name, train, new) if len(group) > 1 else {}
+                except Exception:  # the estimator may raise anything; the refits will give each its own error
+                    continue
+        return [answers.get(setting) for setting in settings]
+
+    def _from_longest_fit(self, group: list[Setting], name: str, train: Rows, new: Rows) -> dict[Setting, Scored]:
+        rounds = sorted({setting.args[name] for setting in group})
+        args = group[0].args | {name: rounds[-1]}
+        if rounds_parameter(self._split(args)[1]) != name:
+            return {}
+        model = self(group[0].formula, train, **args)
+        rounds = rounds[-1:] if has_skipped_rounds(model.estimator) else rounds
+        predictions = model.predictions(new, "warn", partial(outputs_after, rounds, model.estimator), len(rounds))
+        truth, after = model.truth(new), dict(zip(rounds, predictions, strict=True))
+        return {setting: Scored(truth, after[setting.args[name]]) for setting in group if setting.args[name] in after}
 
 
-def estimator(obj: Any) -> Fitter:
-    """Make a fitter of a scikit-learn estimator or Pipeline, which is cloned for each fit.
+def _is_unseeded(name: str, params: Mapping[str, Any]) -> bool:
+    """Whether a parameter is a `random_state` that is left open. The boosters also take it under the name `seed`."""
+    prefix = name.removesuffix("random_state")
+    return prefix != name and params[name] is None and params.get(f"{prefix}seed") is None
 
-    It sees the formula's design matrix without the intercept. Grid values and other arguments become its
-    parameters, `weights=` names a column of sample weights, and `seed=` fills each `random_state` left at None.
+
+@dataclass(frozen=True)
+class _Training:
+    """Fits an estimator to all the rows that it can take. `args` are tidycv's own arguments."""
+
+    formula: str
+    unfitted: Any
+    native: bool
+    args: dict[str, Any]
+
+    def fit(self, data: Rows) -> EstimatorModel:
+        has_parts = len(list(parts_of(self.unfitted))) > 1
+        model_frame = self._learn(data, keep_gaps=has_parts or is_tagged_for_gaps(self.unfitted))
+        if not has_parts or model_frame.predictors.present[model_frame.complete].all():
+            return self._model(model_frame, self.unfitted)
+        # The tags of a Pipeline or a search do not tell whether it takes gaps. Only trying does.
+        return self._attempt(model_frame) or self._fit_without_refused_gaps(model_frame)
+
+    def _learn(self, data: Rows, keep_gaps: bool) -> ModelFrame:
+        return learn(self.formula, data, self.args.get("context"), self.args.get("weights"), keep_gaps=keep_gaps)
+
+    def _model(self, model_frame: ModelFrame, unfitted: Any) -> EstimatorModel:
+        return EstimatorModel(model_frame, unfitted, self.native, self.args.get("exposure"))
+
+    def _attempt(self, model_frame: ModelFrame) -> EstimatorModel | None:
+        """The fit to rows with gaps, or None if the estimator refuses them or then cannot predict them."""
+        try:
+            with capture_warnings() as notices:
+                model = self._model(model_frame, _clone(self.unfitted))
+        except ValueError:
+            return None
+        if model.refused_variables(
+            model_frame.predictors, gaps_by_variable(model_frame.predictors) & model_frame.complete
+        ):
+            return None
+        pass_on(notices)
+        return model
+
+    def _fit_without_refused_gaps(self, with_gaps: ModelFrame) -> EstimatorModel:
+        """Fit the complete rows. If that model takes gaps in some variables, fit again with those rows too."""
+        data, gaps = with_gaps.predictors.data, gaps_by_variable(with_gaps.predictors) & with_gaps.complete
+        if not (with_gaps.complete & with_gaps.predictors.present).any():
+            return self._model(with_gaps, self.unfitted)  # no row is complete, so show the estimator's own error
+        with gather_notices():  # the formula's warnings have been given
+            complete = self._learn(data, keep_gaps=False)
+        model = self._model(complete, _clone(self.unfitted))
+        kept = ~gaps[model.refused_variables(complete.predictors, gaps)].any(axis=0)
+        if kept.all() or not gaps[:, kept].any():
+            return model
+        with gather_notices():
+            wider = self._learn(data.subset(data.idx[kept]), keep_gaps=True)
+        return self._attempt(wider) or model
+
+
+def estimator(obj: Any, *, encode: str = "matrix") -> Fitter:
+    """Make a fitter of a scikit-learn estimator or Pipeline, LightGBM's and XGBoost's included.
+
+    It is cloned for each fit, and gets the formula's design matrix without the intercept. With `encode="native"` it
+    gets a pandas frame of the formula's variables, with factors as categoricals. Rows with gaps are passed on if it
+    can take them, and dropped if not.
+
+    Grid values and other arguments of the fitter become its parameters, except for these:
+
+    - `weights=` names a column of sample weights.
+    - `exposure=` names a column of exposures. The rate is fitted, weighted by exposure, and the count is predicted.
+    - `seed=` fills each `random_state` that is left at None.
 
     >>> from sklearn.linear_model import Ridge
     >>> model = tc.estimator(Ridge())("y ~ x", {"x": [0, 1, 2], "y": [0, 2, 4]}, alpha=2)
     >>> model.predict({"x": [3]}).round(6).to_list()
     [4.0]
     """
-    if isinstance(obj, type) or not all(hasattr(obj, method) for method in ("fit", "get_params", "set_params")):
+    if not is_estimator(obj):
         raise KindError(f"estimator needs a scikit-learn estimator such as Ridge(), not {brief(obj)}")
-    from sklearn.base import clone
-
-    return _EstimatorFitter(clone(obj))
+    return _EstimatorFitter(_clone(obj), one_of("encode", encode, ("matrix", "native")) == "native")

@@ -1,0 +1,179 @@
+"""One fit of a scikit-learn estimator, and its predictions."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError, SpecError
+from tidycv.core.frames import column
+from tidycv.core.levels import Factor
+from tidycv.core.notices import ListedWarning, announce, capture_warnings, importing
+from tidycv.core.rows import Rows
+from tidycv.core.variables import Numbers, Variable
+from tidycv.formula.blueprint import PredictorValues
+from tidycv.formula.model_frame import ModelFrame
+from tidycv.formula.values import per_row
+from tidycv.models.adapters.features import Encoder, gaps_by_variable, trial_row
+from tidycv.models.adapters.introspection import comes_from, is_tagged_for_gaps, label_of, parts_of, weight_argument
+from tidycv.models.base import FormulaModel, spread
+from tidycv.models.prediction import Classes, Prediction
+
+
+class LevelAsGapWarning(ListedWarning):
+    """New rows have a level that training lacked. The message names the column and level."""
+
+    summary = "the estimator gets a missing value for each level that training lacked: {}"
+
+
+class Output(NamedTuple):
+    """What an estimator's `predict` gave, and its `predict_proba` if it has one."""
+
+    predicted: Array
+    probabilities: Array | None
+
+
+def output_of(estimator: Any, x: Any, **options: Any) -> Output:
+    probabilities = estimator.predict_proba(x, **options) if hasattr(estimator, "predict_proba") else None
+    return Output(estimator.predict(x, **options), probabilities)
+
+
+class EstimatorModel(FormulaModel):
+    """A fitted scikit-learn estimator, which is `.estimator`. `.exposure` names its column of exposures, if any."""
+
+    def __init__(self, model_frame: ModelFrame, unfitted: Any, native: bool, exposure: str | None) -> None:
+        with importing():
+            from sklearn.base import is_classifier
+
+        predictors, response, weights = model_frame.predictors, model_frame.response, model_frame.weights
+        assert response
+        if predictors.blueprint.terms.offsets:
+            raise SpecError("an estimator takes no offset; remove it, and for counts pass exposure='column' instead")
+        parts, rows = list(parts_of(unfitted)), np.flatnonzero(model_frame.complete)
+        self.estimator, self.exposure, self._has_parts = unfitted, exposure, len(parts) > 1
+        self._encoder = Encoder.suiting(parts, predictors.blueprint, native)
+        if is_classifier(unfitted):
+            if exposure is not None:
+                raise SpecError(f"exposure= is for counts, but {label_of(unfitted)} is a classifier; use a regressor")
+            y = self._learn_classes(response, rows, numbered=any(comes_from(part, "xgboost") for part in parts))
+        elif isinstance(response, Factor):
+            raise SpecError(f"the response has classes, but {label_of(unfitted)} is not a classifier; use one")
+        elif exposure is None:
+            y = per_row(response)[rows]
+        else:
+            amounts = _exposures(predictors.data, exposure)
+            rows = _exposed_rows(model_frame, per_row(response), amounts, exposure)
+            y, weights = per_row(response)[rows] / amounts[rows], amounts if weights is None else weights * amounts
+        super().__init__(predictors.blueprint, len(rows))
+        extra = {} if weights is None else {weight_argument(unfitted): weights[rows]}
+        unfitted.fit(self._encoder(predictors, rows), y, **extra)
+
+    def __repr__(self) -> str:
+        return f"{label_of(self.estimator)}({self.formula}), {self.nobs:,} rows"
+
+    def _learn_classes(self, response: Variable, rows: Array, numbered: bool) -> Array:
+        """The classes as y. They stay as users wrote them, for `class_weight=`, unless XGBoost needs 0, 1, 2..."""
+        self.classes = Classes.of(response, rows)
+        codes = self.classes.codes(response)[rows]
+        _, first, numbers = np.unique(codes, return_index=True, return_inverse=True)
+        if numbered:
+            y = numbers
+        elif isinstance(response, Factor):
+            y = np.array(self.classes.labels, dtype=object)[codes]
+        else:
+            y = response.values[rows]
+        self._code_of = dict(zip(y[first].tolist(), codes[first].tolist(), strict=True))
+        return y
+
+    def refused_variables(self, predictors: PredictorValues, gaps: Array) -> list[int]:
+        """Of the variables that have `gaps`, those in which the estimator cannot take one.
+
+        A Pipeline may impute some columns and not others, and its tags do not tell, so it is tried on a made-up row.
+        """
+        gappy = np.flatnonzero(gaps.any(axis=1)).tolist()
+        if not self._has_parts:
+            return [] if not gappy or is_tagged_for_gaps(self.estimator) else gappy
+        if not gappy or self._can_predict(trial_row(predictors, gappy)):
+            return []
+        return [at for at in gappy if len(gappy) == 1 or not self._can_predict(trial_row(predictors, [at]))]
+
+    def _can_predict(self, row: PredictorValues) -> bool:
+        try:
+            with capture_warnings():
+                predicted = np.asarray(self.estimator.predict(self._encoder(row, np.arange(1))))
+        except ValueError:
+            return False
+        return bool((predicted == predicted).all())  # only NaN differs from itself
+
+    def _evaluate_with_gaps(self, data: Rows, unseen: str) -> tuple[PredictorValues, Array]:
+        """The predictors of new rows, and a flag for each row that the estimator can be given."""
+        predictors, _ = self.evaluate(data, "null" if self._encoder.native else unseen)
+        given = predictors.present.copy()
+        if not given.all():
+            gaps = gaps_by_variable(predictors)
+            given[:] = ~gaps[self.refused_variables(predictors, gaps)].any(axis=0)
+        if self._encoder.native:
+            announce(
+                (LevelAsGapWarning, f"{name} = {level}") for name, lost in predictors.unseen for level in lost.used()
+            )
+        else:
+            for _, lost in predictors.unseen:
+                given &= lost.codes < 0
+        predictors.require_finite(given)
+        return predictors, given
+
+    def prediction(self, data: Rows, unseen: str) -> Prediction:
+        return self.predictions(data, unseen, lambda x: [output_of(self.estimator, x)], 1)[0]
+
+    def predictions(
+        self, data: Rows, unseen: str, outputs: Callable[[Any], Iterable[Output]], count: int
+    ) -> list[Prediction]:
+        """A prediction from each of the `count` outputs that `outputs` makes of X."""
+        predictors, given = self._evaluate_with_gaps(data, unseen)
+        amounts = None if self.exposure is None else _exposures(data, self.exposure)
+        if amounts is not None:
+            given &= ~np.isnan(amounts)
+        rows, n = np.flatnonzero(given), len(data)
+        if not len(rows):
+            nothing = np.full((len(self.classes.labels), n) if self.classes else n, np.nan)
+            return [
+                Prediction(nothing, self.classes, not self.classes or hasattr(self.estimator, "predict_proba"))
+            ] * count
+        found = (self._read(output, rows, n) for output in outputs(self._encoder(predictors, rows)))
+        return [(each if amounts is None else Prediction(each.values * amounts)).expected_at(given) for each in found]
+
+    def _read(self, output: Output, rows: Array, n: int) -> Prediction:
+        """An output for some of `n` rows, as a prediction for them all."""
+        if self.classes is None:
+            return Prediction(spread(np.asarray(output.predicted, dtype=float).ravel(), rows, n))
+        chosen = np.full(n, -1)
+        chosen[rows] = [self._code_of[label] for label in np.ravel(output.predicted).tolist()]
+        if output.probabilities is None:
+            return Prediction.of_labels(Factor(chosen, self.classes.labels), self.classes)
+        values = np.zeros((len(self.classes.labels), len(rows)))
+        values[[self._code_of[label] for label in self.estimator.classes_.tolist()]] = output.probabilities.T
+        values[:, np.isnan(values).any(axis=0)] = np.nan
+        values = spread(values, rows, n)
+        return Prediction(values, self.classes, chosen=np.where(np.isnan(values[0]), -1, chosen))
+
+
+def _exposures(data: Rows, name: str) -> Array:
+    """The column that `exposure=` names, with NaN for missing."""
+    column(data.frame, name, "exposure")
+    if not isinstance(amounts := data[name], Numbers):
+        raise SpecError(f"exposure {name!r} is text; read or cast the column as numbers")
+    if (bad := (amounts.values < 0) | np.isinf(amounts.values)).any():
+        raise data.row_error(bad, f"exposure {name!r} is negative or infinite", "drop that row")
+    return amounts.values
+
+
+def _exposed_rows(model_frame: ModelFrame, counts: Array, amounts: Array, name: str) -> Array:
+    """The complete rows that have some exposure. A row without exposure and without events says nothing."""
+    if (impossible := model_frame.complete & (amounts == 0) & (counts != 0)).any():
+        problem = f"exposure {name!r} is 0 although the response is not"
+        raise model_frame.predictors.data.row_error(impossible, problem, "drop that row")
+    rows = np.flatnonzero(model_frame.complete & (amounts > 0))
+    if not len(rows):
+        raise InputError(f"exposure {name!r} is 0 or missing in every complete row; give the time or amount at risk")
+    return rows

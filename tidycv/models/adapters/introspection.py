@@ -1,0 +1,92 @@
+"""Read a scikit-learn estimator: what it is made of, what it accepts, and how to name it."""
+
+import inspect
+import re
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from tidycv.core.checks import SpecError
+from tidycv.core.notices import importing
+
+_LONGEST_LABEL = 200
+
+
+def is_estimator(value: Any) -> bool:
+    return not isinstance(value, type) and all(hasattr(value, name) for name in ("fit", "get_params", "set_params"))
+
+
+def parts_of(value: Any) -> Iterator[Any]:
+    """An estimator, and then all the estimators inside it, such as the steps of a Pipeline."""
+    if is_estimator(value):
+        yield value
+        value = list(value.get_params(deep=False).values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from parts_of(item)
+
+
+def comes_from(estimator: Any, *libraries: str) -> bool:
+    """Whether an estimator's class, or one that it inherits from, belongs to one of the libraries."""
+    return any(kind.__module__.partition(".")[0] in libraries for kind in type(estimator).__mro__)
+
+
+def is_tagged_for_gaps(estimator: Any) -> bool:
+    """Whether scikit-learn's tags say that it takes NaN. Those of an estimator with others inside can be wrong."""
+    with importing():
+        from sklearn.utils import get_tags
+    return bool(get_tags(estimator).input_tags.allow_nan)
+
+
+def weight_argument(estimator: Any) -> str:
+    """The argument of `fit` that brings sample weights to the final model, however deeply that is nested."""
+    with importing():
+        from sklearn import get_config
+
+    parameters = inspect.signature(estimator.fit).parameters
+    if "sample_weight" in parameters:
+        return "sample_weight"
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
+        raise SpecError(f"{label_of(estimator)} takes no sample weights; leave out weights= and exposure=")
+    if get_config()["enable_metadata_routing"]:  # the parts then ask for the weights themselves
+        return "sample_weight"
+    if hasattr(estimator, "steps"):
+        name, last = estimator.steps[-1]
+        return f"{name}__{weight_argument(last)}"
+    # Searches and other wrappers hand their extra arguments on to the estimator inside.
+    inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
+    return weight_argument(inner) if is_estimator(inner) else "sample_weight"
+
+
+def label_of(estimator: Any) -> str:
+    """The estimator's class and the settings that differ from its defaults. A Pipeline is written `A > B`."""
+    text = _written(estimator)
+    if len(text) <= _LONGEST_LABEL:
+        return text
+    return f"{text[: _LONGEST_LABEL - 11]}...{zlib.crc32(text.encode()):08x}"  # the checksum keeps labels distinct
+
+
+def _written(value: Any) -> str:
+    if is_estimator(value) and hasattr(value, "steps"):
+        return " > ".join(_written(step) for _, step in value.steps)
+    if is_estimator(value):
+        settings = ", ".join(f"{name}={text}" for name, text in _chosen_settings(value))
+        return f"{type(value).__name__}({settings})" if settings else type(value).__name__
+    if isinstance(value, list | tuple):
+        items = ", ".join(map(_written, value))
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if inspect.isroutine(value):
+        return str(value.__name__)
+    return re.sub(r" at 0x\w+", "", " ".join(repr(value).split()))
+
+
+def _chosen_settings(estimator: Any) -> Iterator[tuple[str, str]]:
+    # XGBoost declares most of its parameters in a base class, which is why its own repr lists them all.
+    defaults = {
+        name: _written(parameter.default)
+        for kind in reversed(type(estimator).__mro__)
+        for name, parameter in inspect.signature(vars(kind).get("__init__", lambda: None)).parameters.items()
+    }
+    for name, value in sorted(estimator.get_params(deep=False).items()):
+        if (text := _written(value)) != defaults.get(name):
+            yield name, text
