@@ -3,17 +3,20 @@
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from tidycv.core.checks import SpecError, brief, whole_number
+from tidycv.core.checks import KindError, SpecError, brief, whole_number
 from tidycv.core.frames import as_frame
-from tidycv.core.rng import Seed, as_rng
+from tidycv.core.rng import Rng, Seed, as_rng
+from tidycv.core.schema import objects
+from tidycv.models.adapters.introspection import is_estimator, label_of
 
 MAX_CANDIDATES = 1_000_000
+_MOST_DRAWS = 100
 
 Grid = Any
 """A dict of values, for all their combinations, or a frame, for its rows."""
@@ -24,12 +27,13 @@ def _plain(value: Any) -> Any:
 
 
 def _choices(name: Any, values: Any) -> Sequence[Any]:
+    """The values that a grid gives for one name. Text, a dict and an estimator each count as one value."""
     if not isinstance(name, str):
-        raise TypeError(f"grid names must be text, not {brief(name)}")
+        raise KindError(f"grid names must be text, not {brief(name)}")
     if isinstance(values, set | frozenset):
         values = sorted(values, key=repr)
     if hasattr(values, "ppf"):
-        raise TypeError(f"grid[{name!r}] is a distribution; draw from it with grid_random(space, n, seed=)")
+        raise KindError(f"grid[{name!r}] is a distribution; draw from it with grid_random(space, n, seed=)")
     if not isinstance(values, range):
         is_many = np.iterable(values) and not isinstance(values, str | Mapping) and not hasattr(values, "fit")
         values = [_plain(value) for value in values] if is_many else [_plain(values)]
@@ -39,12 +43,12 @@ def _choices(name: Any, values: Any) -> Sequence[Any]:
 
 
 def grid_rows(grid: Grid) -> list[dict[str, Any]]:
-    """The rows of a grid. Of a dict, the last name runs fastest."""
+    """The rows of a grid. For a dict these are all combinations, with the last name changing fastest."""
     if grid is None:
         return [{}]
     if not isinstance(grid, dict):
         if isinstance(grid, str) or not (isinstance(grid, pl.LazyFrame) or hasattr(grid, "columns")):
-            raise TypeError(f"grid must be a dict such as {{'k': [1, 5]}}, or a frame, not {brief(grid)}")
+            raise KindError(f"grid must be a dict such as {{'k': [1, 5]}}, or a frame, not {brief(grid)}")
         frame = as_frame(grid, empty=True)
         if not frame.height:
             raise SpecError("grid has no rows; give at least one")
@@ -55,16 +59,19 @@ def grid_rows(grid: Grid) -> list[dict[str, Any]]:
     return [dict(zip(grid, row, strict=True)) for row in itertools.product(*choices)]
 
 
-def _dtype(values: Sequence[Any]) -> Any:
+def _exact_dtype(values: Sequence[Any]) -> Any:
+    """The polars type that gives every value back unchanged, or None. To scikit-learn, 1 and 1.0 can differ."""
     kinds = {type(value) for value in values if value is not None}
-    options = ((pl.Int64, {int}), (pl.Boolean, {bool}), (pl.Float64, {int, float}), (pl.String, {str}))
-    return next((dtype for dtype, allowed in options if kinds <= allowed), None)
+    options = ((pl.Int64, int), (pl.Boolean, bool), (pl.Float64, float), (pl.String, str))
+    return next((dtype for dtype, kind in options if kinds <= {kind}), None)
 
 
 def shown_value(value: Any) -> str:
     """An argument as short text that is the same in every run."""
     if isinstance(value, float):
         return repr(float(f"{value:.6g}"))
+    if is_estimator(value):
+        return label_of(value)
     if callable(value) and hasattr(value, "__name__"):
         return str(value.__name__)
     if hasattr(value, "link"):  # a statsmodels family has no repr
@@ -73,46 +80,69 @@ def shown_value(value: Any) -> str:
 
 
 def grid_column(name: str, values: Sequence[Any]) -> pl.Series:
-    """Grid values as Int64, Float64, Boolean or String, so that results can be concatenated and saved."""
-    if dtype := _dtype(values):
+    """Grid values as Int64, Float64, Boolean or String, so that results can be concatenated and saved.
+
+    Whole numbers beside fractions become Float64, unless that would merge two values, such as 1 and 1.0.
+    """
+    if dtype := _exact_dtype(values):
         return pl.Series(name, values, dtype, strict=False)
-    return pl.Series(
-        name, [value if value is None or isinstance(value, str) else shown_value(value) for value in values]
-    )
+    present = [value for value in values if value is not None]
+    if all(type(value) in (int, float) for value in present) and len(set(present)) == len(set(map(repr, present))):
+        return pl.Series(name, values, pl.Float64, strict=False)
+    texts = [value if value is None or isinstance(value, str) else shown_value(value) for value in values]
+    return pl.Series(name, texts)
 
 
 def grid_random(space: Mapping[str, Any], n: int, *, seed: Seed = None) -> pl.DataFrame:
     """Draw `n` distinct grid rows. Each entry of `space` is a list of values, or a frozen SciPy distribution.
+
+    Values of mixed types, such as 1 and 0.5, are kept as they are, in an Object column.
 
     >>> tc.grid_random({"k": range(1, 50), "scale": [True, False]}, 3, seed=1).rows()
     [(34, False), (20, True), (1, True)]
     """
     n, rng = whole_number("n", n), as_rng(seed)
     if not isinstance(space, Mapping) or not space:
-        raise TypeError(f"space must be a dict such as {{'k': range(1, 50)}}, not {brief(space)}")
-    lists = {name: _choices(name, values) for name, values in space.items() if not hasattr(values, "ppf")}
-    lists = {name: v if isinstance(v, range) else list({repr(x): x for x in v}.values()) for name, v in lists.items()}
+        raise KindError(f"space must be a dict such as {{'k': range(1, 50)}}, not {brief(space)}")
+    lists = {name: _distinct(_choices(name, values)) for name, values in space.items() if not hasattr(values, "ppf")}
     total = math.prod(map(len, lists.values())) if len(lists) == len(space) else math.inf
-    rows: dict[str, tuple[Any, ...]] = {}
-    for _ in range(100 if n <= min(total, MAX_CANDIDATES) else 0):
-        if total < 2**31:
-            spots = np.unravel_index(rng.sample(int(total), n), [len(values) for values in lists.values()])
-            picks = dict(zip(lists, spots, strict=True))
-        else:
-            picks = {name: rng.sample(len(values), n, replace=True) for name, values in lists.items()}
-        drawn = [
-            [lists[name][at] for at in picks[name]] if name in lists else _draw(source, rng.runif(n))
-            for name, source in space.items()
-        ]
-        rows |= {repr(row): row for row in zip(*drawn, strict=True)}
-        if len(rows) >= n:
-            columns = zip(space, zip(*list(rows.values())[:n], strict=True), strict=True)
-            return pl.DataFrame([pl.Series(name, v, _dtype(v) or pl.Object, strict=False) for name, v in columns])
-    raise SpecError(
-        f"n={n} is more than the {len(rows) or min(total, MAX_CANDIDATES):,} distinct rows to be had; lower n"
-    )
+    available = min(total, MAX_CANDIDATES)
+    if n <= available:
+        rows: dict[str, tuple[Any, ...]] = {}
+        for _ in range(_MOST_DRAWS):  # a discrete distribution can repeat its values
+            rows |= {repr(row): row for row in _draw_rows(space, lists, total, n, rng)}
+            if len(rows) >= n:
+                columns = zip(space, zip(*list(rows.values())[:n], strict=True), strict=True)
+                return pl.DataFrame([_exact_column(name, values) for name, values in columns])
+        available = len(rows)
+    raise SpecError(f"n={n} is more than the {available:,} distinct rows to be had; lower n")
 
 
-def _draw(distribution: Any, uniform: np.ndarray) -> list[Any]:
+def _distinct(values: Sequence[Any]) -> Sequence[Any]:
+    return values if isinstance(values, range) else list({repr(value): value for value in values}.values())
+
+
+def _exact_column(name: str, values: Sequence[Any]) -> pl.Series:
+    dtype = _exact_dtype(values)
+    return pl.Series(name, values, dtype, strict=False) if dtype else objects(name, list(values))
+
+
+def _draw_rows(
+    space: Mapping[str, Any], lists: dict[str, Sequence[Any]], total: float, n: int, rng: Rng
+) -> Iterator[tuple[Any, ...]]:
+    """`n` random rows. They are drawn without replacement if `space` has few enough combinations to number them."""
+    if total < 2**31:
+        positions = np.unravel_index(rng.sample(int(total), n), [len(values) for values in lists.values()])
+        picks = dict(zip(lists, positions, strict=True))
+    else:
+        picks = {name: rng.sample(len(values), n, replace=True) for name, values in lists.items()}
+    columns = [
+        [lists[name][at] for at in picks[name]] if name in lists else _quantiles(source, rng.runif(n))
+        for name, source in space.items()
+    ]
+    return zip(*columns, strict=True)
+
+
+def _quantiles(distribution: Any, uniform: np.ndarray) -> list[Any]:
     values = distribution.ppf(uniform)
     return (values.astype(np.int64) if hasattr(distribution, "pmf") else values).tolist()
