@@ -1,98 +1,116 @@
-"""Nearest neighbours on many folds: one search per fold, at the largest k, serves every k."""
+"""Nearest neighbours on many folds. The rows are coded once, and one search in each fold serves every k.
+
+A fold that would code its rows in another way is left to `knn.predict_many`.
+"""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tidycv.core.arrays import Array, distinct_rows, rows_unless_all
-from tidycv.core.checks import InputError, whole_number
+from tidycv.core.checks import InputError
 from tidycv.core.rows import Rows
 from tidycv.core.threads import thread_map
 from tidycv.core.variables import take
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.base import spread
-from tidycv.models.neighbors.knn import NearestNeighbors, Neighbourhood, Settings, Space, knn
-from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike, offered_by
+from tidycv.models.neighbors.knn import groups_over_k, knn
+from tidycv.models.neighbors.leave_one_out import leave_one_out
+from tidycv.models.neighbors.space import Neighborhood, Options, Space, as_prediction, as_votes, read_response
+from tidycv.models.protocol import PredictionBlock, Setting, Tick, offered_by
 from tidycv.resample.folds import Folds
 
 
 @offered_by(knn, "sweep")
-def sweep_knn(tasks: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
-    for group in alike(tasks, but=["k"]):
-        args = group[0].args
+def sweep_knn(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
+    if folds.are_small:
+        return
+    for group, ks, options in groups_over_k(settings):
         try:
-            ks = np.array([whole_number("k", task.args["k"]) for task in group])
-            settings = Settings.checked(args["scale"], args["encode"], args["ties"], args["seed"])
-            model_frame = learn(group[0].formula, data, args["context"])
-            sweep = _Sweep(model_frame, Space(model_frame, settings), folds, ks)
+            model_frame = learn(group[0].formula, data, group[0].args["context"])
+            if model_frame.predictors.blueprint.learned.varying:  # each fold learns its own knots or scale
+                continue
+            sweep = _Sweep(model_frame, options, folds, ks)
         except InputError:
             continue
-        node = model_frame.predictors.blueprint.terms.response
-        if node and model_frame.response and not model_frame.predictors.blueprint.varies(node):
-            sweep.run(tick)
-            truth = take(model_frame.response, folds.rows)
-            for at, task in enumerate(group):
-                yield PredictionBlock(task, truth, sweep.space.prediction(sweep.means[:, at]), sweep.done[at])
+        sweep.run(tick)
+        assert model_frame.response
+        truth = take(model_frame.response, folds.rows)
+        for at, setting in enumerate(group):
+            yield PredictionBlock(setting, truth, as_prediction(sweep.means[:, at], sweep.classes), sweep.done[at])
 
 
 class _Sweep:
-    def __init__(self, model_frame: ModelFrame, space: Space, folds: Folds, ks: Array) -> None:
-        self.model_frame, self.space, self.folds, self.ks = model_frame, space, folds, ks
-        right, self.values = model_frame.predictors, space.values(model_frame)
-        self.means = np.empty((len(self.values), len(ks), len(folds.rows)))
+    """Fills `means`, of shape (outputs, ks, targets of all folds), and flags what is `done`, of shape (ks, folds)."""
+
+    def __init__(self, model_frame: ModelFrame, options: Options, folds: Folds, ks: Array) -> None:
+        predictors = model_frame.predictors
+        blueprint = predictors.blueprint
+        self.space, self.folds, self.ks = Space(blueprint, options), folds, ks
+        self.classes, y = read_response(model_frame)
+        self.votes, self.complete = as_votes(y, self.classes), model_frame.complete
+        # A Boolean has both its levels in every fit. Any other factor has only those of the training rows.
+        factors = [at for at in blueprint.factors if blueprint.shapes[at].kind != "logical"]
+        self.factors = [(predictors.arrays[at], blueprint.shapes[at].width(True)) for at in factors]
+        # Predicting such a row gives a warning or an error, which is for a real fit to raise.
+        self.is_doubtful = np.zeros(len(y), dtype=bool)
+        for flags in [flags for _, flags in predictors.infinite] + [lost.codes >= 0 for _, lost in predictors.unseen]:
+            self.is_doubtful |= flags
+        self.present = predictors.present & ~self.is_doubtful
+
+        features = self.space.features(predictors, None)
+        features[:, np.flatnonzero(~self.present)] = 0
+        first, self.point_of_row = distinct_rows(features)
+        self.distinct = features.take(first, axis=1)
+        self.means = np.full((len(self.votes), len(ks), len(folds.rows)), np.nan)
         self.done = np.zeros((len(ks), len(folds)), dtype=bool)
-        self.is_shared = not (
-            right.blueprint.learned.varying or right.unseen or right.infinite_anywhere or folds.are_small
-        )
-        if self.is_shared:
-            features = space.features(right, None)
-            features[:, np.flatnonzero(~right.present)] = 0
-            first, self.homes = distinct_rows(features)
-            self.distinct = features.take(first, axis=1)
 
     def run(self, tick: Tick) -> None:
-        folds, left = range(len(self.folds)), []
-        # Few folds share out badly, so then each fold's queries are shared out instead.
-        work = len(folds) * self.values.shape[1] * (len(folds) >= 8 and self.values.shape[1] > 2000) * 30
-        for fold, answered in zip(folds, thread_map(self._from_shared, folds, work), strict=True):
-            left += [] if answered else [fold]
-            tick(len(self.ks) * answered)
-        for fold in left:
-            self._from_own_fit(fold)
-            tick(len(self.ks))
+        is_open = ~self.folds.any_target(self.is_doubtful[self.folds.rows])
+        if self.folds.leaves_one_out:
+            self._leave_one_out(is_open)
+            tick(int(self.done.sum()))
+        left = np.flatnonzero(is_open & ~self.done.all(axis=0)).tolist()
+        # A few folds share out badly among threads, so then each fold shares out its queries instead.
+        work = 30 * len(left) * len(self.complete) if len(left) >= 8 and len(self.complete) > 2000 else 0
+        for count in thread_map(self._one_fold, left, work):
+            tick(count)
 
-    def _write(self, fold: int, possible: Array, means: Array) -> None:
-        self.means[:, slice(None) if possible.all() else possible, slice(*self.folds.offsets[fold : fold + 2])] = means
-        self.done[possible, fold] = True
+    def _neighborhood(self, rows: Array) -> Neighborhood:
+        return Neighborhood(self.space, self.distinct, self.point_of_row[rows], self.votes.take(rows, axis=1))
 
-    def _from_shared(self, fold: int) -> bool:
-        """Use the points of the whole data, if this fold would code its rows the same way."""
-        right, rows, targets = self.model_frame.predictors, self.folds.train[fold].idx, self.folds.targets[fold]
-        rows = rows if self.model_frame.rows is None else rows[self.model_frame.complete[rows]]
-        possible = self.ks <= len(rows)
-        if not self.is_shared or not possible.any():
-            return False
-        for at in right.blueprint.factors:
-            if not np.bincount(right.arrays[at][rows], minlength=right.blueprint.shapes[at].width(True)).all():
-                return False
-        neighbourhood = Neighbourhood(self.space, self.distinct, self.homes[rows], self.values.take(rows, axis=1))
-        present = rows_unless_all(right.present[targets])
-        asked, answers = np.unique(self.homes[targets if present is None else targets[present]], return_inverse=True)
-        means = neighbourhood.predict(self.distinct.take(asked, axis=1), self.ks[possible])
-        self._write(fold, possible, spread(means.take(answers, axis=2), present, len(targets)))
-        return True
+    def _predict(self, neighborhood: Neighborhood, targets: Array, ks: Array) -> Array:
+        """Mean votes of shape (outputs, ks, targets). Equal targets are searched for once."""
+        present = rows_unless_all(self.present[targets])
+        points = self.point_of_row[targets if present is None else targets[present]]
+        asked, answer_of_target = np.unique(points, return_inverse=True)
+        means = neighborhood.predict(self.distinct.take(asked, axis=1), ks)
+        return spread(means.take(answer_of_target, axis=2), present, len(targets))
 
-    def _from_own_fit(self, fold: int) -> None:
-        data, blueprint = self.model_frame.predictors.data, self.model_frame.predictors.blueprint
-        if self.model_frame.predictors.infinite_anywhere:
+    def _one_fold(self, fold: int) -> int:
+        """Answer one fold, unless its training rows lack a level. Returns the number of fits that this saves."""
+        rows = self.folds.train[fold].idx
+        rows = rows[self.complete[rows]]
+        wanted = np.flatnonzero((self.ks <= len(rows)) & ~self.done[:, fold])
+        if not len(wanted) or not all(np.bincount(codes[rows], minlength=n).all() for codes, n in self.factors):
+            return 0
+        means = self._predict(self._neighborhood(rows), self.folds.targets[fold], self.ks[wanted])
+        self.means[:, wanted, self.folds.offsets[fold] : self.folds.offsets[fold + 1]] = means
+        self.done[wanted, fold] = True
+        return len(wanted)
+
+    def _leave_one_out(self, is_open: Array) -> None:
+        """Answer the open folds from one search among all the rows."""
+        rows, others = np.flatnonzero(self.complete), np.flatnonzero(~self.complete)
+        wanted = np.flatnonzero(self.ks <= len(rows) - 2)
+        if not len(wanted):
             return
-        try:
-            own = learn(blueprint.formula, data.subset(self.folds.train[fold].idx), blueprint.context)
-            model = NearestNeighbors(own, 1, self.space.settings)
-            possible = self.ks <= model.nobs
-            if model.classes == self.space.classes and possible.any():
-                self._write(
-                    fold, possible, model.means(data.subset(self.folds.targets[fold]), "warn", self.ks[possible])
-                )
-        except InputError:
-            return
+        neighborhood, ks = self._neighborhood(rows), self.ks[wanted]
+        means = np.empty((len(self.votes), len(ks), len(self.complete)))
+        means[:, :, rows] = leave_one_out(neighborhood, ks)
+        means[:, :, others] = self._predict(neighborhood, others, ks)  # these rows are in no fit anyway
+        is_answered = ~(np.isnan(means[0]) & self.complete)
+        for codes, _ in self.factors:  # the only row of a level takes that level away
+            is_answered[:, rows[np.bincount(codes[rows])[codes[rows]] == 1]] = False
+        self.means[:, wanted] = means.take(self.folds.rows, axis=2)
+        self.done[wanted] = is_answered[:, self.folds.rows] & is_open

@@ -1,3 +1,6 @@
+import pickle
+from unittest import mock
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import tidycv as tc
+from tidycv.models.neighbors.search import Search
 
 DATA = sample_data()
 
@@ -82,3 +86,22 @@ def test_classes_come_with_probabilities_and_a_tie_goes_to_the_first():
 def test_bad_input_names_its_cause(formula, args, message):
     with pytest.raises(ValueError, match=message):
         tc.knn(formula, DATA, **args)
+
+
+@pytest.mark.parametrize("rows", [1, 300])
+def test_far_off_rows_do_not_make_the_search_measure_everything(rows):
+    x = np.random.default_rng(0).normal(size=(1500, 20))
+    x[:rows, 0] = 1e9
+    model = tc.knn("y ~ .", pl.DataFrame(x).with_columns(y=0), k=3, scale=False)
+    with mock.patch.object(Search, "nearest", autospec=True, side_effect=Search.nearest) as nearest:
+        found = model.neighbors(pl.DataFrame(x[250:350] + 0.1))
+    assert_close(found["distance"], np.sort(cdist(x[250:350] + 0.1, x))[:, :3].ravel())
+    assert sum(len(queries) * count for (_, queries, count), _ in nearest.call_args_list) < 1000
+
+
+def test_a_model_is_plain_data_even_after_it_has_predicted():
+    model = tc.knn("g ~ x + ill", DATA)
+    want = model.predict(DATA, "prob")
+    saved = pickle.dumps(model)
+    assert b"scipy" not in saved and b"Voters" not in saved
+    assert pickle.loads(saved).predict(DATA, "prob").equals(want)

@@ -1,8 +1,17 @@
-"""Who counts as a neighbour under each tie rule, and what the neighbours predict for every k at once."""
+"""What the neighbours predict under each tie rule, for every k at once.
+
+Line up a query's neighbours, nearest first, in places 1 to K, where K is the largest k. Then
+
+    prediction(k) = (worth of place 1 + ... + worth of place k) / k.
+
+With ties="share", a place is worth the mean value of the tie that holds it. With "random", it is worth the value of
+the one row that is drawn for it. With "all" and "caret", prediction(k) is instead the mean of all rows up to the end
+of the tie that holds place k.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,143 +19,129 @@ from tidycv.core.arrays import Array, offsets_of, ranges
 from tidycv.core.rng import Rng
 from tidycv.core.threads import thread_map
 from tidycv.models.neighbors.search import Search
+from tidycv.models.neighbors.ties import Neighbors, Queries, find_neighbors
 
-_TIE = 1 + 1e-9
-_CARET = (1 + 1e-4) ** 0.5  # caret also counts squared distances this near the k-th, except in effect for k = 1
+_CARET = (1 + 1e-4) ** 0.5  # beyond k = 1, caret counts squared distances within a relative 1e-4 as tied
 
 
-@dataclass(frozen=True, eq=False)
-class Near:
-    """For some `queries`, the points that hold their first k rows or tie with the k-th: flat, and nearest first.
-
-    A run is a stretch of points at one distance. `runs` gives where each starts, and `before` the number of rows
-    that are nearer to its query.
-    """
+class Members(NamedTuple):
+    """Neighbouring training rows one by one, query by query and nearest first. A query's weights sum to 1."""
 
     queries: Array
-    points: Array
+    rows: Array
     distances: Array
-    runs: Array
-    before: Array
+    weights: Array
 
 
 class Voters:
-    """Training rows, gathered on their distinct points.
+    """Training rows, gathered on the distinct points of a `search`.
 
-    `points` has a row per point, and `homes` gives each training row's point. `values` has a column per training
-    row: its response, or one mark per class. `seed` orders the rows for `ties="random"`.
+    point_of_row: (rows,). values: (outputs, rows), where the outputs are a number, or a 0/1 mark for each class.
+    `seed` orders the rows for `ties="random"`.
     """
 
-    def __init__(self, points: Array, dimensions: int, homes: Array, values: Array, ties: str, seed: int) -> None:
-        self.search, self.homes, self.values = Search(points, dimensions), homes, values
-        self.counts = np.bincount(homes, minlength=len(points))
-        self.sums = np.array([np.bincount(homes, line, len(points)) for line in values])
-        self.ties, self.seed = ties, seed
+    def __init__(self, search: Search, point_of_row: Array, values: Array, ties: str, seed: int) -> None:
+        self.search, self.point_of_row, self.values, self.ties, self.seed = search, point_of_row, values, ties, seed
+        self.counts = np.bincount(point_of_row, minlength=len(search.points))
+        self.sums = self.sum_by_point(values)
 
-    def predict(self, queries: Array, ks: Array) -> Array:
-        """The mean of the neighbours' values, by value, k and query."""
-        top = int(ks.max())
-        means = np.empty((len(self.values), len(ks), len(queries)))
-        self.search.prepare(len(queries), top)
-        # An even number of equal parts, to share among threads.
-        parts = 2 * -(-len(queries) * top * max(1, len(self.values) // 4) // 2**16)
-        work = len(queries) * top * 30
-        step = max(16, -(-len(queries) // max(parts, 1)) if work > 3e5 else len(queries))
+    def sum_by_point(self, values: Array) -> Array:
+        """(outputs, rows) to (outputs, points)."""
+        return np.array([np.bincount(self.point_of_row, output, len(self.counts)) for output in values])
 
-        def fill(start: int) -> None:
-            for queries_, places in self._places(queries, np.arange(start, min(start + step, len(queries))), top):
-                places = places.reshape(len(places), -1, top)
-                in_full = self.ties in ("all", "caret")
-                found = places[:, :, ks - 1] if in_full else places.cumsum(axis=2)[:, :, ks - 1] / ks
-                means[:, :, queries_] = found.transpose(0, 2, 1)
+    def neighbors(self, queries: Queries, which: Array, k: int) -> Iterator[Neighbors]:
+        slack = _CARET if self.ties == "caret" and k > 1 else 1
+        return find_neighbors(self.search, self.counts, queries, which, k, slack)
 
-        list(thread_map(fill, range(0, len(queries), step), work))
+    def predict(self, queries: Queries, ks: Array, own_sums: Array | None = None) -> Array:
+        """The neighbours' mean values, of shape (outputs, ks, queries).
+
+        For leave-one-out, `own_sums`, of shape (outputs, queries), has what is left at each query's own point.
+        """
+        top, n = int(ks.max()), len(queries)
+        means = np.empty((len(self.values), len(ks), n))
+        self.search.prepare(n, top)
+
+        def fill(which: Array) -> None:
+            for near in self.neighbors(queries, which, top):
+                if self.ties == "random" and own_sums is None:
+                    found = _running_means(self.values[:, self.members(near, top).rows], ks)
+                else:
+                    found = self._from_ties(near, self._sums_at(near, queries, own_sums), ks)
+                means[:, :, near.queries] = found.transpose(0, 2, 1)
+
+        # An even number of equal batches shares out well, and batches of this size stay in the cache.
+        batches = 2 * -(-n * top * max(1, len(self.values) // 4) // 2**16) if n * top > 1e4 else 1
+        list(thread_map(fill, np.array_split(np.arange(n), max(1, min(batches, n // 16))), work=30 * n * top))
         return means
 
-    def _places(self, queries: Array, which: Array, top: int) -> Iterator[tuple[Array, Array]]:
-        """What each of the first `top` places is worth; where ties count in full, the prediction for that k."""
-        for near in self.near(queries, which, top):
-            if self.ties == "random":
-                yield near.queries, self.values[:, self.members(near, top)[0]]
-                continue
-            counts, sums = self.counts[near.points], self.sums.take(near.points, axis=1)
-            if len(near.runs) < len(near.points):
-                counts, sums = np.add.reduceat(counts, near.runs), np.add.reduceat(sums, near.runs, axis=1)
-            places = np.clip(top - near.before, 0, counts)
-            if self.ties == "share":
-                yield near.queries, np.repeat(sums / counts, places, axis=1)
-            else:
-                yield near.queries, self._in_full(near, counts, sums, places, top)
+    def _sums_at(self, near: Neighbors, queries: Queries, own_sums: Array | None) -> Array:
+        """The sum of the values at each neighbouring point, of shape (outputs, neighbouring points)."""
+        sums = self.sums.take(near.points, axis=1)
+        if own_sums is not None and queries.own_point is not None:
+            query = near.query_of_each_tie()[near.tie_of_each_point()]
+            is_own = near.points == queries.own_point[query]
+            sums[:, is_own] = own_sums[:, query[is_own]]
+        return sums
 
-    def _in_full(self, near: Near, counts: Array, sums: Array, places: Array, top: int) -> Array:
-        """For each place, the mean of all rows up to the end of its tie. `counts`, `sums` and `places` are by run."""
+    def _from_ties(self, near: Neighbors, sums: Array, ks: Array) -> Array:
+        """The predictions, of shape (outputs, queries, ks), from the `sums` at each neighbouring point."""
+        top, sizes, sums = int(ks.max()), near.sum_by_tie(near.counts), near.sum_by_tie(sums)
+        places = np.clip(top - near.rows_before, 0, sizes)  # how many of the first `top` places each tie holds
+        if self.ties in ("all", "caret"):
+            return self._means_of_whole_ties(near, sizes, sums, places, top)[:, :, ks - 1]
+        # Each leave-one-out fit has its own random order, which is not known here. NaN marks where that matters.
+        worth = np.where(sizes > 1, np.nan, sums) if self.ties == "random" else sums / sizes
+        return _running_means(np.repeat(worth, places, axis=1), ks)
+
+    def _means_of_whole_ties(self, near: Neighbors, sizes: Array, sums: Array, places: Array, top: int) -> Array:
+        """For each place, the mean of all rows up to the end of its tie, of shape (outputs, queries, top).
+
+        sizes, places: (ties,). sums: (outputs, ties).
+        """
         totals = np.zeros((len(sums), len(near.queries) * top))
-        totals[:, offsets_of(places)[:-1][places > 0]] = sums[:, places > 0]
+        totals[:, offsets_of(places)[:-1][places > 0]] = sums[:, places > 0]  # a tie's sum goes in its first place
         totals = totals.reshape(len(sums), -1, top).cumsum(axis=2).reshape(len(sums), -1)
-        run = np.repeat(np.arange(len(places)), places)
-        sizes = (near.before + counts)[run]
-        if self.ties == "caret":
-            distances = np.append(np.where(near.before > 0, near.distances[near.runs], np.inf), np.inf)
-            reach, growing = near.distances[near.runs][run] * _CARET, np.flatnonzero(np.arange(len(run)) % top)
-            while len(growing := growing[distances[run[growing] + 1] <= reach[growing]]):
-                run[growing] += 1
-                totals[:, growing] += sums[:, run[growing]]
-                sizes[growing] += counts[run[growing]]
-        return totals / sizes
-
-    def near(self, queries: Array, which: Array, k: int) -> Iterator[Near]:
-        """Search for the queries `which`, and again more widely for those whose k-th place is not yet certain."""
-        count = min(k, int(1.5 * k * len(self.counts) / len(self.homes)) + 2) + 1
-        slack = _CARET if self.ties == "caret" and k > 1 else 1
-        while len(which):
-            step, left = max(1, 2**20 // count), []
-            for part in (which[start : start + step] for start in range(0, len(which), step)):
-                distances, points, horizon = self.search.nearest(queries[part], count)
-                near, certain = _runs(part, points, distances, self.counts[points], horizon, k, slack)
-                left.append(part[~certain])
-                if certain.any():
-                    yield near
-            which, count = np.concatenate(left), 2 * count + 2
+        tie = np.repeat(np.arange(len(places)), places)  # the last tie that each place has taken in
+        rows = (near.rows_before + sizes)[tie]
+        if self.ties == "caret":  # every place but the first also takes in the following ties that are nearly as near
+            distances = near.distances[near.tie_starts]
+            next_distance = np.append(np.where(near.rows_before > 0, distances, np.inf)[1:], np.inf)
+            reach, growing = distances[tie] * _CARET, np.flatnonzero(np.arange(len(tie)) % top)
+            while len(growing := growing[next_distance[tie[growing]] <= reach[growing]]):
+                tie[growing] += 1
+                totals[:, growing] += sums[:, tie[growing]]
+                rows[growing] += sizes[tie[growing]]
+        return (totals / rows).reshape(len(sums), -1, top)
 
     @cached_property
-    def _queue(self) -> tuple[Array, Array, Array]:
-        """Each row's turn in a tie; the rows by point and then turn; and where each point starts among them."""
-        turns = Rng(self.seed).sample(len(self.homes)) if self.ties == "random" else np.arange(len(self.homes))
-        return turns, np.argsort(self.homes * len(turns) + turns), offsets_of(self.counts)
+    def _turns(self) -> Array:
+        """Each row's turn. Within a tie, the rows with the earlier turns come first."""
+        n = len(self.point_of_row)
+        return Rng(self.seed).sample(n) if self.ties == "random" else np.arange(n)
 
-    def members(self, near: Near, k: int) -> tuple[Array, Array, Array, Array]:
-        """The neighbours one by one, nearest first: their rows, queries, distances and weights."""
-        turns, queue, starts = self._queue
-        run_of = np.repeat(np.arange(len(near.runs)), np.diff(near.runs, append=len(near.points)))
-        counts = self.counts[near.points]
-        taken = np.minimum(counts, k - near.before[run_of]) if self.ties == "random" else counts
-        rows = queue[ranges(starts[near.points], taken)]
-        runs, distances = np.repeat(run_of, taken), np.repeat(near.distances, taken)
-        order = np.argsort(runs * len(turns) + turns[rows])
-        rows, distances, sizes = rows[order], distances[order], np.bincount(runs)
-        owner = (np.cumsum(near.before == 0) - 1)[runs]
+    @cached_property
+    def _rows_by_point(self) -> tuple[Array, Array]:
+        """The rows sorted by point and then by turn, and where each point starts among them."""
+        return np.argsort(self.point_of_row * len(self._turns) + self._turns), offsets_of(self.counts)
+
+    def members(self, near: Neighbors, k: int) -> Members:
+        """The rows at the neighbouring points. With `ties="random"` there are exactly k for each query."""
+        (sorted_rows, starts), tie = self._rows_by_point, near.tie_of_each_point()
+        taken = np.minimum(near.counts, k - near.rows_before[tie]) if self.ties == "random" else near.counts
+        rows = sorted_rows[ranges(starts[near.points], taken)]
+        tie, distances = np.repeat(tie, taken), np.repeat(near.distances, taken)
+        order = np.argsort(tie * len(self._turns) + self._turns[rows])  # this moves rows only within their tie
+        rows, distances = rows[order], distances[order]
+        queries, sizes = near.query_of_each_tie()[tie], np.bincount(tie)
         if self.ties == "random":
-            kept = np.arange(len(rows)) - offsets_of(sizes)[runs] + near.before[runs] < k
-            return rows[kept], near.queries[owner[kept]], distances[kept], np.full(kept.sum(), 1 / k)
-        share = (
-            np.minimum(1, (k - near.before) / sizes)[runs] / k
-            if self.ties == "share"
-            else 1 / np.bincount(owner)[owner]
-        )
-        return rows, near.queries[owner], distances, share
+            kept = near.rows_before[tie] + np.arange(len(rows)) - offsets_of(sizes)[tie] < k
+            return Members(queries[kept], rows[kept], distances[kept], np.full(kept.sum(), 1 / k))
+        if self.ties == "share":
+            return Members(queries, rows, distances, np.minimum(1, (k - near.rows_before) / sizes)[tie] / k)
+        return Members(queries, rows, distances, 1 / np.bincount(queries)[queries])
 
 
-def _runs(
-    queries: Array, points: Array, distances: Array, counts: Array, horizon: Array, k: int, slack: float
-) -> tuple[Near, Array]:
-    """What is near to the queries whose search reached past the k-th place and its ties; and which those are."""
-    before = counts.cumsum(axis=1) - counts
-    starts = np.ones((len(queries), distances.shape[1] + 1), dtype=bool)
-    np.greater(distances[:, 1:], distances[:, :-1] * _TIE, out=starts[:, 1:-1])
-    is_full = np.column_stack((before >= k, before[:, -1] + counts[:, -1] >= k))
-    ends = (starts & is_full).argmax(axis=1)
-    edge = distances[np.arange(len(queries)), ends - 1] * slack
-    certain = (ends > 0) & ((edge * _TIE < horizon) | np.isinf(horizon))
-    kept = distances <= np.where(certain, edge, -1)[:, None]
-    runs = np.flatnonzero(starts[:, :-1][kept])
-    return Near(queries[certain], points[kept], distances[kept], runs, before[kept][runs]), certain
+def _running_means(worth: Array, ks: Array) -> Array:
+    """The mean of the first k places. worth: (outputs, queries * max(ks)). The result: (outputs, queries, ks)."""
+    return worth.reshape(len(worth), -1, ks.max()).cumsum(axis=2)[:, :, ks - 1] / ks
