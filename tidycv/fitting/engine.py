@@ -12,6 +12,7 @@ import tidycv.sweeps  # noqa: F401  (attaches the sweeps to their fitters)
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
 from tidycv.core.notices import announce, gather_notices, warn
+from tidycv.core.progress import progress_bar
 from tidycv.core.rows import Resample, Rows
 from tidycv.core.schema import MAX_PREDICTIONS, RESAMPLES_COLUMNS, RESULTS_COLUMNS, beside, objects
 from tidycv.core.threads import one_blas_thread
@@ -19,7 +20,6 @@ from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.grid import grid_column
 from tidycv.fitting.lazy_model import LazyModel, unpack
 from tidycv.fitting.predictions import common_classes, flat_predictions, predictions_column
-from tidycv.fitting.progress import progress_bar
 from tidycv.fitting.refit import Failure, Job, Refit, Refitter
 from tidycv.fitting.workers import run_jobs, worker_count
 from tidycv.models.protocol import PredictionBlock, Tick, offered

@@ -8,9 +8,9 @@ import polars as pl
 
 from tidycv.core.checks import brief, one_of, proportion
 from tidycv.core.notices import announce, gather_notices, warn
+from tidycv.core.progress import progress_bar
 from tidycv.core.rows import Resample
 from tidycv.core.schema import as_resamples, require_frame
-from tidycv.fitting.progress import progress_bar
 from tidycv.fitting.workers import run_jobs
 from tidycv.resample.permute import Permutation
 from tidycv.resample.table import shared_data

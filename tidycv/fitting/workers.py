@@ -12,10 +12,10 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, whole_number
 from tidycv.core.notices import Notice, capture_warnings, importing, pass_on
+from tidycv.core.progress import Tick
 from tidycv.core.rng import on_worker
 from tidycv.core.schema import objects
 from tidycv.models.adapters.config import sklearn_config, under_sklearn_config
-from tidycv.models.protocol import Tick
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

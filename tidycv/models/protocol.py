@@ -14,6 +14,7 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import KindError, brief
 from tidycv.core.frames import DataLike
+from tidycv.core.progress import Tick
 from tidycv.core.rows import Rows
 from tidycv.core.variables import Variable
 from tidycv.models.prediction import Prediction
@@ -77,10 +78,6 @@ class PredictionBlock:
     prediction: Prediction
     done: Array
     first_fold: int = 0
-
-
-Tick = Callable[[int], Any]
-"""Moves the progress bar on by a number of fits."""
 
 
 class FitterOffers(Protocol):

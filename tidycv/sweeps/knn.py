@@ -9,6 +9,7 @@ import numpy as np
 
 from tidycv.core.arrays import Array, distinct_rows, rows_unless_all
 from tidycv.core.checks import InputError
+from tidycv.core.progress import Tick
 from tidycv.core.rows import Rows
 from tidycv.core.threads import thread_map
 from tidycv.core.variables import take
@@ -17,7 +18,7 @@ from tidycv.models.base import spread
 from tidycv.models.neighbors.knn import groups_over_k, knn
 from tidycv.models.neighbors.leave_one_out import leave_one_out
 from tidycv.models.neighbors.space import Neighborhood, Options, Space, as_prediction, as_votes, read_response
-from tidycv.models.protocol import PredictionBlock, Setting, Tick, offered_by
+from tidycv.models.protocol import PredictionBlock, Setting, offered_by
 from tidycv.resample.folds import Folds
 
 

@@ -1,11 +1,14 @@
 """A progress bar for long work."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from tidycv.core.notices import importing
-from tidycv.models.protocol import Tick
+
+Tick = Callable[[int], Any]
+"""Moves the progress bar on by a number of steps."""
 
 _PATIENCE = 2  # seconds
 
@@ -16,8 +19,8 @@ def _is_watched() -> bool:
 
 
 @contextmanager
-def progress_bar(total: int, progress: bool | None) -> Iterator[Tick]:
-    """Give a function that counts the fits done. With `progress=None`, only long work that is watched gets a bar."""
+def progress_bar(total: int | None, progress: bool | None, unit: str = "fit") -> Iterator[Tick]:
+    """Give a function that counts the steps done. With `progress=None`, only long work that is watched gets a bar."""
     # A program without a console, as under pythonw, has no sys.stderr.
     if sys.stderr is None or not (_is_watched() if progress is None else progress):
         yield lambda count: None
@@ -25,5 +28,5 @@ def progress_bar(total: int, progress: bool | None) -> Iterator[Tick]:
     with importing():
         from tqdm import tqdm
 
-    with tqdm(total=total, unit="fit", delay=0 if progress else _PATIENCE, leave=bool(progress), miniters=1) as bar:
+    with tqdm(total=total, unit=unit, delay=0 if progress else _PATIENCE, leave=bool(progress), miniters=1) as bar:
         yield bar.update
