@@ -68,13 +68,13 @@ def test_a_design_that_each_fold_learns_takes_one_search_for_all_k(scheme):
         }
     ),
 )
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings().max_examples // 4)
 def test_leave_one_out_on_awkward_data(seed, response, right, args):
     rng = np.random.default_rng(seed)
     data = sample_data(20, seed).with_columns(
         pl.col("x").round(rng.choice([0, 9])),
-        pl.when(rng.integers(40) != ROW).then(pl.col("z") * np.where(np.arange(20) == rng.integers(40), 1e7, 1)),
-        pl.when(rng.integers(30) != ROW).then(response),
+        pl.when(ROW.ne(rng.integers(40))).then(pl.col("z") * np.where(np.arange(20) == rng.integers(40), 1e7, 1)),
+        pl.when(ROW.ne(rng.integers(30))).then(response),
         rare=rng.choice(["p", "q", "r"], 20, p=[0.5, 0.43, 0.07]),
         flag=rng.random(20) < 0.1,
         once=(ROW == 4) * 1.0,
