@@ -1,4 +1,9 @@
-"""The two steps of R's sampling without replacement, each a loop in R, as array code."""
+"""R's sampling without replacement, as array code. R runs this loop, with a pool of the numbers below n:
+
+for t in range(size):
+    pick = the first random try that is below n - t    # accepted_tries
+    draw pool[pick], and set pool[pick] = pool[n - 1 - t]    # follow_swaps
+"""
 
 import numpy as np
 
@@ -9,8 +14,12 @@ _STEPS = np.arange(MOST_TRIES, dtype=np.float32)
 
 
 def accepted_tries(tries: Array, bound: int, span: int) -> Array:
-    """Which tries, each uniform below `span`, fall below `bound` less the number accepted before them."""
-    # The bound decays almost exactly exponentially, so only the tries near that curve are in doubt.
+    """The positions of the accepted tries. Try i is accepted if tries[i] < bound - (number accepted before i).
+
+    Each try is uniform below `span`, so after i tries the right side is close to the curve bound * exp(-i / span).
+    Tries that are more than a margin from that curve are settled at once, and the few others by iteration. If the
+    true bound turns out to have strayed from the curve, the margin is widened.
+    """
     decay = np.exp(_STEPS[: len(tries)] * np.float32(-1 / span))
     curve = bound - ((1 - decay) * np.float32(bound)).astype(np.int32)
     slack = 18 + (bound >> 21)  # for the tries between two checks, and for single precision
@@ -33,9 +42,14 @@ def accepted_tries(tries: Array, bound: int, span: int) -> Array:
 
 
 def follow_swaps(picks: Array, n: int) -> Array:
-    """What a shuffle draws, when step t takes slot `picks[t]` and refills it from the last slot, `n - 1 - t`."""
+    """What a shuffle draws, when step t takes slot `picks[t]` and refills it from the last slot, `n - 1 - t`.
+
+    The first step to pick a slot draws the slot's own number. A later one draws the filler that the previous pick of
+    that slot left there. That filler may have been moved before, so the chain is followed back to its origin.
+    """
     size = len(picks)
     source = np.arange(size, dtype=np.int32)
+    # Sorting these keys orders the steps by slot, and by time within a slot.
     keys = np.left_shift(picks, 32, dtype=np.int64)
     keys |= source
     keys.sort()
