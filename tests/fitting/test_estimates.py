@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 from helpers import assert_close, sample_data
 
@@ -36,3 +37,12 @@ def test_the_held_out_side_and_faults():
         tc.map_resamples(folds, lambda data: data["y"])
     with pytest.raises(ZeroDivisionError, match="Fold1"):
         tc.map_resamples(folds, lambda data: 1 / 0)
+
+
+def test_null_estimates_are_left_out_class_by_class():
+    estimates = pl.DataFrame(
+        {"id": list("112233"), "class": list("ababab"), "term": "x", "estimate": [1, 10, 3, None, 5, 30]}
+    )
+    with pytest.warns(UserWarning, match="no estimate of 'x'.* 2 at the least"):
+        table = tc.boot_intervals(estimates, 0.5)
+    assert table["class", "estimate", "conf_low", "conf_high"].rows() == [("a", 3, 2, 4), ("b", 20, 15, 25)]

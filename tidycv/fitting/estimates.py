@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from tidycv.core.checks import brief, one_of, proportion
+from tidycv.core.checks import InputError, KindError, brief, listing, one_of, proportion
 from tidycv.core.notices import announce, gather_notices, warn
 from tidycv.core.progress import progress_bar
 from tidycv.core.rows import Resample
@@ -19,8 +19,8 @@ _ESTIMATE_COLUMNS = ("id", "repeat", "estimate", "std_error", "statistic", "p_va
 
 
 @dataclass(frozen=True)
-class _Estimator:
-    """A worker for `run_jobs`. A job is an id, and the recipe of a cell: its class, and its arguments after data."""
+class _Statistic:
+    """A worker for `run_jobs`. A job is a resample's id and what `_without_data` made of its rows."""
 
     fn: Callable[[pl.DataFrame], Any]
 
@@ -34,6 +34,11 @@ class _Estimator:
             yield _as_estimates(found)
 
 
+def _without_data(cell: Resample | Permutation) -> tuple[Any, ...]:
+    """The class and the arguments that rebuild a cell from the data, which a worker gets only once."""
+    return (Resample, cell.rows, cell.inverted) if isinstance(cell, Resample) else (Permutation, cell.columns, cell.idx)
+
+
 def _as_estimates(found: Any) -> dict[str, float | None]:
     if isinstance(found, pl.DataFrame) and found.height == 1:
         found = found.row(0, named=True)
@@ -41,7 +46,7 @@ def _as_estimates(found: Any) -> dict[str, float | None]:
     try:
         return {str(term): None if value is None else float(value) for term, value in named.items()}
     except (TypeError, ValueError):
-        raise TypeError(f"fn must return a number or a dict of numbers, not {brief(found)}") from None
+        raise KindError(f"fn must return a number or a dict of numbers, not {brief(found)}") from None
 
 
 def map_resamples(
@@ -64,11 +69,9 @@ def map_resamples(
     sides = [name for name, dtype in resamples.schema.items() if dtype == pl.Object]
     cells = resamples["perm" if on == "train" and sides == ["perm"] else one_of("on", on, sides)].to_list()
     frame = shared_data(cells, (Resample, Permutation))
-    recipes = [
-        (Resample, c.rows, c.inverted) if isinstance(c, Resample) else (Permutation, c.columns, c.idx) for c in cells
-    ]
+    jobs = list(zip(resamples["id"], map(_without_data, cells), strict=True))
     with gather_notices() as notices, progress_bar(len(cells), progress) as tick:
-        found = run_jobs(_Estimator(fn), frame, list(zip(resamples["id"], recipes, strict=True)), n_jobs, tick)
+        found = run_jobs(_Statistic(fn), frame, jobs, n_jobs, tick)
     announce(notices)
     rows = [(name, *pair) for name, estimates in zip(resamples["id"], found, strict=True) for pair in estimates.items()]
     return pl.DataFrame(rows, {"id": pl.String, "term": pl.String, "estimate": pl.Float64}, orient="row").fill_nan(None)
@@ -78,7 +81,7 @@ def boot_intervals(estimates: pl.DataFrame, level: float = 0.95) -> pl.DataFrame
     """Percentile intervals from `map_resamples`, or from `tidy` of a results frame, as rsample's `int_pctl`.
 
     Returns any label columns, then `term`, `estimate` (the mean), `std_error` (the standard deviation),
-    `conf_low` and `conf_high`.
+    `conf_low` and `conf_high`. Null estimates are left out, with a warning.
 
     >>> straps = tc.bootstrap({"x": range(50)}, 400, seed=1)
     >>> means = tc.map_resamples(straps, lambda data: data["x"].mean())
@@ -87,13 +90,7 @@ def boot_intervals(estimates: pl.DataFrame, level: float = 0.95) -> pl.DataFrame
     """
     estimates = require_frame(estimates, ("term", "estimate"), "estimates", "map_resamples or tidy")
     tail, value = (1 - proportion("level", level)) / 2, pl.col("estimate").fill_nan(None)
-    keys = [name for name in estimates.columns if name not in _ESTIMATE_COLUMNS]
-    if "id" in estimates.columns:
-        # A label that only tells resamples apart, as a score from add_metrics does, must not split the terms.
-        exact = [name for name in keys if not estimates[name].dtype.is_float()]
-        if estimates[["id", *exact]].n_unique() == estimates.height:
-            count = estimates[exact].n_unique()
-            keys = [name for name in keys if name in exact or estimates[[*exact, name]].n_unique() == count]
+    keys = _label_columns(estimates)
     table = estimates.group_by(keys, maintain_order=True).agg(
         estimate=value.mean(),
         std_error=value.std(),
@@ -103,8 +100,24 @@ def boot_intervals(estimates: pl.DataFrame, level: float = 0.95) -> pl.DataFrame
     )
     counts = table["count"].to_numpy()
     if counts.max() < 2:
-        raise ValueError(f"each combination of {keys} has under two estimates; give those of many resamples")
+        raise InputError(f"each combination of {keys} has under two estimates; give those of many resamples")
     if "id" in estimates.columns and (short := counts < estimates["id"].n_unique()).any():
-        term = table["term"][int(short.argmax())]
-        warn(f"some resamples have no estimate of {term!r}, so its interval rests on the other {counts[short][0]:,}")
+        warn(
+            f"some resamples have no estimate of {listing(dict.fromkeys(table['term'].filter(short)))}, as happens "
+            f"when a draw lacks a level; each such interval rests on the other resamples, {counts.min():,} at the least"
+        )
     return table.drop("count")
+
+
+def _label_columns(estimates: pl.DataFrame) -> list[str]:
+    """The columns that say what is being estimated, such as `candidate`, the grid, `class` and `term`.
+
+    A float column can be a grid value, or a score from `add_metrics`. A score differs between the resamples of one
+    estimate, and is no label.
+    """
+    labels = [name for name in estimates.columns if name not in _ESTIMATE_COLUMNS]
+    exact = [name for name in labels if not estimates[name].dtype.is_float()]
+    if exact == labels or "id" not in estimates.columns or estimates[["id", *exact]].n_unique() < estimates.height:
+        return labels
+    groups = estimates[exact].n_unique()
+    return [name for name in labels if name in exact or estimates[[*exact, name]].n_unique() == groups]
