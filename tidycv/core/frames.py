@@ -9,6 +9,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array, complement
 from tidycv.core.checks import KindError, SpecError, brief, suggest
+from tidycv.core.text import label_of
 
 DataLike = Any
 """A polars DataFrame or LazyFrame, a pandas DataFrame, a dict of columns, or a `Resample`."""
@@ -18,31 +19,52 @@ _NEVER_SHARED = (pl.String, pl.Categorical, pl.Enum, pl.Binary, pl.Boolean, pl.O
 
 
 def _is_pandas(value: object, kind: str) -> bool:
-    return "pandas" in sys.modules and isinstance(value, getattr(sys.modules["pandas"], kind))
+    return isinstance(value, getattr(sys.modules.get("pandas"), kind, ()))
 
 
 def as_series(values: Any, name: str) -> pl.Series:
     """One column, from polars, pandas, NumPy, a sequence or a single value."""
     if isinstance(values, pl.Series):
         return values.alias(name)
-    if _is_pandas(values, "Categorical"):
+    if _is_pandas(values, "Index") or (hasattr(values, "isna") and not hasattr(values, "index")):  # a pandas array
         values = sys.modules["pandas"].Series(values)
     if _is_pandas(values, "Series"):
-        if values.dtype == "category":  # from_pandas would lose the declared order
-            labels = [str(label) for label in values.cat.categories]
-            codes = pl.Series(values.cat.codes.to_numpy()).replace(-1, None)
-            return pl.Series(name, labels, pl.Enum(labels)).gather(codes)
-        try:
-            return pl.Series(name, pl.from_pandas(values.copy()))
-        except (TypeError, ValueError):  # mixed Python objects matter only if the column is used
-            return pl.Series(name, values.tolist(), pl.Object)
+        return _from_pandas(values).alias(name)
+    if isinstance(values, np.ndarray | np.generic) and values.dtype.kind in "mM":
+        return pl.Series(name, _in_polars_unit(np.array(values, ndmin=1)))
     if isinstance(values, np.ndarray) and values.dtype != object and values.ndim:
         return pl.Series(name, values.copy())
     items = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+    if items and all(isinstance(item, np.datetime64) for item in items):
+        return as_series(np.array(items), name)
     items = [item.item() if isinstance(item, np.generic | np.ndarray) and not item.ndim else item for item in items]
     if any(isinstance(item, str) for item in items):
         items = [None if item != item else item for item in items]
     return pl.Series(name, items, strict=False)
+
+
+def _in_polars_unit(times: Array) -> Array:
+    """NumPy's dates or durations in one of the few units that polars takes."""
+    unit = np.datetime_data(times.dtype)[0]
+    if times.dtype.kind == "M" and unit in ("Y", "M", "W", "D"):
+        return times.astype("datetime64[D]")
+    return times if unit in ("ms", "us", "ns") else times.astype(f"{times.dtype.kind}8[us]")
+
+
+def _from_pandas(values: Any) -> pl.Series:
+    if values.dtype == "category":  # polars would lose the declared order
+        labels = [label_of(label) for label in values.cat.categories.tolist()]
+        codes = pl.Series(values.cat.codes.to_numpy()).replace(-1, None)
+        return pl.Series(labels, dtype=pl.Enum(list(dict.fromkeys(labels)))).gather(codes)
+    if _is_pandas(values.dtype, "PeriodDtype"):  # a period stands for its start
+        starts = values.dt.start_time
+        return pl.Series(pl.from_pandas(starts.dt.date if starts.equals(starts.dt.normalize()) else starts))
+    if _is_pandas(values.dtype, "SparseDtype"):
+        values = values.sparse.to_dense()
+    try:
+        return pl.Series(pl.from_pandas(values.copy()))
+    except (TypeError, ValueError, OverflowError, NotImplementedError, pl.exceptions.ComputeError):
+        return pl.Series(values.tolist(), dtype=pl.Object)  # this is an error only if the column is used
 
 
 def as_frame(data: DataLike, *, empty: bool = False) -> pl.DataFrame:
@@ -53,6 +75,8 @@ def as_frame(data: DataLike, *, empty: bool = False) -> pl.DataFrame:
         frame = data.collect()
     elif isinstance(data, Mapping) or _is_pandas(data, "DataFrame"):
         frame = _from_columns([as_series(values, str(name)) for name, values in data.items()])
+    elif _is_pandas(data, "Series") and all(isinstance(name, str) for name in data.index):  # one row, as from .iloc[0]
+        frame = as_frame(data.astype(object).to_frame().T.infer_objects())
     elif hasattr(data, "to_polars"):
         frame = data.to_polars()
     else:

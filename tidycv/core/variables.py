@@ -40,7 +40,10 @@ def from_series(values: pl.Series) -> Variable:
         return Numbers(
             to_floats(values), "date" if dtype == pl.Date else "datetime" if dtype == pl.Datetime else "number"
         )
-    raise SpecError(f"column {values.name!r} has the type {dtype}; cast it to numbers, text, Booleans or dates")
+    hint = ""
+    if dtype == pl.Object and getattr(next(iter(values), None), "tzinfo", None):
+        hint = "; polars needs a named time zone, so use pandas' .dt.tz_convert(name)"
+    raise SpecError(f"column {values.name!r} has the type {dtype}; cast it to numbers, text, Booleans or dates{hint}")
 
 
 def missing(value: Variable) -> Array:
