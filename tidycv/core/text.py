@@ -1,5 +1,6 @@
 """How R writes numbers and sorts text."""
 
+import datetime as dt
 import itertools
 import math
 import re
@@ -43,6 +44,9 @@ def label_of(value: object) -> str:
     """The label that R would give a value as a level."""
     if isinstance(value, bool):
         return "TRUE" if value else "FALSE"
+    if isinstance(value, dt.datetime):
+        # R writes the local time, and leaves out midnight. An hour that the clocks repeat keeps its offset here.
+        return str(value if value.fold else value.replace(tzinfo=None)).removesuffix(" 00:00:00")
     return number_label(value) if isinstance(value, float) else str(value)
 
 

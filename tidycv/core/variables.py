@@ -11,24 +11,28 @@ from tidycv.core.checks import SpecError
 from tidycv.core.frames import to_floats
 from tidycv.core.levels import Factor, as_factor, is_text
 
+Kind = Literal["number", "integer", "single", "logical", "date", "datetime", "days", "seconds"]
+"""What numbers stand for. A `date` counts days from 1970, a `datetime` seconds; `days` and `seconds` are durations."""
+
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
-    """Floats with NaN for missing: one number, one per row, or a matrix stored column by column.
+    """Floats with NaN for missing: one number, one per row, or a matrix of shape (columns, rows).
 
-    `suffixes` name a matrix's columns.
+    `suffixes` name a matrix's columns, and `zone` is the time zone of a datetime.
     """
 
     values: Array
-    kind: Literal["number", "integer", "single", "logical", "date", "datetime"] = "number"
+    kind: Kind = "number"
     suffixes: tuple[str, ...] = ()
+    zone: str | None = None
 
 
 Variable = Numbers | Factor
 
 
 def from_series(values: pl.Series) -> Variable:
-    """A column as a value."""
+    """A column as a variable."""
     dtype = values.dtype
     if is_text(values):
         return as_factor(values)
@@ -36,10 +40,12 @@ def from_series(values: pl.Series) -> Variable:
         return Numbers(to_floats(values), "logical")
     if dtype.is_integer() or dtype == pl.Float32:
         return Numbers(to_floats(values), "integer" if dtype.is_integer() else "single")
-    if dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Null:
-        return Numbers(
-            to_floats(values), "date" if dtype == pl.Date else "datetime" if dtype == pl.Datetime else "number"
-        )
+    if dtype.is_numeric() or dtype == pl.Null:
+        return Numbers(to_floats(values))
+    if isinstance(dtype, pl.Datetime):
+        return Numbers(to_floats(values), "datetime", zone=dtype.time_zone)
+    if dtype.is_temporal():
+        return Numbers(to_floats(values), "date" if dtype == pl.Date else "seconds")
     hint = ""
     if dtype == pl.Object and getattr(next(iter(values), None), "tzinfo", None):
         hint = "; polars needs a named time zone, so use pandas' .dt.tz_convert(name)"
@@ -58,4 +64,4 @@ def take(value: Variable, rows: Array) -> Variable:
     """Some rows of a value."""
     if isinstance(value, Factor):
         return value.take(rows)
-    return Numbers(value.values[..., rows], value.kind, value.suffixes)
+    return Numbers(value.values[..., rows], value.kind, value.suffixes, value.zone)

@@ -18,10 +18,11 @@ from tidycv.formula.functions.bases import BASIS_FUNCTIONS
 from tidycv.formula.functions.calls import Call, LearnedState, invoke
 from tidycv.formula.functions.factors import FACTOR_FUNCTIONS
 from tidycv.formula.functions.numeric import NUMERIC_FUNCTIONS
+from tidycv.formula.functions.times import as_date, as_in_training, is_time, on_one_clock, with_time_kind
 from tidycv.formula.syntax.parser import Node
 from tidycv.formula.values import Value, Vector, constants, from_python, matrix_of
 
-FUNCTIONS = NUMERIC_FUNCTIONS | FACTOR_FUNCTIONS | BASIS_FUNCTIONS
+FUNCTIONS = NUMERIC_FUNCTIONS | FACTOR_FUNCTIONS | BASIS_FUNCTIONS | {"as.Date": as_date}
 _CONSTANTS = {"T": True, "F": False, "True": True, "False": False, "pi": math.pi, "np.pi": math.pi}
 
 Context = Mapping[str, Any]
@@ -81,19 +82,27 @@ class Evaluator:
         if node.value not in FUNCTIONS:
             hint = suggest(node.value, FUNCTIONS)
             raise SpecError(f"{brief(node.value)} is not a function of formulas: pass it in context=, or {hint}")
-        return invoke(FUNCTIONS[node.value], call, arguments)
+        arguments = list(on_one_clock(arguments))
+        return with_time_kind(invoke(FUNCTIONS[node.value], call, arguments), node.value, arguments)
 
     def _lookup(self, node: Node) -> Value:
         name = node.value
         # A name keeps its training meaning, even if new rows bring a column of that name.
         is_column = self.call(node).learn(lambda: name in self.data.names, varies=False)
         if is_column and name in self.data.names:
-            return self.data[name]
+            return self._column(node)
         if not is_column and name in self.context:
             return from_python(self.context[name], name)
         if not is_column and name in _CONSTANTS:
             return from_python(_CONSTANTS[name])
         raise no_such_column(name, [*self.data.frame.columns, *self.context], "the formula's name")
+
+    def _column(self, node: Node) -> Value:
+        value = self.data[node.value]
+        if not is_time(value):
+            return value
+        kind, zone = self.learned.state.setdefault(f"clock of {node.text}", (value.kind, value.zone))
+        return as_in_training(value, kind, zone, node.text)
 
 
 def _to_python(value: Value | None) -> Any:

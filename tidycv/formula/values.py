@@ -1,7 +1,7 @@
 """The kinds of value that an R expression can have here, and conversions between them."""
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,19 +9,24 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError, brief
-from tidycv.core.frames import floats
+from tidycv.core.frames import as_series, floats
 from tidycv.core.levels import LOGICAL, Factor, as_factor
-from tidycv.core.variables import Numbers, from_series
+from tidycv.core.text import label_of
+from tidycv.core.variables import Kind, Numbers, from_series
 
 
 @dataclass(frozen=True)
 class Vector:
-    """Constants that are not tied to rows, from `c()` or `1:3`."""
+    """Constants that are not tied to rows, from `c()` or `1:3`. Times have a `kind` and a `zone`, as in `Numbers`."""
 
     items: tuple[Any, ...]
+    kind: Kind = "number"
+    zone: str | None = None
 
 
 Value = Numbers | Factor | Vector
+
+_PYTHON_TIMES = (dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64)
 
 
 def from_python(value: Any, name: str = "") -> Value:
@@ -30,16 +35,24 @@ def from_python(value: Any, name: str = "") -> Value:
         return Factor(np.array(0), (value,), "text")
     if value is None or isinstance(value, bool | np.bool_):
         return Numbers(np.array(value, dtype=float), "logical")
-    if isinstance(value, dt.date):
-        column = from_series(pl.Series([value]))
-        assert isinstance(column, Numbers)
-        return Numbers(column.values.reshape(()), column.kind)
+    is_list = np.iterable(value)
+    if isinstance(next(iter(value), None) if is_list else value, _PYTHON_TIMES):
+        times = from_series(as_series(value, name))
+        if isinstance(times, Numbers):
+            listed = Vector(tuple(times.values.tolist()), times.kind, times.zone)
+            return listed if is_list else replace(times, values=times.values.reshape(()))
     try:
-        if np.iterable(value):
+        if is_list:
             return Vector(tuple(item if isinstance(item, str) else float(item) for item in value))
         return Numbers(np.array(float(value)))
     except (TypeError, ValueError):
         raise SpecError(f"context[{name!r}] is {brief(value)}; give a number, text or a list of them") from None
+
+
+def datetimes(seconds: Array, zone: str | None = None) -> pl.Series:
+    """Seconds since 1970 as a Datetime column."""
+    microseconds = floats("", np.round(seconds.ravel() * 1e6)).cast(pl.Int64, strict=False)
+    return microseconds.cast(pl.Datetime("us", zone))
 
 
 def numbers(value: Value) -> Array:
@@ -125,9 +138,18 @@ def factor_of(value: Value) -> Factor:
     elif isinstance(value, Numbers) and value.kind == "date":
         column = column.cast(pl.Int32).cast(pl.Date)
     elif isinstance(value, Numbers) and value.kind == "datetime":
-        column = (column * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
+        column = datetimes(values, value.zone)
     factor = as_factor(column)
     return Factor(factor.codes.reshape(values.shape), factor.levels)
+
+
+def labels_of(value: Value, argument: str) -> list[str]:
+    """The labels that some constants have as levels. Missing ones are left out."""
+    items = [item for item in constants(value, argument) if item == item]
+    if isinstance(value, Factor) or value.kind not in ("date", "datetime"):
+        return [label_of(item) for item in items]
+    times = factor_of(Numbers(np.array(items), value.kind, zone=value.zone))
+    return [times.levels[code] for code in times.codes]
 
 
 def matrix_of(columns: Array, suffixes: list[str] | None = None) -> Numbers:

@@ -10,13 +10,15 @@ from tidycv.core.checks import InputError, SpecError, listing, whole_number
 from tidycv.core.frames import to_floats
 from tidycv.core.levels import Factor, bin_codes
 from tidycv.core.notices import warn
-from tidycv.core.text import interval_labels, label_of
+from tidycv.core.text import interval_labels
 from tidycv.core.variables import Numbers
 from tidycv.formula.functions.calls import Call
 from tidycv.formula.functions.numeric import NO, YES, Function
+from tidycv.formula.functions.times import is_instant
 from tidycv.formula.syntax.sizes import check_size
 from tidycv.formula.values import (
     Value,
+    Vector,
     as_written,
     constant,
     constant_numbers,
@@ -24,15 +26,12 @@ from tidycv.formula.values import (
     factor_of,
     from_python,
     is_logical,
+    labels_of,
     numbers,
     per_row,
 )
 
 _THREE = from_python(3)
-
-
-def _labels(value: Value, argument: str) -> list[str]:
-    return [label_of(item) for item in constants(value, argument) if item == item]
 
 
 def _relabel(call: Call, factor: Factor, labels: list[str]) -> Factor:
@@ -53,12 +52,12 @@ def _factor(
 ) -> Factor:
     factor = factor_of(x)
     if exclude is not None:
-        left_out = _labels(exclude, "exclude")
+        left_out = labels_of(exclude, "exclude")
         factor = factor.recode([level for level in factor.levels if level not in left_out])
     elif any(label and "exclude".startswith(label) for label in call.node.labels):  # NULL makes NA a level
         factor = replace(factor, codes=factor.codes % (len(factor.levels) + 1), levels=(*factor.levels, "NA"))
     if levels is not None:
-        chosen = _labels(levels, "levels")
+        chosen = labels_of(levels, "levels")
         if len(set(chosen)) < len(chosen):
             raise SpecError("levels has a duplicate; list each level once")
         factor = factor.recode(chosen)
@@ -67,7 +66,7 @@ def _factor(
     else:
         factor = factor.compact()
     if labels is not None:
-        factor = _relabel(call, factor, _labels(labels, "labels"))
+        factor = _relabel(call, factor, labels_of(labels, "labels"))
     is_ordered = constant(ordered, "ordered") or factor.kind == "ordered"
     return replace(factor, kind="ordered" if is_ordered else "factor", declared=levels is not None)
 
@@ -99,12 +98,14 @@ def _cut(
     breaks: Value,
     labels: Value | None = None,
     include_lowest: Value = NO,
-    right: Value = YES,
+    right: Value | None = None,
     dig_lab: Value = _THREE,
     ordered_result: Value = NO,
 ) -> Value:
     values, edges = per_row(as_written(x)), np.sort(constant_numbers(breaks, "breaks"))
-    on_right, closed = bool(constant(right, "right")), bool(constant(include_lowest, "include.lowest"))
+    # As in R, bins between dates are closed on the left, and are named after their starts.
+    on_right = not is_instant(breaks) if right is None else bool(constant(right, "right"))
+    closed = bool(constant(include_lowest, "include.lowest"))
     if len(edges) == 1:
         bins = whole_number("breaks", edges[0], 2)
         check_size(bins, 0, call.node.text)
@@ -119,8 +120,10 @@ def _cut(
         return Numbers(np.where(codes < 0, np.nan, codes + 1.0))
     digits = min(whole_number("dig.lab", constant(dig_lab, "dig.lab")), 17)
     names = interval_labels(edges.tolist(), right=on_right, closed=closed, digits=digits)
+    if is_instant(breaks):
+        names = labels_of(Vector(tuple(edges[:-1]), breaks.kind, breaks.zone), "breaks")
     factor = Factor(codes, tuple(names), "ordered" if constant(ordered_result, "ordered_result") else "factor", True)
-    return factor if labels is None else _relabel(call, factor, _labels(labels, "labels"))
+    return factor if labels is None else _relabel(call, factor, labels_of(labels, "labels"))
 
 
 def _even_breaks(values: Array, bins: int) -> Array:

@@ -11,6 +11,7 @@ from tidycv.core.levels import Factor
 from tidycv.core.text import collation_key, label_of, respelt
 from tidycv.core.variables import Numbers, missing
 from tidycv.formula.functions.calls import Call
+from tidycv.formula.functions.times import is_time, on_one_clock, read_beside, with_time_kind
 from tidycv.formula.syntax.terms import MAX_COLUMNS
 from tidycv.formula.values import Value, Vector, as_written, constant, constants, factor_of, logical, numbers
 
@@ -41,6 +42,7 @@ def _plain(value: Value) -> Array:
 
 
 def unary(call: Call, sign: str, value: Value) -> Value:
+    """Apply `!`, `-` or `+` to one value."""
     if sign == "!":
         return logical(_plain(value) == 0, np.isnan(_plain(value)))
     if isinstance(value, Vector):
@@ -49,6 +51,16 @@ def unary(call: Call, sign: str, value: Value) -> Value:
 
 
 def binary(call: Call, operator: str, left: Value, right: Value) -> Value:
+    """Apply an operator to two values."""
+    if not (is_time(left) or is_time(right)):
+        return _apply(call, operator, left, right)
+    if operator in _COMPARISONS or operator == "%in%":
+        left, right = read_beside(left, right), read_beside(right, left)
+    sides = on_one_clock((left, right))
+    return with_time_kind(_apply(call, operator, *sides), operator, sides)
+
+
+def _apply(call: Call, operator: str, left: Value, right: Value) -> Value:
     if operator in _ARITHMETIC:
         if isinstance(left, Vector) or isinstance(right, Vector):
             return _on_constants(_ARITHMETIC[operator], left, right)
@@ -102,9 +114,6 @@ def _compare(call: Call, operator: str, left: Value, right: Value) -> Numbers:
 
 def _comparable(call: Call, operator: str, value: Value, other: Value, flipped: bool = False) -> Array:
     """One side of a comparison with text or levels, as numbers on a scale that both sides share."""
-    times = {side.kind for side in (value, other) if isinstance(side, Numbers)} & {"date", "datetime"}
-    if times:
-        return _plain(value) if isinstance(value, Numbers) else _read_time(value, times == {"date"})
     sides = [factor_of(side) for side in ((other, value) if flipped else (value, other))]
     ranked = [side for side in sides if side.codes.ndim and (side.kind == "ordered" or side.declared)]
     if operator in ("==", "!="):
@@ -118,11 +127,3 @@ def _comparable(call: Call, operator: str, value: Value, other: Value, flipped: 
         return call.ranks(sides[flipped], ranked[0] if ranked else sides[flipped])
     own = sides[flipped].recode(levels)
     return np.where(missing(own), np.nan, own.codes)
-
-
-def _read_time(value: Value, as_days: bool) -> Array:
-    (text,) = constants(value, "text that is compared with a date")
-    try:
-        return np.array(np.datetime64(text, "s").astype(float) / (86400 if as_days else 1))
-    except ValueError:
-        raise SpecError(f"{text!r} is not a date; write it like '2024-01-31'") from None
