@@ -89,27 +89,35 @@ def _numbered(values: list[Any]) -> tuple[Array, list[Any]]:
     return np.fromiter(map(places.__getitem__, values), np.int64, len(values)), list(places)
 
 
+def _text_codes(values: pl.Series) -> tuple[Array, list[Any]]:
+    """Each row's position among the distinct texts, and those texts as R sorts them."""
+    codes, found = _numbered(values.to_list()) if len(values) <= _SHORT else (None, values.unique().to_list())
+    distinct = sorted((text for text in found if text is not None), key=collation_key)
+    if codes is None:
+        return _codes(values.cast(pl.String).cast(pl.Enum(distinct)).to_physical()), distinct
+    places = {text: place for place, text in enumerate(distinct)}
+    return np.array([places.get(text, -1) for text in found], dtype=np.int64)[codes], distinct
+
+
+def _value_codes(values: pl.Series) -> tuple[Array, list[Any]]:
+    """Each row's position among the distinct values, and those values in ascending order."""
+    if values.null_count() == len(values):
+        return np.full(len(values), -1), []
+    if len(values) <= _SHORT and values.dtype in (pl.Float64, pl.Int64) and not values.has_nulls():
+        found, codes = np.unique(values.to_numpy(), return_inverse=True)
+        return codes, found.tolist()
+    distinct = values.unique().drop_nulls().sort().to_list()
+    if values.dtype.is_integer() and distinct and distinct[0] in (0, 1) and distinct[-1] - distinct[0] < len(distinct):
+        return _codes(values - distinct[0]), distinct  # a fold column counts 1, 2, 3, and needs no ranking
+    return _codes(values.rank("dense") - 1), distinct
+
+
 def as_factor(values: pl.Series) -> Factor:
     """A column as a factor: an Enum in its declared order, text as R sorts it, anything else by value."""
     if isinstance(values.dtype, pl.Enum):
         return Factor(_codes(values.to_physical()), tuple(values.dtype.categories), declared=True)
     values, is_labels = nan_as_null(values), is_text(values)
-    codes, found = _numbered(values.to_list()) if len(values) <= _SHORT else (None, values.unique().to_list())
-    distinct = sorted((value for value in found if value is not None), key=collation_key if is_labels else None)
-    if codes is not None:
-        places = {value: place for place, value in enumerate(distinct)}
-        codes = np.array([places.get(value, -1) for value in found], dtype=np.int64)[codes]
-    elif is_labels:
-        codes = _codes(values.cast(pl.String).cast(pl.Enum(distinct)).to_physical())
-    elif (
-        values.dtype.is_integer()
-        and distinct
-        and distinct[-1] - distinct[0] == len(distinct) - 1
-        and distinct[0] in (0, 1)
-    ):
-        codes = _codes(values - distinct[0])  # the usual fold column
-    else:
-        codes = _codes(values.rank("dense") - 1)
+    codes, distinct = _text_codes(values) if is_labels else _value_codes(values)
     # Text that differs only in how its accents are encoded is one level, as are numbers that agree to 15 digits.
     labels = tuple(unicodedata.normalize("NFC", value) if is_labels else label_of(value) for value in distinct)
     factor = Factor(codes, labels, "text" if values.dtype == pl.String else "category" if is_labels else "factor")
@@ -135,7 +143,8 @@ def quantile_bins(values: Array, probs: Array) -> Factor:
 def group_codes(columns: Sequence[pl.Series]) -> tuple[Array, int]:
     """Number the distinct rows of some columns in order of first appearance; also give their count."""
     if len(columns[0]) <= _SHORT and not any(values.dtype.is_nested() for values in columns):
-        codes, distinct = _numbered(list(zip(*(nan_as_null(values).to_list() for values in columns), strict=True)))
+        cells = (nan_as_null(values).to_physical().to_list() for values in columns)
+        codes, distinct = _numbered(list(zip(*cells, strict=True)))
         return codes, len(distinct)
     keys = pl.DataFrame([nan_as_null(values).alias(f"key{i}") for i, values in enumerate(columns)])
     first = keys.with_row_index("row").select(pl.col("row").first().over(keys.columns)).to_series().to_numpy()

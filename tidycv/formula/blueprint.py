@@ -14,7 +14,7 @@ from tidycv.core.rows import Rows
 from tidycv.core.variables import Numbers, Variable, missing
 from tidycv.formula.evaluate import Context, Evaluator
 from tidycv.formula.functions.calls import LearnedState
-from tidycv.formula.matrix import code_levels, interactions, level_suffixes, product_names
+from tidycv.formula.matrix import Contrast, code_levels, interactions, product_names
 from tidycv.formula.syntax.parser import Node
 from tidycv.formula.syntax.sizes import check_size
 from tidycv.formula.syntax.terms import Coding, Terms
@@ -23,20 +23,34 @@ from tidycv.formula.values import factor_of, per_row
 
 @dataclass(frozen=True)
 class Shape:
-    """What a variable was in training: its kind, and its levels or the suffixes of its columns."""
+    """What a variable was in training.
+
+    A matrix has the `suffixes` of its columns. A factor has the `levels` that occurred, all that were `declared`,
+    and the name and the `base` of its `contrast`.
+    """
 
     kind: str
     levels: tuple[str, ...] | None = None
     suffixes: tuple[str, ...] = ()
     declared: tuple[str, ...] = ()
+    contrast: str = "treatment"
+    base: int = 0
+
+    def coding(self, full: bool) -> Contrast | None:
+        """A factor's contrast, or None in a term where it has a column for every level."""
+        return None if full else Contrast(self.contrast, self.base)
 
     def width(self, full: bool) -> int:
-        return len(self.suffixes) or 1 if self.levels is None else len(self.levels) - (not full)
+        """The number of its columns. A `full` factor has one for every level."""
+        if self.levels is None:
+            return max(len(self.suffixes), 1)
+        return len(self.levels) if full else len(self.levels) - 1
 
     def column_suffixes(self, full: bool) -> list[str]:
         if self.levels is None:
             return list(self.suffixes or [""])
-        return list(level_suffixes(self.levels, self.kind == "ordered", full))
+        contrast = self.coding(full)
+        return contrast.suffixes(self.levels) if contrast else list(self.levels)
 
 
 @dataclass(eq=False)
@@ -77,8 +91,7 @@ class Blueprint:
 
     def varies(self, node: Node) -> bool:
         """Whether a node's value on a row depends on which rows trained."""
-        varying = self.learned.varying
-        return bool(varying) and any(part.text in varying for part in node.walk())
+        return self.learned.varies(node)
 
     def with_numbers(self, factors: Collection[int]) -> "Blueprint":
         """The design with some factors taken as numbers."""
@@ -169,7 +182,7 @@ class PredictorValues:
         shape, array = self.blueprint.shapes[at], self.arrays[at]
         array = array if rows is None else array[..., rows]
         if shape.levels is not None:
-            return code_levels(array, len(shape.levels), shape.kind == "ordered", full, out)
+            return code_levels(array, len(shape.levels), shape.coding(full), out)
         if out is not None:
             out[:] = array
         return np.atleast_2d(array)

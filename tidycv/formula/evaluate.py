@@ -18,11 +18,12 @@ from tidycv.formula.functions.bases import BASIS_FUNCTIONS
 from tidycv.formula.functions.calls import Call, LearnedState, invoke
 from tidycv.formula.functions.factors import FACTOR_FUNCTIONS
 from tidycv.formula.functions.numeric import NUMERIC_FUNCTIONS
+from tidycv.formula.functions.summaries import SUMMARY_FUNCTIONS
 from tidycv.formula.functions.times import as_date, as_in_training, is_time, on_one_clock, with_time_kind
 from tidycv.formula.syntax.parser import Node
 from tidycv.formula.values import Value, Vector, constants, from_python, matrix_of
 
-FUNCTIONS = NUMERIC_FUNCTIONS | FACTOR_FUNCTIONS | BASIS_FUNCTIONS | {"as.Date": as_date}
+FUNCTIONS = NUMERIC_FUNCTIONS | SUMMARY_FUNCTIONS | FACTOR_FUNCTIONS | BASIS_FUNCTIONS | {"as.Date": as_date}
 _CONSTANTS = {"T": True, "F": False, "True": True, "False": False, "pi": math.pi, "np.pi": math.pi}
 
 Context = Mapping[str, Any]

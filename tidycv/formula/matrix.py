@@ -2,48 +2,67 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from tidycv.core.arrays import Array
+from tidycv.core.notices import importing
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """How a factor becomes columns: `treatment` against the level at position `base`, `sum`, `helmert` or `poly`."""
+
+    name: str = "treatment"
+    base: int = 0
+
+    def suffixes(self, levels: Sequence[str]) -> list[str]:
+        """What R appends to a factor's name for each of its columns."""
+        if self.name == "treatment":
+            return [*levels[: self.base], *levels[self.base + 1 :]]
+        if self.name == "poly":
+            return [".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, len(levels)))][: len(levels) - 1]
+        return [str(number) for number in range(1, len(levels))]
 
 
 @lru_cache(maxsize=64)
-def contrasts(count: int, ordered: bool, full: bool) -> Any:
-    """The coding of `count` levels as a sparse matrix with a row per level: treatment, or polynomial if `ordered`."""
-    from formulaic.transforms.contrasts import PolyContrasts, TreatmentContrasts
-    from scipy.sparse import csr_array
+def contrasts(count: int, contrast: Contrast | None) -> Any:
+    """The coding of `count` levels as a sparse matrix with a row per level. None gives a column for every level."""
+    with importing():
+        from formulaic.transforms import contrasts as known
+        from scipy.sparse import csr_array
 
-    scheme = PolyContrasts() if ordered and not full else TreatmentContrasts()
-    return csr_array(scheme.get_coding_matrix(list(range(count)), reduced_rank=not full, sparse=True), dtype=float)
+    if contrast is None or contrast.name == "treatment":
+        scheme = known.TreatmentContrasts(contrast.base if contrast else 0)
+    else:
+        scheme = {"sum": known.SumContrasts, "helmert": known.HelmertContrasts, "poly": known.PolyContrasts}[
+            contrast.name
+        ]()
+    matrix = scheme.get_coding_matrix(list(range(count)), reduced_rank=contrast is not None, sparse=True)
+    return csr_array(matrix, dtype=float)
 
 
 @lru_cache(maxsize=64)
-def _dense_contrasts(count: int, ordered: bool, full: bool) -> Array:
-    return contrasts(count, ordered, full).T.toarray(order="C")
+def _dense_contrasts(count: int, contrast: Contrast | None) -> Array:
+    return contrasts(count, contrast).T.toarray(order="C")
 
 
-def code_levels(codes: Array, count: int, ordered: bool, full: bool, out: Array | None = None) -> Array:
-    """The columns that stand for a factor. A missing code gets those of the last level."""
-    table = (_dense_contrasts if count <= 100 else _dense_contrasts.__wrapped__)(count, ordered, full)
+def code_levels(codes: Array, count: int, contrast: Contrast | None, out: Array | None = None) -> Array:
+    """The columns that stand for a factor, with shape (columns, rows). A missing code gets the last level's values."""
+    table = (_dense_contrasts if count <= 100 else _dense_contrasts.__wrapped__)(count, contrast)
     return np.take(table, codes, axis=1, mode="wrap", out=out)
-
-
-def level_suffixes(levels: Sequence[str], ordered: bool, full: bool) -> Sequence[str]:
-    """What R appends to a factor's name for each of its columns."""
-    if full or not ordered:
-        return levels if full else levels[1:]
-    return [".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, len(levels)))][: len(levels) - 1]
 
 
 def interactions(terms: Sequence[Sequence[Array]]) -> Array:
     """For each term in turn, every product of one column from each of its blocks, the first block running fastest."""
-    import pandas as pd
-    from formulaic import ModelSpec, SimpleFormula
-    from formulaic.materializers import PandasMaterializer
-    from formulaic.parser.types import Factor, Term
+    with importing():
+        import pandas as pd
+        from formulaic import ModelSpec, SimpleFormula
+        from formulaic.materializers import PandasMaterializer
+        from formulaic.parser.types import Factor, Term
 
     context: dict[str, Any] = {}
 

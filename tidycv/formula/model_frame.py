@@ -20,6 +20,7 @@ from tidycv.core.variables import Numbers, Variable, missing
 from tidycv.formula.blueprint import Blueprint, PredictorValues, RawPredictors, Shape
 from tidycv.formula.evaluate import Context, Evaluator
 from tidycv.formula.functions.calls import LearnedState
+from tidycv.formula.functions.factors import contrast_of
 from tidycv.formula.syntax.parser import Node, parse_response
 from tidycv.formula.syntax.sizes import check_size, size_of
 from tidycv.formula.syntax.terms import terms_of
@@ -97,7 +98,8 @@ def learn(
     if terms.response and isinstance(left, Factor):
         _check_text(data, terms.response, left.used(rows), int(complete.sum()))
     blueprint.shapes = [
-        _shape(data, node, value, rows) for node, value in zip(terms.variables, right.values, strict=True)
+        _shape(data, node, value, rows, blueprint.learned)
+        for node, value in zip(terms.variables, right.values, strict=True)
     ]
     right.gaps = predictors_missing
     predictors = blueprint.settle(evaluator, right)
@@ -118,7 +120,7 @@ def _check_text(data: Rows, node: Node, levels: tuple[str, ...], rows: int) -> N
         check_levels(node.text, levels, rows)
 
 
-def _shape(data: Rows, node: Node, value: Variable, rows: Array | None) -> Shape:
+def _shape(data: Rows, node: Node, value: Variable, rows: Array | None, learned: LearnedState) -> Shape:
     if isinstance(value, Numbers):
         return Shape("logical", LOGICAL) if is_logical(value) else Shape(value.kind, None, value.suffixes)
     levels = value.used(rows)
@@ -127,6 +129,7 @@ def _shape(data: Rows, node: Node, value: Variable, rows: Array | None) -> Shape
         raise InputError(f"{node.text} is missing in every training row; drop the term")
     if len(levels) < 2:
         raise InputError(f"{node.text} has only one level, {levels[0]!r}, in the training rows; drop the term")
-    if value.kind == "ordered" and len(levels) > 95:
+    contrast, base = contrast_of(node, value, levels, learned)
+    if contrast == "poly" and len(levels) > 95:
         raise InputError(f"{node.text} has {len(levels)} levels, too many for polynomial contrasts; use factor()")
-    return Shape(value.kind, levels, declared=value.levels if value.declared else ())
+    return Shape(value.kind, levels, declared=value.levels if value.declared else (), contrast=contrast, base=base)

@@ -6,26 +6,15 @@ from typing import Any
 import numpy as np
 
 from tidycv.core.arrays import Array, quantiles
-from tidycv.core.checks import InputError, SpecError, whole_number
-from tidycv.core.notices import warn
+from tidycv.core.checks import InputError, SpecError, one_of, whole_number
+from tidycv.core.notices import importing, warn
 from tidycv.core.variables import Numbers
 from tidycv.formula.functions.calls import Call
 from tidycv.formula.functions.numeric import NO, Function
 from tidycv.formula.syntax.sizes import check_size
-from tidycv.formula.values import Value, constant, constant_numbers, from_python, matrix_of, per_row
+from tidycv.formula.values import Value, constant, constant_numbers, constants, from_python, matrix_of, per_row
 
 _ONE, _THREE = from_python(1), from_python(3)
-
-
-def _present(call: Call, values: Array) -> Array:
-    """The training values that a basis learns from."""
-    if np.isfinite(values.sum()):
-        return values
-    if np.isinf(values).any():
-        raise InputError(f"{call.node.text} has an infinite input; drop those rows, or change the transformation")
-    if np.isnan(values).all():
-        raise InputError(f"{call.node.text} has no input that is not missing; drop the term")
-    return values[~np.isnan(values)]
 
 
 def _lines(value: Value) -> Array:
@@ -55,20 +44,23 @@ def _poly(call: Call, x: Value, *others: Value, degree: Value = _ONE, raw: Value
 
 
 def _poly_state(call: Call, values: Array, degree: int) -> dict[str, Any]:
-    present = _present(call, values)
+    present = call.present(values)
     if len(set(present[: 8 * degree].tolist())) <= degree and (distinct := len(np.unique(present))) <= degree:
         raise InputError(
             f"{call.node.text}: the degree must be below the {distinct} distinct values in the training rows; lower it"
         )
-    return {"centre": present.mean(), "width": np.ptp(present) / 4}
+    return {"centre": float(present.mean()), "width": float(np.ptp(present) / 4)}
 
 
 def _orthogonal(call: Call, values: Array, degree: int, state: dict[str, Any]) -> Array:
     """formulaic's `poly`, which fills `state` on its first call. The input is rescaled so that nothing overflows."""
-    from formulaic.transforms import poly
+    with importing():
+        from formulaic.transforms import poly
 
     basis = np.asarray(poly((values - state["centre"]) / state["width"], degree, _state=state)).T
     if call.training:
+        for name in ("alpha", "norms2"):  # formulaic keys these by position, which JSON cannot store
+            state[name] = [float(state[name][power]) for power in range(len(state[name]))]
         # Far outliers make the recurrence lose its digits, well after R's own `poly` gives up.
         products = basis @ basis.T if np.isfinite(values.sum()) else np.nan_to_num(basis) @ np.nan_to_num(basis).T
         if not np.abs(products - np.eye(degree)).max() < 0.01:
@@ -81,7 +73,7 @@ def _knots(call: Call, values: Array, count: int | None, knots: Value | None, bo
     """The boundary knots, with the interior knots between them: those given, or else `count` quantiles."""
 
     def learn() -> Array:
-        present = _present(call, values)
+        present = call.present(values)
         ends = [present.min(), present.max()] if boundary is None else sorted(constant_numbers(boundary, "boundary"))
         if len(ends) != 2 or not -math.inf < ends[0] < ends[1] < math.inf:
             raise InputError(f"{call.node.text} needs two distinct, finite boundary knots, or an input that varies")
@@ -123,7 +115,8 @@ def _interior(df: Value | None, fixed: int) -> int | None:
 
 def _b_splines(knots: Array, degree: int, first: int) -> Any:
     """The B-splines from the `first` on, as one SciPy spline that continues its end pieces."""
-    from scipy.interpolate import BSpline
+    with importing():
+        from scipy.interpolate import BSpline
 
     # A knot on the boundary adds a function that is zero everywhere, and an end piece of no length.
     before, after = (knots[1:-1] == knots[0]).sum(), (knots[1:-1] == knots[-1]).sum()
@@ -179,4 +172,44 @@ def _ns(
     return matrix_of(basis)
 
 
-BASIS_FUNCTIONS: dict[str, Function] = {"poly": _poly, "bs": _bs, "ns": _ns}
+def _cubic_spline(
+    call: Call,
+    x: Value,
+    df: Value | None = None,
+    knots: Value | None = None,
+    lower_bound: Value | None = None,
+    upper_bound: Value | None = None,
+    constraints: Value | None = None,
+) -> Value:
+    """formulaic's `cr` and `cc`: mgcv's cubic regression spline, natural or cyclic."""
+    with importing():
+        from formulaic.transforms import TRANSFORMS
+
+    values, transform = per_row(x), TRANSFORMS[call.node.value]
+
+    def learn() -> dict[str, Any]:
+        given = {"lower_bound": lower_bound, "upper_bound": upper_bound}
+        options: dict[str, Any] = {name: constant(value, name) for name, value in given.items() if value is not None}
+        if df is not None:
+            options["df"] = whole_number("df", constant(df, "df"))
+            check_size(options["df"], len(values), call.node.text)
+        if knots is not None:
+            options["knots"] = constant_numbers(knots, "knots")
+        if constraints is not None:
+            options["constraints"] = one_of("constraints", constants(constraints, "constraints")[0], ["center"])
+        present, state = call.present(values), dict[str, Any]()
+        try:
+            transform(present, **options, _state=state)
+        except ValueError as error:
+            raise InputError(f"{call.node.text}: {error}") from None
+        return state
+
+    state, finite = call.learn(learn), np.isfinite(values)
+    # formulaic needs finite values, and at least one.
+    columns = transform(np.append(values[finite], state["knots"][0]), _state=state)
+    basis = np.tile(np.abs(values), (len(columns), 1))
+    basis[:, finite] = np.array(list(columns.values()))[:, :-1]
+    return matrix_of(basis, [f"[{number}]" for number in columns])
+
+
+BASIS_FUNCTIONS: dict[str, Function] = {"poly": _poly, "bs": _bs, "ns": _ns, "cr": _cubic_spline, "cc": _cubic_spline}

@@ -27,6 +27,10 @@ class LearnedState:
     # The calls that would learn something else from other rows.
     varying: set[str] = field(default_factory=set)
 
+    def varies(self, node: Node) -> bool:
+        """Whether a node's value on a row depends on which rows trained."""
+        return bool(self.varying) and any(part.text in self.varying for part in node.walk())
+
 
 @dataclass
 class Call:
@@ -44,6 +48,16 @@ class Call:
             if varies:
                 self.learned.varying.add(self.node.text)
         return self.learned.state[self.node.text]
+
+    def present(self, values: Array) -> Array:
+        """The training values to learn from: those that are not missing."""
+        if np.isfinite(values.sum()):
+            return values
+        if np.isinf(values).any():
+            raise InputError(f"{self.node.text} has an infinite input; drop those rows, or change the transformation")
+        if np.isnan(values).all():
+            raise InputError(f"{self.node.text} has no input that is not missing; drop the term")
+        return values[~np.isnan(values)]
 
     def known(self, factor: Factor, levels: Sequence[str], name: str) -> Factor:
         """`factor` under the training `levels`. Other levels become missing, and are reported."""
@@ -79,7 +93,9 @@ class Call:
 def _parameters(function: Callable[..., Value]) -> tuple[dict[str, inspect.Parameter], bool]:
     """A function's parameters after `call` under their R names, and whether it takes R's `...`."""
     found = list(inspect.signature(function).parameters.values())[1:]
-    named = {p.name.replace("_", "."): p for p in found if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+    named = {
+        p.name.rstrip("_").replace("_", "."): p for p in found if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+    }
     return named, any(p.kind is p.VAR_POSITIONAL for p in found)
 
 

@@ -1,21 +1,25 @@
 """The functions of a formula that make or read factors."""
 
+import math
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import InputError, SpecError, listing, whole_number
+from tidycv.core.checks import InputError, SpecError, listing, one_of, whole_number
 from tidycv.core.frames import to_floats
 from tidycv.core.levels import Factor, bin_codes
 from tidycv.core.notices import warn
 from tidycv.core.text import interval_labels
 from tidycv.core.variables import Numbers
-from tidycv.formula.functions.calls import Call
+from tidycv.formula.functions.calls import Call, LearnedState
 from tidycv.formula.functions.numeric import NO, YES, Function
 from tidycv.formula.functions.times import is_instant
+from tidycv.formula.syntax.parser import CONTRASTS, Node
 from tidycv.formula.syntax.sizes import check_size
+from tidycv.formula.syntax.terms import MAX_COLUMNS
 from tidycv.formula.values import (
     Value,
     Vector,
@@ -31,7 +35,7 @@ from tidycv.formula.values import (
     per_row,
 )
 
-_THREE = from_python(3)
+_THREE, _DOT = from_python(3), from_python(".")
 
 
 def _relabel(call: Call, factor: Factor, labels: list[str]) -> Factor:
@@ -40,6 +44,11 @@ def _relabel(call: Call, factor: Factor, labels: list[str]) -> Factor:
             f"{call.node.text} has {len(labels)} labels for {len(factor.levels)} levels; give one for each"
         )
     return replace(factor, levels=tuple(labels)).recode(tuple(dict.fromkeys(labels)))
+
+
+def _with_na_level(factor: Factor) -> Factor:
+    levels = factor.levels if "NA" in factor.levels else (*factor.levels, "NA")
+    return replace(factor, codes=np.where(factor.codes < 0, levels.index("NA"), factor.codes), levels=levels)
 
 
 def _factor(
@@ -55,7 +64,7 @@ def _factor(
         left_out = labels_of(exclude, "exclude")
         factor = factor.recode([level for level in factor.levels if level not in left_out])
     elif any(label and "exclude".startswith(label) for label in call.node.labels):  # NULL makes NA a level
-        factor = replace(factor, codes=factor.codes % (len(factor.levels) + 1), levels=(*factor.levels, "NA"))
+        factor = _with_na_level(factor)
     if levels is not None:
         chosen = labels_of(levels, "levels")
         if len(set(chosen)) < len(chosen):
@@ -71,7 +80,7 @@ def _factor(
     return replace(factor, kind="ordered" if is_ordered else "factor", declared=levels is not None)
 
 
-def _as_factor(call: Call, x: Value) -> Value:
+def _as_factor(call: Call, x: Value) -> Factor:
     return x if isinstance(x, Factor) and x.kind in ("factor", "ordered") else _factor(call, x)
 
 
@@ -79,16 +88,66 @@ def _ordered(call: Call, x: Value, levels: Value | None = None, labels: Value | 
     return _factor(call, x, levels, labels, ordered=YES)
 
 
+def _add_na(call: Call, x: Value, ifany: Value = NO) -> Value:
+    return _with_na_level(_as_factor(call, x))  # a fit drops the level if it is unused, so `ifany` changes nothing
+
+
+def _interaction(
+    call: Call, x: Value, *others: Value, drop: Value = NO, sep: Value = _DOT, lex_order: Value = NO
+) -> Value:
+    joint, separator = _as_factor(call, x), "".join(labels_of(sep, "sep"))
+    # As in R, the first factor runs fastest, unless the order is lexical.
+    order: Literal["C", "F"] = "C" if constant(lex_order, "lex.order") else "F"
+    for other in (_as_factor(call, value) for value in others):
+        sizes = len(joint.levels), len(other.levels)
+        present = (joint.codes >= 0) & (other.codes >= 0)
+        if not present.any():
+            return Factor(np.full(present.shape, -1), ())
+        cells = np.ravel_multi_index((joint.codes, other.codes), sizes, mode="clip", order=order)
+        only_used = constant(drop, "drop") or math.prod(sizes) > MAX_COLUMNS
+        kept = np.unique(cells[present]) if only_used else np.arange(math.prod(sizes))
+        pairs = zip(*np.unravel_index(kept, sizes, order=order), strict=True)
+        labels = tuple(joint.levels[first] + separator + other.levels[second] for first, second in pairs)
+        joint = Factor(np.where(present, np.searchsorted(kept, cells), -1), labels).recode(tuple(dict.fromkeys(labels)))
+    return joint
+
+
+def _level(call: Call, factor: Factor, choice: Value, argument: str) -> str:
+    """The level that an argument gives by its label, or by its position from 1."""
+    wanted = constants(choice, argument)
+    choices = dict(enumerate(factor.levels, 1)) | {level: level for level in factor.levels}
+    if len(wanted) != 1 or wanted[0] not in choices:
+        raise InputError(f"{call.node.text}: {argument} must name one of the levels {listing(factor.levels)}")
+    return choices[wanted[0]]
+
+
+def _with_contrast(call: Call, x: Value, contr: Value | None = None, *, base: Value | None = None) -> Value:
+    """R's `C`. It leaves the factor as it is, and notes the contrast for `contrast_of`."""
+    factor = _as_factor(call, x)
+    name = "poly" if factor.kind == "ordered" and base is None else "treatment"
+    if contr is not None:
+        name = one_of("contr", "".join(labels_of(contr, "contr")).removeprefix("contr."), CONTRASTS)
+    if base is not None and name != "treatment":
+        raise SpecError(f"base= goes with treatment contrasts, not with {name}; or use relevel()")
+    # Every contrast spans the same columns, so none changes a prediction.
+    call.learn(lambda: (name, None if base is None else _level(call, factor, base, "base")), varies=False)
+    return factor
+
+
+def contrast_of(node: Node, factor: Factor, levels: tuple[str, ...], learned: LearnedState) -> tuple[str, int]:
+    """The name of a variable's contrast, and the position of its base among the `levels` that train."""
+    chosen = learned.state.get(node.text) if node.calls("C") else None
+    name, base = chosen or ("poly" if factor.kind == "ordered" else "treatment", None)
+    if name == "SAS":
+        return "treatment", len(levels) - 1
+    if base is not None and base not in levels:
+        raise InputError(f"{node.text}: no training row has the base level {base!r}; choose from {listing(levels)}")
+    return name, 0 if base is None else levels.index(base)
+
+
 def _relevel(call: Call, x: Value, ref: Value) -> Value:
-    factor, wanted = factor_of(x), constants(ref, "ref")
-
-    def learn() -> str:
-        choices = dict(enumerate(factor.levels, 1)) | {level: level for level in factor.levels}
-        if len(wanted) != 1 or wanted[0] not in choices:
-            raise InputError(f"{call.node.text}: ref must name one of the levels {listing(factor.levels)}")
-        return choices[wanted[0]]
-
-    first = call.learn(learn, varies=not isinstance(next(iter(wanted), ""), str))
+    factor = factor_of(x)
+    first = call.learn(lambda: _level(call, factor, ref, "ref"), varies=not isinstance(ref, Factor))
     return replace(factor.recode([first, *(level for level in factor.levels if level != first)]), kind="factor")
 
 
@@ -113,6 +172,9 @@ def _cut(
         # The outer bins are open-ended, so that a new row beyond the training range can be predicted.
         codes = bin_codes(np.clip(values, edges[0], edges[-1]), edges, right=on_right)
     elif len(edges) and (np.diff(edges) > 0).all():
+        if any(map(call.learned.varies, call.node.args[1:])):  # so are bins that end at quantile(x, 0) or max(x)
+            low, high = call.learn(lambda: (edges[[0, -1]] == [np.nanmin(values), np.nanmax(values)]).tolist())
+            values = np.clip(values, edges[0] if low else -np.inf, edges[-1] if high else np.inf)
         codes = bin_codes(values, edges, right=on_right, closed=closed)
     else:
         raise SpecError("breaks must be a number of bins, or distinct cut points")
@@ -154,7 +216,9 @@ def _as_integer(call: Call, x: Value) -> Value:
 
 FACTOR_FUNCTIONS: dict[str, Function] = {
     "factor": _factor,
-    "C": _as_factor,
+    "C": _with_contrast,
+    "addNA": _add_na,
+    "interaction": _interaction,
     "as.factor": _as_factor,
     "ordered": _ordered,
     "relevel": _relevel,

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import InputError, SpecError, whole_number
+from tidycv.core.checks import SpecError, whole_number
 from tidycv.core.levels import Factor
 from tidycv.core.text import collation_key, label_of
 from tidycv.core.variables import Numbers, missing
@@ -31,6 +31,8 @@ from tidycv.formula.values import (
 YES, NO, ZERO = from_python(True), from_python(False), from_python(0)
 
 Function = Callable[..., Value]
+
+_LONGEST = 1_000_000
 
 
 def _identity(call: Call, x: Value) -> Value:
@@ -93,63 +95,31 @@ def _is_na(call: Call, x: Value) -> Value:
     return logical(missing(x) if isinstance(x, Factor) else np.isnan(per_row(x)))
 
 
-def _summary(call: Call, statistic: Callable[[Array], float], *arguments: Value) -> Numbers:
-    """A statistic of the training rows where the input is present, so `na.rm` changes nothing."""
-
-    def learn() -> float:
-        parts = [constant_numbers(x, "x") if isinstance(x, Vector) else numbers(x).ravel() for x in arguments]
-        present = np.concatenate([part[~np.isnan(part)] for part in parts])
-        return float(statistic(present)) if len(present) else math.nan
-
-    return Numbers(np.array(call.learn(learn)))
+def sequence(start: float, stop: float, step: float | None = None) -> Vector:
+    """The numbers from `start` to at most `stop`, with R's allowance for rounding."""
+    step = math.copysign(1, stop - start) if step is None else step
+    if not step or not 0 <= (steps := (stop - start) / step) <= _LONGEST:
+        raise SpecError(f"the range from {start:g} to {stop:g} by {step:g} is empty or too long")
+    items = start + np.arange(math.floor(steps + 1e-10) + 1) * step
+    return Vector(tuple((np.minimum if step > 0 else np.maximum)(items, stop).tolist()))
 
 
-def _average(values: Array) -> float:
-    # R sums in long double, which decides comparisons such as x > mean(x) when x ties with its mean.
-    return float(values.mean(dtype=np.longdouble))
+def _seq(
+    call: Call, from_: Value, to: Value | None = None, by: Value | None = None, length_out: Value | None = None
+) -> Value:
+    start = constant(from_, "from")
+    stop, step = None if to is None else constant(to, "to"), None if by is None else constant(by, "by")
+    if length_out is None:
+        return sequence(1, start) if stop is None else sequence(start, stop, step)
+    count = whole_number("length.out", constant(length_out, "length.out"))
+    if count > _LONGEST or (stop is not None and step is not None):
+        raise SpecError(f"length.out must be at most {_LONGEST:,}, and cannot go with both to and by")
+    items = start + np.arange(count) * (step or 1) if stop is None else np.linspace(start, stop, count)
+    return Vector(tuple(items.tolist()))
 
 
-def _spread(values: Array, centre: float) -> float:
-    return math.sqrt(((values - centre) ** 2).sum() / (len(values) - 1)) if len(values) > 1 else math.nan
-
-
-def _mean(call: Call, x: Value, trim: Value = ZERO, na_rm: Value = NO) -> Value:
-    share = constant(trim, "trim")
-
-    def trimmed(values: Array) -> float:
-        cut = min(int(len(values) * min(share, 0.5)), (len(values) - 1) // 2)
-        return _average(np.sort(values)[cut:-cut] if cut > 0 else values)
-
-    return _summary(call, trimmed if share > 0 else _average, x)
-
-
-def _median(call: Call, x: Value, na_rm: Value = NO) -> Value:
-    return _summary(call, np.median, x)
-
-
-def _sd(call: Call, x: Value, na_rm: Value = NO) -> Value:
-    return _summary(call, lambda values: _spread(values, _average(values)), x)
-
-
-def _extreme(statistic: Callable[[Array], float]) -> Function:
-    def apply(call: Call, x: Value, *others: Value, na_rm: Value = NO) -> Value:
-        return _summary(call, statistic, x, *others)
-
-    return apply
-
-
-def _scale(call: Call, x: Value, center: Value = YES, scale: Value = YES) -> Value:
-    values, shift, divisor = per_row(x), constant(center, "center"), constant(scale, "scale")
-
-    def learn() -> tuple[float, float]:
-        present = values[~np.isnan(values)]
-        middle = _average(present) if is_logical(center) and shift and len(present) else shift
-        return middle, (_spread(present, middle) if divisor else 1) if is_logical(scale) else divisor
-
-    middle, width = call.learn(learn)
-    if width == 0:
-        raise InputError(f"{call.node.text} divides by zero, because its input is constant; drop the term")
-    return call.elementwise(lambda column: (column - middle) / width, x)
+def _logit(share: Array) -> Array:
+    return np.log(share / (1 - share))
 
 
 def _concatenate(call: Call, *parts: Value) -> Value:
@@ -169,7 +139,7 @@ def _cbind(call: Call, *parts: Value) -> Value:
 
 
 _MATHS = {"log2": np.log2, "log10": np.log10, "log1p": np.log1p, "exp": np.exp, "sqrt": np.sqrt, "abs": np.abs}
-_MATHS |= {"sin": np.sin, "cos": np.cos, "tan": np.tan, "floor": np.floor}
+_MATHS |= {"sin": np.sin, "cos": np.cos, "tan": np.tan, "tanh": np.tanh, "floor": np.floor, "sign": np.sign}
 _SHARED: dict[str, Function] = {"log": _log} | {name: _elementwise(function) for name, function in _MATHS.items()}
 
 NUMERIC_FUNCTIONS: dict[str, Function] = {
@@ -184,12 +154,8 @@ NUMERIC_FUNCTIONS: dict[str, Function] = {
     "pmax": _parallel(np.maximum, np.fmax),
     "ifelse": _ifelse,
     "is.na": _is_na,
-    "mean": _mean,
-    "median": _median,
-    "sd": _sd,
-    "min": _extreme(np.min),
-    "max": _extreme(np.max),
-    "scale": _scale,
+    "qlogis": _elementwise(_logit),
+    "seq": _seq,
     "c": _concatenate,
     "cbind": _cbind,
 }

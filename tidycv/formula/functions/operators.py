@@ -11,8 +11,8 @@ from tidycv.core.levels import Factor
 from tidycv.core.text import collation_key, label_of, respelt
 from tidycv.core.variables import Numbers, missing
 from tidycv.formula.functions.calls import Call
+from tidycv.formula.functions.numeric import sequence
 from tidycv.formula.functions.times import is_time, on_one_clock, read_beside, with_time_kind
-from tidycv.formula.syntax.terms import MAX_COLUMNS
 from tidycv.formula.values import Value, Vector, as_written, constant, constants, factor_of, logical, numbers
 
 _ARITHMETIC: dict[str, Callable[..., Array]] = {
@@ -70,7 +70,7 @@ def _apply(call: Call, operator: str, left: Value, right: Value) -> Value:
     if operator == "%in%":
         return _is_in(left, constants(right, "the right side of %in%"))
     if operator == ":":
-        return _sequence(constant(left, "the start of a:b"), constant(right, "the end of a:b"))
+        return sequence(constant(left, "the start of a:b"), constant(right, "the end of a:b"))
     if operator in ("&&", "||"):
         raise SpecError(f"{operator} does not work row by row; use {operator[0]}")
     a, b = _plain(left), _plain(right)
@@ -85,13 +85,6 @@ def _on_constants(function: Callable[..., Array], left: Value, right: Value) -> 
     if any(isinstance(item, str) for side in sides for item in side) or len({*map(len, sides)} - {1}) > 1:
         raise SpecError("arithmetic on constants needs numbers, in lists of one length")
     return Vector(tuple(function(*(np.array(side, dtype=float) for side in sides)).tolist()))
-
-
-def _sequence(start: float, stop: float) -> Vector:
-    if not abs(stop - start) <= 100 * MAX_COLUMNS:
-        raise SpecError(f"the range {start:g}:{stop:g} is too long; compare with >= and <= instead")
-    steps = np.arange(np.floor(abs(stop - start) + 1e-10) + 1)
-    return Vector(tuple((start + np.copysign(steps, stop - start)).tolist()))
 
 
 def _is_in(value: Value, items: tuple[Any, ...]) -> Numbers:

@@ -11,6 +11,7 @@ from tidycv.core.checks import SpecError
 from tidycv.core.text import number_label
 from tidycv.formula.syntax.tokens import Token, quote_name, quote_string, syntax_error, tokenize
 
+CONTRASTS = ("treatment", "sum", "helmert", "poly", "SAS")
 MAX_NESTING = 100
 _MAX_DEPTH = 250  # of the tree, so that walking it stays within Python's recursion limit
 
@@ -152,11 +153,23 @@ class _Parser:
             if self.token.text == "=" and isinstance(argument.value, str) and not argument.args:
                 self.advance()
                 argument, label = self.expression(nested=True), argument.value
+            if (
+                function == "C"
+                and (args or label == "contr")
+                and argument.kind == "name"
+                and _is_contrast(argument.value)
+            ):
+                argument = Node(argument.text, "literal", argument.value)
             args.append(argument)
             labels.append(label)
         self.advance()
         shown = (f"{quote_name(key)} = {arg.text}" if key else arg.text for key, arg in zip(labels, args, strict=True))
         return self.node(f"{text}({', '.join(shown)})", "call", function, args, tuple(labels))
+
+
+def _is_contrast(name: str) -> bool:
+    """In `C(x, sum)`, the second argument names a contrast, and no column."""
+    return name.removeprefix("contr.").lower() in map(str.lower, CONTRASTS)
 
 
 def _leaf(token: Token) -> Node:
