@@ -1,5 +1,6 @@
 """Whatever users pass as data, as polars."""
 
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,6 +15,10 @@ from tidycv.core.text import label_of
 DataLike = Any
 """A polars DataFrame or LazyFrame, a pandas DataFrame, a dict of columns, or a `Resample`."""
 Columns = str | Sequence[str]
+
+BLANKS = " \t\r\n\0\u00a0\u200b\ufeff"
+UNNAMED = re.compile(r"|_duplicated_\d+|Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__")
+"""The names that polars, pandas and readr give to a column that has none in its file."""
 
 _NEVER_SHARED = (pl.String, pl.Categorical, pl.Enum, pl.Binary, pl.Boolean, pl.Object, pl.Null)
 
@@ -119,13 +124,20 @@ def _from_columns(columns: list[pl.Series]) -> pl.DataFrame:
 
 
 def no_such_column(name: str, columns: Sequence[str], role: str) -> SpecError:
-    """The error for a name that the data lacks."""
-    hint = suggest(name, columns)
-    if len(columns) == 1 and any(mark in columns[0] for mark in ";\t|"):
-        hint = f"its only column is {brief(columns[0])}, so give pl.read_csv the file's separator="
-    elif sum(not column or column.startswith("_duplicated_") for column in columns) > 1:
-        hint = "its columns have no names; if the file has a title, give pl.read_csv skip_rows="
-    return SpecError(f"{role} {brief(name)} is not a column of the data; {hint}")
+    """The error for a name that the data lacks, with the likeliest cause."""
+    return SpecError(f"{role} {brief(name)} is not a column of the data; {_why_absent(name, columns)}")
+
+
+def _why_absent(name: str, columns: Sequence[str]) -> str:
+    for other in columns:
+        if other.strip(BLANKS) == name != other:
+            return f"did you mean {other!r}? Remove the padding from the names with data.rename(str.strip)"
+        for mark in ";\t|,":
+            if mark in other and name in (part.strip(BLANKS + '"') for part in other.split(mark)):
+                return f"it is part of the name {brief(other)}, so read the file with separator={mark!r} (pandas: sep=)"
+    if sum(bool(UNNAMED.fullmatch(other)) for other in columns) > len(columns) / 2:
+        return "its columns have no names; if the file has a title, give pl.read_csv skip_rows= (pandas: skiprows=)"
+    return suggest(name, columns)
 
 
 def column(frame: pl.DataFrame, name: Any, argument: str) -> pl.Series:

@@ -1,4 +1,4 @@
-"""Spot text columns that were not meant as levels."""
+"""Spot columns that were read wrongly: numbers or dates as text, untidy labels, and row numbers."""
 
 import re
 import unicodedata
@@ -9,14 +9,14 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError, listing
-from tidycv.core.frames import require_complete
+from tidycv.core.frames import BLANKS, UNNAMED, nan_as_null, require_complete
 from tidycv.core.notices import warn
 
 _MOST_LEVELS, _FEW = 1000, 20
-_BLANKS = " \t\r\n\0\u00a0\u200b\ufeff"
 _NUMBER = re.compile(
     r"[<>(]?\s*[-+\u2212]?[$€£]?\s*[-+]?(\d[\d.,'\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£]?\)?|[-+]?[Ii]nf"
 )
+_PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"(\d{{1,4}}[-/. ](\d{{1,2}}|{_MONTH})[-/. ]|{_MONTH} \d{{1,2}},? )\d{{1,4}}([ T]\d.*)?", re.IGNORECASE
@@ -37,17 +37,44 @@ def check_levels(name: str, levels: tuple[str, ...], rows: int) -> None:
     if len(levels) > _MOST_LEVELS or len(levels) == rows >= 50:
         raise InputError(
             f"column {name} has {len(levels):,} levels in {rows:,} rows, so it looks like an ID, and would make a "
-            f"dummy column for each; leave it out (y ~ . - {name}), or use it as group=. {escape}"
+            f"dummy column for each; leave it out (y ~ . - {name}), use it as group=, or pool its rare levels with "
+            f"a recipe's step_other. {escape}"
         )
     if twins := _near_twins(levels):
-        warn(f"column {name} has levels that look alike, {listing(twins)}; they are kept apart. {escape}")
+        how, fix = "look alike", "recode one"
+        if twins[0].casefold() == twins[1].casefold():
+            how, fix = "look alike and differ only in case", "use .str.to_lowercase()"
+        warn(f"column {name} has levels that {how}, {listing(twins)}; they are kept apart, so {fix}. {escape}")
+    if blank := [level for level in levels if not level.strip(BLANKS)]:
+        warn(f"column {name} has blank cells, which form a level; read it with null_values={blank[0]!r}. {escape}")
+
+
+def holds_row_labels(frame: pl.DataFrame, name: str) -> bool:
+    """Whether a column is the row numbers or row names that R's `write.csv` or pandas' `to_csv` put in a file."""
+    if name != "X" and not UNNAMED.fullmatch(name):
+        return False
+    values = nan_as_null(frame.get_column(name)).drop_nulls()
+    is_whole = values.dtype.is_integer() or (values.dtype.is_float() and (values == values.floor()).all())
+    if name == "X":  # R's read.csv gives this name to the first column, but so do users to a real predictor
+        is_first = all(UNNAMED.fullmatch(other) for other in frame.columns[: frame.columns.index(name)])
+        return is_first and frame.width > 2 and is_whole and values.to_list() == list(range(1, len(values) + 1)) != []
+    # Labels can repeat in a bootstrap sample, or in files that were stacked.
+    return (is_whole or values.dtype == pl.String) and 2 * values.n_unique() >= len(values) > 0
+
+
+def row_labels_error(name: str) -> SpecError:
+    """The error for a column of row labels that a formula's dot would make a predictor."""
+    return SpecError(
+        f"column {name!r} holds row numbers or row names, and the dot in the formula would make it a predictor; "
+        f"remove it with data.drop({name!r}), or rename it if it is meant"
+    )
 
 
 def check_labels(values: pl.Series, argument: str, *, codes: bool = True) -> pl.Series:
     """`values`, unless it is text that was read wrongly. With `codes`, digits are fair labels, as in an ID."""
     if values.dtype in (pl.String, pl.Categorical):
         distinct = values.unique().drop_nulls().cast(pl.String)
-        trimmed = distinct.str.strip_chars(_BLANKS)
+        trimmed = distinct.str.strip_chars(BLANKS)
         suspects = distinct.filter(trimmed.is_duplicated() | trimmed.is_in(_MISSING))
         few = codes or len(distinct) <= _FEW
         problem = None if few else _not_labels(tuple(distinct.sort()[: 2 * _MOST_LEVELS]))
@@ -62,6 +89,7 @@ def as_key(values: pl.Series, argument: str, rows: Array | None = None) -> pl.Se
 
 
 def _twins(levels: tuple[str, ...], normal: Callable[[str], str]) -> list[str]:
+    """The first two levels that have one normal form, or an empty list."""
     seen: dict[str, str] = {}
     for level in levels:
         if (other := seen.setdefault(normal(level), level)) != level:
@@ -76,6 +104,7 @@ def _near_twins(levels: tuple[str, ...]) -> list[str]:
 
 @lru_cache(maxsize=64)
 def _not_labels(levels: tuple[str, ...]) -> str | None:
+    """The problem and its fix, if the texts are mostly dates or numbers."""
     real = [level for level in levels if level.strip() not in _PLACEHOLDERS]
 
     def mostly(pattern: re.Pattern[str]) -> bool:
@@ -84,18 +113,33 @@ def _not_labels(levels: tuple[str, ...]) -> str | None:
     if mostly(_DATE):
         return f"is text but holds dates, such as {real[0]!r}; use try_parse_dates=True or .str.to_date(format)"
     if mostly(_NUMBER):
-        odd = sorted(levels, key=lambda level: bool(re.fullmatch(r"-?\d*\.?\d+", level)))
-        return (
-            f"is text but holds numbers, such as {listing(odd[:3])}; read it with pl.read_csv's null_values='NA' or "
-            "decimal_comma=True, or clean it with .str.strip_chars().cast(pl.Float64)"
-        )
+        odd = [level for level in levels if not _PLAIN_NUMBER.fullmatch(level)]
+        return f"is text but holds numbers, such as {listing((odd or levels)[:3])}; {_how_to_read(odd)}"
     return None
+
+
+def _how_to_read(odd: list[str]) -> str:
+    """The way to read a column as numbers, given its texts that are not plain numbers."""
+    gaps = [text for text in odd if not re.search(r"\d|[Ii]nf", text)]
+    others = [text.strip() for text in odd if text not in gaps]
+    fixes = [f"read it with null_values={gaps[:8]!r}"] if gaps else []
+    if any("," in text for text in others):
+        fixes.append("read it with decimal_comma=True, or drop thousands marks with .str.replace_all(',', '')")
+    elif not all(map(_PLAIN_NUMBER.fullmatch, others)):
+        fixes.append("remove what is not part of a number with .str.replace_all(), then .cast(pl.Float64)")
+    elif others or not gaps:
+        fixes.append("convert it with .str.strip_chars().cast(pl.Float64)")
+    return ", and ".join(fixes) + (" (a recipe's step_impute_median can then fill the gaps)" if gaps else "")
 
 
 @lru_cache(maxsize=64)
 def _untidy(levels: tuple[str, ...]) -> str | None:
+    """The problem and its fix, if the texts hold a mark for missing values, or stray spaces."""
     if marks := [level for level in levels if level.strip() in _MISSING]:
-        return f"has the text {marks[0]!r}, which marks missing values; read it with null_values={marks[0]!r}"
-    if twins := _twins(levels, lambda level: level.strip(_BLANKS)):
+        return (
+            f"has the text {marks[0]!r}, which marks missing values; read it with null_values={marks[0]!r} "
+            "(a recipe's step_impute_mode or step_unknown can then fill the gaps)"
+        )
+    if twins := _twins(levels, lambda level: level.strip(BLANKS)):
         return f"has levels that differ only by stray spaces, {listing(twins)}; clean it with .str.strip_chars()"
     return None

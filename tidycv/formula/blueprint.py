@@ -26,19 +26,19 @@ class Shape:
     """What a variable was in training.
 
     A matrix has the `suffixes` of its columns. A factor has the `levels` that occurred, all that were `declared`,
-    and the name and the `base` of its `contrast`.
+    and the name and the `base` of its `contrast`, which is None for plain dummies against the first level.
     """
 
     kind: str
     levels: tuple[str, ...] | None = None
     suffixes: tuple[str, ...] = ()
     declared: tuple[str, ...] = ()
-    contrast: str = "treatment"
+    contrast: str | None = None
     base: int = 0
 
     def coding(self, full: bool) -> Contrast | None:
         """A factor's contrast, or None in a term where it has a column for every level."""
-        return None if full else Contrast(self.contrast, self.base)
+        return None if full else Contrast(self.contrast or "treatment", self.base)
 
     def width(self, full: bool) -> int:
         """The number of its columns. A `full` factor has one for every level."""
@@ -133,13 +133,13 @@ class RawPredictors:
     def __init__(self, evaluator: Evaluator, terms: Terms) -> None:
         self.gaps = np.zeros(len(evaluator.data), dtype=bool)
         self.infinite: list[tuple[Node, Array]] = []
-        self.values = [self.inspect(evaluator, node) for node in terms.variables]
-        offsets = [per_row(self.inspect(evaluator, node)) for node in terms.offsets]
+        self.values = [self.note_gaps(node, evaluator.variable(node)) for node in terms.variables]
+        offsets = [per_row(self.note_gaps(node, evaluator.variable(node))) for node in terms.offsets]
         with np.errstate(invalid="ignore"):
             self.offset = np.sum(offsets, axis=0) if offsets else None
 
-    def inspect(self, evaluator: Evaluator, node: Node) -> Variable:
-        value = evaluator.variable(node)
+    def note_gaps(self, node: Node, value: Variable) -> Variable:
+        """Record the rows where a variable is missing or infinite, and return it."""
         if isinstance(value, Factor):
             self.gaps |= missing(value)
         elif not np.isfinite(value.values).all():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidycv.core.checks import InputError, SpecError, brief, suggest
+from tidycv.core.checks import InputError, SpecError, brief
 from tidycv.core.frames import as_series, no_such_column
 from tidycv.core.levels import Factor
 from tidycv.core.rows import Rows
@@ -20,6 +20,7 @@ from tidycv.formula.functions.factors import FACTOR_FUNCTIONS
 from tidycv.formula.functions.numeric import NUMERIC_FUNCTIONS
 from tidycv.formula.functions.summaries import SUMMARY_FUNCTIONS
 from tidycv.formula.functions.times import as_date, as_in_training, is_time, on_one_clock, with_time_kind
+from tidycv.formula.hints import unknown_function
 from tidycv.formula.syntax.parser import Node
 from tidycv.formula.values import Value, Vector, constants, from_python, matrix_of
 
@@ -59,8 +60,10 @@ class Evaluator:
             return from_python(node.value)
         if node.kind in ("dot", "null"):
             raise SpecError(f"{node.text!r} cannot be used inside a call or as the response; name a column")
-        optional = node.kind == "call"
-        arguments = [None if optional and arg.kind == "null" else self._value(arg) for arg in node.args]
+        is_call = node.kind == "call"
+        if is_call and node.value not in FUNCTIONS and not callable(self.context.get(node.value)):
+            raise unknown_function(node.value, FUNCTIONS)
+        arguments = [None if is_call and arg.kind == "null" else self._value(arg) for arg in node.args]
         try:
             return self._apply(node, arguments)
         except SpecError as error:
@@ -80,9 +83,6 @@ class Evaluator:
             return value
         if callable(self.context.get(node.value)):
             return _call_user(self.context[node.value], call, arguments, len(self.data))
-        if node.value not in FUNCTIONS:
-            hint = suggest(node.value, FUNCTIONS)
-            raise SpecError(f"{brief(node.value)} is not a function of formulas: pass it in context=, or {hint}")
         arguments = list(on_one_clock(arguments))
         return with_time_kind(invoke(FUNCTIONS[node.value], call, arguments), node.value, arguments)
 

@@ -13,7 +13,7 @@ from tidycv.core.arrays import Array, rows_unless_all
 from tidycv.core.checks import InputError, KindError, brief, listing
 from tidycv.core.frames import detached
 from tidycv.core.levels import LOGICAL, Factor
-from tidycv.core.misread import check_levels, check_text
+from tidycv.core.misread import check_levels, check_text, holds_row_labels, row_labels_error
 from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
 from tidycv.core.variables import Numbers, Variable, missing
@@ -21,9 +21,11 @@ from tidycv.formula.blueprint import Blueprint, PredictorValues, RawPredictors, 
 from tidycv.formula.evaluate import Context, Evaluator
 from tidycv.formula.functions.calls import LearnedState
 from tidycv.formula.functions.factors import contrast_of
-from tidycv.formula.syntax.parser import Node, parse_response
+from tidycv.formula.hints import backticks_hint
+from tidycv.formula.syntax.parser import Node, name_node, parse_response
 from tidycv.formula.syntax.sizes import check_size, size_of
-from tidycv.formula.syntax.terms import terms_of
+from tidycv.formula.syntax.terms import Terms, terms_of
+from tidycv.formula.syntax.writing import names_in
 from tidycv.formula.values import is_logical
 
 
@@ -71,19 +73,23 @@ def learn(
     With `response=False`, the left side is optional. With `keep_gaps`, a row counts as complete even if some of its
     predictors are missing, for a model that can take gaps.
     """
-    terms = terms_of(formula, data.frame.columns)
-    if response and terms.response is None:
-        parse_response(formula)
-    check_size(size_of(terms), len(data), f"the formula {brief(formula)}")
-    for note in terms.notes:
-        warn(note)
-    blueprint = Blueprint(formula, terms, checked_context(context), LearnedState())
-    evaluator = Evaluator(data, blueprint.context, blueprint.learned, training=True)
-    right = RawPredictors(evaluator, terms)
+    with backticks_hint(formula, data.frame.columns):
+        terms = terms_of(formula, data.frame.columns)
+        if response and terms.response is None:
+            parse_response(formula)  # raises the error for a missing response
+        check_size(size_of(terms), len(data), f"the formula {brief(formula)}")
+        check_dot(formula, data)
+        for note in terms.notes:
+            warn(note)
+        blueprint = Blueprint(formula, terms, checked_context(context), LearnedState())
+        evaluator = Evaluator(data, blueprint.context, blueprint.learned, training=True)
+        left = evaluator.variable(terms.response) if terms.response else None
+        right = RawPredictors(evaluator, terms)
     predictors_missing = right.gaps.copy()
     if keep_gaps:
         right.gaps = np.zeros(len(data), dtype=bool) if right.offset is None else np.isnan(right.offset)
-    left = right.inspect(evaluator, terms.response) if terms.response else None
+    if terms.response and left:
+        right.note_gaps(terms.response, left)
     weight = data.weights(weights)
     complete = ~right.gaps if weight is None else ~(right.gaps | np.isnan(weight))
     for node in () if keep_gaps else terms.removed:
@@ -91,9 +97,7 @@ def learn(
             warn(f"as in R, rows are dropped where {node.text} is missing, though it is no term; drop the column first")
             complete &= ~lost
     if not complete.any():
-        named = zip((*terms.variables, terms.response), (*right.values, left), strict=True)
-        gappy = [node.text for node, value in named if node and value and missing(value).any()]
-        raise InputError(f"no row is complete: values are missing in {listing(gappy or [weights])}; fill or drop them")
+        raise _no_complete_row(evaluator, terms, weights)
     rows = None if complete.all() else complete
     if terms.response and isinstance(left, Factor):
         _check_text(data, terms.response, left.used(rows), int(complete.sum()))
@@ -105,6 +109,32 @@ def learn(
     predictors = blueprint.settle(evaluator, right)
     predictors.require_finite(complete)
     return ModelFrame(predictors, left, weight, complete)
+
+
+def check_dot(formula: str, data: Rows) -> None:
+    """Refuse a formula whose dot would make a predictor of the row numbers that a CSV file was saved with."""
+    frame = data.frame
+    labels = data.whole.remember(
+        "row labels", lambda: [name for name in frame.columns if holds_row_labels(frame, name)]
+    )
+    for name in labels:
+        if name not in names_in(formula) and name_node(name) in terms_of(formula, frame.columns).variables:
+            raise row_labels_error(name)
+
+
+def _no_complete_row(evaluator: Evaluator, terms: Terms, weights: str | None) -> InputError:
+    nodes = [*terms.variables, *terms.offsets, *terms.removed, terms.response, name_node(weights) if weights else None]
+    gaps = {node.value if node.kind == "name" else node.text: _missing_in(evaluator, node) for node in nodes if node}
+    if empty := [name for name, flags in gaps.items() if flags.all()]:
+        return InputError(
+            f"no row is complete: every value is missing in {listing(empty)}; remove such empty columns with "
+            "data.drop(), and from the formula"
+        )
+    most_first = sorted((name for name, flags in gaps.items() if flags.any()), key=lambda name: -gaps[name].sum())
+    return InputError(
+        f"no row is complete: values are missing in {listing(most_first)}; drop those terms, or fill them with a "
+        "recipe's step_impute_median and step_impute_mode"
+    )
 
 
 def _missing_in(evaluator: Evaluator, node: Node) -> Array:
@@ -128,8 +158,12 @@ def _shape(data: Rows, node: Node, value: Variable, rows: Array | None, learned:
     if not levels:
         raise InputError(f"{node.text} is missing in every training row; drop the term")
     if len(levels) < 2:
-        raise InputError(f"{node.text} has only one level, {levels[0]!r}, in the training rows; drop the term")
+        raise InputError(
+            f"{node.text} has only one level, {levels[0]!r}, in the training rows; drop the term, or let a recipe's "
+            "step_zv drop it"
+        )
     contrast, base = contrast_of(node, value, levels, learned)
     if contrast == "poly" and len(levels) > 95:
         raise InputError(f"{node.text} has {len(levels)} levels, too many for polynomial contrasts; use factor()")
-    return Shape(value.kind, levels, declared=value.levels if value.declared else (), contrast=contrast, base=base)
+    declared, is_plain = value.levels if value.declared else (), (contrast, base) == ("treatment", 0)
+    return Shape(value.kind, levels, declared=declared, contrast=None if is_plain else contrast, base=base)

@@ -72,7 +72,10 @@ def _scale(call: Call, x: Value, center: Value = YES, scale: Value = YES) -> Val
 
     middle, width = call.learn(learn)
     if width == 0:
-        raise InputError(f"{call.node.text} divides by zero, because its input is constant; drop the term")
+        raise InputError(
+            f"{call.node.text} divides by zero, because its input is constant; drop the term, or let a recipe's "
+            "step_zv drop it"
+        )
     return call.elementwise(lambda column: (column - middle) / width, x)
 
 

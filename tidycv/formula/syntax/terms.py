@@ -85,7 +85,10 @@ class _Expansion:
             inner = self.expand(node.args[0], adding == (node.value == "+"))
             return inner if node.value == "+" else []
         if node.kind == "chain" and node.labels[0] in ("|", "||"):
-            raise SpecError(f"{brief(node.text)} reads as a random effect, which is not supported; for 'or', use I()")
+            raise SpecError(
+                f"{brief(node.text)} reads as a random effect, which is not supported; add the groups as a factor(), "
+                "or use tidy's cluster= for errors and group= for resamples; for 'or', write I(a | b)"
+            )
         if node.kind == "chain" and set(node.labels) <= {"+", "-"}:
             return self.sum(node, adding)
         if node.kind == "chain" and node.labels == ("^",):

@@ -14,6 +14,9 @@ from tidycv.formula.syntax.parser import Node, parse
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import Token, quote_name, quote_string, tokenize
 
+# Labels that R could parse, but that are names: `2020`, `item #`, one with padding, and `weight (kg)`.
+_NOT_MEANT_AS_CODE = re.compile(r"[2-9]|\d\d+|.*#.*|\s+[\w.]+\s*|[\w.]+\s+|\s*[\w.]+\s+\([^()]*\)\s*", re.DOTALL)
+
 
 def _sides(formula: str) -> tuple[str, str]:
     """The text on each side of the tilde."""
@@ -132,7 +135,7 @@ def reformulate(terms: str | Iterable[str], response: str | None = None, *, inte
             parse("~" + text)
         except SpecError:
             return quote_name(text)
-        return quote_name(text) if (text.isdigit() and text not in ("0", "1")) or "#" in text else text
+        return quote_name(text) if _NOT_MEANT_AS_CODE.fullmatch(text) else text
 
     labels = [terms] if isinstance(terms, str) else terms
     return write_formula(code(response) if response else None, map(code, labels), intercept=intercept)

@@ -1,0 +1,40 @@
+"""Errors that point from a habit of R or patsy to what works here."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+
+from tidycv.core.checks import SpecError, brief, suggest
+from tidycv.formula.syntax.tokens import quote_name
+
+_INSTEAD = {
+    ("s", "te", "ti", "lo"): "penalized smooths are not supported; write ns(x, df = k), and choose k with grid=",
+    ("Treatment",): "for patsy's C(g, Treatment('b')), write C(g, base = 'b') or relevel(factor(g), ref = 'b')",
+    ("Sum", "Helmert", "Poly"): "write the contrast without brackets, as in C(g, sum), C(g, helmert) or C(g, poly)",
+    ("contr.treatment", "contr.sum", "contr.helmert", "contr.poly", "contr.SAS"): (
+        "write the contrast without brackets, as in C(g, contr.sum) or C(g, contr.treatment, base = 2)"
+    ),
+    ("Q",): "for patsy's Q('net weight'), write `net weight`",
+    ("standardize",): "write scale(x)",
+}
+
+
+def unknown_function(name: str, known: Collection[str]) -> SpecError:
+    """The error for a call of a function that formulas lack."""
+    hint = next((hint for names, hint in _INSTEAD.items() if name in names), None)
+    hint = hint or f"pass it in context=, or {suggest(name, known)}"
+    return SpecError(f"{brief(name)} is not a function of formulas: {hint}")
+
+
+@contextmanager
+def backticks_hint(formula: str, columns: Iterable[str]) -> Iterator[None]:
+    """If the formula is refused, and it spells out a column whose name needs backticks, add that to the error."""
+    try:
+        yield
+    except SpecError as error:
+        bare = re.sub(r"`[^`]*`", "", formula) if isinstance(formula, str) else ""
+        for name in sorted(columns, key=len, reverse=True):
+            text = name.strip()
+            if text and quote_name(text) != text and re.search(rf"(?<![\w.]){re.escape(text)}(?![\w.])", bare):
+                raise SpecError(f"{error}. To use the column {name!r}, write {quote_name(name)}") from None
+        raise
