@@ -44,3 +44,9 @@ def test_rows_need_not_be_sorted():
 def test_bad_input_names_its_cause(args, message):
     with pytest.raises(ValueError, match=message):
         tc.sliding_period(DAYS, **{"order_by": "t", "period": "month"} | args)
+
+
+@pytest.mark.parametrize(("lookback", "families"), [(math.inf, 1), (0, 3)])
+def test_only_growing_windows_are_marked_as_nested(lookback, families):
+    cells = tc.sliding_period(DAYS, "t", "month", lookback=lookback)["train"]
+    assert len({cell.nested_in for cell in cells}) == families

@@ -23,13 +23,15 @@ class Resample:
     <Resample 24 of 25>
     """
 
-    __slots__ = ("data", "inverted", "rows")
+    __slots__ = ("data", "inverted", "nested_in", "rows")
 
     def __init__(self, data: pl.DataFrame, rows: Array, inverted: bool = False) -> None:
         self.data = data
         self.rows = rows
         # An inverted cell stores the distinct rows that it leaves out, so that leave-one-out takes linear memory.
         self.inverted = inverted
+        # Growing windows share an object here. Of two cells that share one, the shorter is the start of the longer.
+        self.nested_in: object = None
 
     @property
     def idx(self) -> Array:

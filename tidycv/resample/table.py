@@ -19,7 +19,8 @@ class _NotDrawn(Resample):
     __slots__ = ("drawn", "empty")
 
     def __init__(self, data: pl.DataFrame, drawn: Array, empty: Array) -> None:
-        self.data, self.drawn, self.empty, self.inverted = data, drawn, empty, False
+        self.data, self.drawn, self.empty = data, drawn, empty
+        self.inverted, self.nested_in = False, None
 
     @property
     def rows(self) -> Array:  # type: ignore[override]

@@ -1,5 +1,6 @@
 """The rows of a frame in time order, from which the schemes for time series cut their windows."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,8 +41,14 @@ class Timeline:
         bounds: (windows, 4), the positions among the times where training starts and stops, then where testing does.
         """
         windows = bounds[(bounds[:, 0] < bounds[:, 1]) & (bounds[:, 2] < bounds[:, 3])].tolist()
+        if not windows:
+            return None
         train, test = [self.rows(*window[:2]) for window in windows], [self.rows(*window[2:]) for window in windows]
-        return new_resamples(self.frame, numbered("Slice", len(windows)), train=train, test=test) if windows else None
+        resamples = new_resamples(self.frame, numbered("Slice", len(windows)), train=train, test=test)
+        families: dict[int, object] = defaultdict(object)
+        for cell, window in zip(resamples["train"], windows, strict=True):
+            cell.nested_in = families[window[0]]
+        return resamples
 
 
 def timeline_of(data: DataLike, order_by: str | None) -> Timeline:
