@@ -12,7 +12,7 @@ from tidycv.core.frames import as_series, detached
 
 @pytest.mark.parametrize("n", [1, 2, 500])
 def test_a_detached_frame_ignores_edits_to_its_arrays(n):
-    arrays = {"*": np.ones(n), "^i$": np.arange(n), "t": np.zeros(n, "datetime64[us]"), "m": np.ones((n, 2))}
+    arrays = {"*": np.ones(n), "^i$": np.arange(n), "": np.zeros(n, "datetime64[us]"), "m": np.ones((n, 2))}
     frame = pl.DataFrame(arrays | {"g": ["a"] * n})
     copy, before = detached(frame), frame.rows()
     for array in arrays.values():

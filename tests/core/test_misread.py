@@ -26,7 +26,7 @@ def test_row_labels_stay_out_of_the_dot(data):
     name = data.columns[0]
     for fit in (
         lambda: tc.lm("y ~ .", data),
-        lambda: tc.map_models(tc.crossv_kfold(data), tc.lm, ["y ~ x", "y ~ .^2"]),
+        lambda: tc.map_models(tc.crossv_kfold(data), tc.lm, ["y ~ .", "y ~ .^2"]),
     ):
         with pytest.raises(ValueError, match="row numbers or row names"):
             fit()

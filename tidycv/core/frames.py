@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array, complement
-from tidycv.core.checks import KindError, SpecError, brief, suggest
+from tidycv.core.checks import KindError, SpecError, brief, listing, suggest
 from tidycv.core.text import label_of
 
 DataLike = Any
@@ -100,13 +100,13 @@ def detached(frame: pl.DataFrame) -> pl.DataFrame:
 
     polars wraps an array of numbers or times without copying it, so editing the array would change the frame.
     """
-    shared = [values for values in frame if not isinstance(values.dtype, _NEVER_SHARED)]
+    shared = {values.name: values for values in frame if not isinstance(values.dtype, _NEVER_SHARED)}
     if not shared or not frame.height:
         return frame
     # Joining two slices into one chunk is the quickest copy that polars has, and it runs on all cores.
     part = pl.DataFrame(shared)
     copies = part[:1].vstack(part[1:]).rechunk() if frame.height > 1 else part[[0, 0]][:1]
-    return pl.DataFrame([copies.get_column(values.name, default=values) for values in frame])
+    return pl.DataFrame(frame.to_dict() | copies.to_dict())
 
 
 def own_frame(data: DataLike) -> pl.DataFrame:
@@ -117,10 +117,12 @@ def own_frame(data: DataLike) -> pl.DataFrame:
 
 def _from_columns(columns: list[pl.Series]) -> pl.DataFrame:
     height = max(map(len, columns), default=0)
-    try:
-        return pl.DataFrame([c.new_from_index(0, height) if len(c) == 1 else c for c in columns])
-    except (pl.exceptions.ShapeError, pl.exceptions.DuplicateError) as error:
-        raise SpecError(f"the columns of data need one length and distinct names: {error}") from error
+    # polars would rename a column called "" if it came in a list.
+    named = {values.name: values.new_from_index(0, height) if len(values) == 1 else values for values in columns}
+    if len(named) < len(columns) or any(len(values) != height for values in named.values()):
+        sizes = listing((values.name, len(values)) for values in columns)
+        raise SpecError(f"the columns of data need one length and distinct names, but are {sizes}")
+    return pl.DataFrame(named)
 
 
 def no_such_column(name: str, columns: Sequence[str], role: str) -> SpecError:
