@@ -1,18 +1,19 @@
 """Fitters that tune themselves, for nested cross-validation."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
-from tidycv.core.checks import brief
+from tidycv.core.checks import KindError, brief
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Resample, Rows
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.grid import Grid, grid_rows, shown_value
 from tidycv.fitting.many import map_models
 from tidycv.metrics.metric import Metric, require_metrics
+from tidycv.models.adapters.wrapping import without_rows
 from tidycv.models.base import Proxy
 from tidycv.models.calling import Parameters, Wrapper, name_of, parameters_of
 from tidycv.models.protocol import Fitter
@@ -21,24 +22,27 @@ from tidycv.selection.select import select_best
 
 
 class TunedModel(Proxy):
-    """Acts as the fit of `.best`, the candidate that won on the inner resamples."""
+    """Acts as `.model`, the fit of `.best`, which is the candidate that won on the inner resamples."""
 
     def __init__(self, best: Candidate, model: Any) -> None:
-        self.best, self._model = best, model
+        self.best, self.model = best, model
 
     def unwrap(self) -> Any:
-        return self._model
+        return self.model
+
+    def without_rows(self) -> "TunedModel":
+        return TunedModel(replace(self.best, chosen_on=()), without_rows(self.model))
 
     @property
     def formula(self) -> str:
         return self.best.formula
 
     def __repr__(self) -> str:
-        return f"tuned to {self._model!r}"
+        return f"tuned to {self.model!r}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class _Tuned(Wrapper):
+class Tuned(Wrapper):
     fitter: Fitter
     grid: Grid
     resampler: Callable[[Any], pl.DataFrame]
@@ -52,6 +56,12 @@ class _Tuned(Wrapper):
     def parameters(self) -> Parameters:
         inner, tuned_here = parameters_of(self.fitter), grid_rows(self.grid)[0]
         return Parameters(((name, value) for name, value in inner.items() if name not in tuned_here), inner.is_open)
+
+    @property
+    def simpler(self) -> Mapping[str, str]:
+        """The names that are tuned here are no longer arguments, so they have no direction."""
+        tuned_here = grid_rows(self.grid)[0]
+        return {name: way for name, way in super().simpler.items() if name not in tuned_here}
 
     def __call__(self, formula: str, data: DataLike, **params: Any) -> TunedModel:
         data = Rows.of(data)
@@ -75,10 +85,10 @@ def tuned(fitter: Fitter, *, grid: Grid, resampler: Callable[[Any], pl.DataFrame
     {'degree': 3}
     """
     if not callable(resampler):
-        raise TypeError(f"resampler must be a function like lambda data: crossv_kfold(data, 5), not {brief(resampler)}")
+        raise KindError(f"resampler must be a function like lambda data: crossv_kfold(data, 5), not {brief(resampler)}")
     parameters_of(fitter)
     require_metrics([metric])
     if isinstance(grid, dict):  # a generator could be read only once
         grid = {name: list(values) if hasattr(values, "__next__") else values for name, values in grid.items()}
     grid_rows(grid)
-    return _Tuned(fitter, grid, resampler, metric)
+    return Tuned(fitter, grid, resampler, metric)

@@ -1,64 +1,100 @@
 """Models of log(y) or sqrt(y) that predict y."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError
 from tidycv.core.frames import DataLike
+from tidycv.core.notices import gather_notices
 from tidycv.core.rows import Rows
 from tidycv.core.variables import Variable
-from tidycv.formula.syntax.parser import parse_response
+from tidycv.formula.syntax.parser import Node, parse_response
 from tidycv.formula.values import per_row
+from tidycv.models.adapters.wrapping import WrappedModel
 from tidycv.models.base import Model, unwrap
-from tidycv.models.calling import Wrapper, call_fitter, name_of, parameters_of
+from tidycv.models.calling import Wrapper, call_fitter, name_of, parameters_of, predict_many
 from tidycv.models.prediction import Prediction
-from tidycv.models.protocol import Fitter
-from tidycv.models.scored import LeftSide, left_side, prediction_of
+from tidycv.models.protocol import Fitter, Setting
+from tidycv.models.scored import LeftSide, Scored, left_side, prediction_of
 
 # The natural logarithm of each base. The square root has none.
 _BASES = {"log": 1.0, "log1p": 1.0, "log2": np.log(2), "log10": np.log(10), "sqrt": None}
 
 
-class OriginalScaleModel(Model):
-    """Predicts y from `.model`, a fit to a transformation of y."""
+def _split_response(formula: str) -> tuple[str, Node]:
+    """The function on the left of a formula, and its argument."""
+    node = parse_response(formula)
+    function = node.value.removeprefix("np.") if node.kind == "call" and len(node.args) == 1 else None
+    if function not in _BASES:
+        raise SpecError(f"original_scale needs a response log(y), log1p(y) or sqrt(y), not {node.text}")
+    return function, node.args[0]
+
+
+@dataclass(frozen=True)
+class Smearing:
+    """Duan's estimate of E[y]: the mean, over the `nobs` training residuals e, of `function` undone at fitted + e.
+
+    For a logarithm that needs only the mean of base^e, and for the square root the means of e and e^2. Those are
+    the `moments`.
+    """
+
+    function: str
+    moments: tuple[float, ...]
+    nobs: int
+
+    @staticmethod
+    def of(function: str, residuals: Array, data: Rows, args: Mapping[str, Any]) -> "Smearing":
+        """From the residual of each training row, and the arguments of the fit."""
+        weights = data.weights(args["weights"]) if args.get("weights") in data.names else None
+        weights = np.ones(len(data)) if weights is None else weights
+        used, base = np.isfinite(residuals) & (weights > 0), _BASES[function]
+        powers = [residuals[used], residuals[used] ** 2] if base is None else [np.exp(base * residuals[used])]
+        return Smearing(function, tuple(np.average(powers, axis=1, weights=weights[used]).tolist()), int(used.sum()))
+
+    def undo(self, prediction: Prediction) -> Prediction:
+        fitted, base = prediction.values, _BASES[self.function]
+        if base is None:
+            values = fitted**2 + 2 * fitted * self.moments[0] + self.moments[1]
+        else:
+            with np.errstate(over="ignore"):
+                values = np.exp(base * fitted) * self.moments[0] - (self.function == "log1p")
+        return Prediction(values, undefined=prediction.undefined)
+
+
+class OriginalScaleModel(WrappedModel, Model):
+    """Predicts y from `.model`, a fit to a transformation of y, whose coefficients and measures it passes on."""
 
     def __init__(self, fitter: Fitter, formula: str, data: Rows, params: dict[str, Any]) -> None:
-        node = parse_response(formula)
-        self._function = node.value.removeprefix("np.") if node.kind == "call" and len(node.args) == 1 else None
-        if self._function not in _BASES:
-            raise SpecError(f"original_scale needs a response log(y), log1p(y) or sqrt(y), not {node.text}")
+        (function, original), context = _split_response(formula), params.get("context")
         self.formula, self.model = formula, call_fitter(fitter, formula, data, params)
-        self._original = LeftSide(node.args[0], data, params.get("context"))
-        transformed = left_side(formula, data, params.get("context"))
-        residuals = per_row(transformed) - prediction_of(unwrap(self.model), data, "null").values
-        named = params.get("weights")
-        weights = data.weights(named) if named in data.names else None
-        weights = np.ones(len(data)) if weights is None else weights
-        used = np.isfinite(residuals) & (weights > 0)
-        self.nobs, residuals, weights = int(used.sum()), residuals[used], weights[used]
-        base = _BASES[self._function]
-        # Duan's smearing averages the back-transformed prediction over the training residuals.
-        moments = [residuals, residuals**2] if base is None else [np.exp(base * residuals)]
-        self._smearing = np.average(moments, axis=1, weights=weights)
+        if label := getattr(self.model, "response_label", None):
+            raise SpecError(f"original_scale cannot undo {label}; transform the response in the formula alone")
+        self.response_label, self._original = original.text, LeftSide(original, data, context)
+        residuals = per_row(left_side(formula, data, context)) - prediction_of(unwrap(self.model), data, "null").values
+        self.smearing = Smearing.of(function, residuals, data, params)
+        self.nobs = self.smearing.nobs
 
     def __repr__(self) -> str:
         return f"original_scale of {self.model!r}"
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("uncertainty", "residuals"):  # the inner model's are on the transformed scale
+            raise AttributeError(f"original_scale gives no .{name}; its .model has that on the transformed scale")
+        return super().__getattr__(name)
 
     def truth(self, data: Rows) -> Variable:
         return self._original.on(data)
 
     def prediction(self, data: Rows, unseen: str) -> Prediction:
-        fitted, base = prediction_of(unwrap(self.model), data, unseen).values, _BASES[self._function or ""]
-        if base is None:
-            return Prediction(fitted**2 + 2 * fitted * self._smearing[0] + self._smearing[1])
-        with np.errstate(over="ignore"):
-            return Prediction(np.exp(base * fitted) * self._smearing[0] - (self._function == "log1p"))
+        return self.smearing.undo(prediction_of(unwrap(self.model), data, unseen))
 
 
 @dataclass(frozen=True, repr=False)
-class _OriginalScale(Wrapper):
+class OriginalScale(Wrapper):
     fitter: Fitter
 
     def __repr__(self) -> str:
@@ -66,6 +102,31 @@ class _OriginalScale(Wrapper):
 
     def __call__(self, formula: str, data: DataLike, **params: Any) -> OriginalScaleModel:
         return OriginalScaleModel(self.fitter, formula, Rows.of(data), params)
+
+    def predict_many(self, settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
+        """Smearing needs the training residuals, so the inner fitter's shortcut predicts the training rows too."""
+        size, count = len(train), len(new)
+        if train.frame is new.frame:
+            both = predict_many(self.fitter, settings, train, train.followed_by(new))
+            inside = [scored and scored.take(np.arange(size)) for scored in both]
+            outside = [scored and scored.take(size + np.arange(count)) for scored in both]
+        else:
+            outside = predict_many(self.fitter, settings, train, new)
+            with gather_notices():  # they have just been given
+                inside = predict_many(self.fitter, settings, train, train)
+        return [
+            _on_original_scale(setting, train, new, fitted, predicted) if fitted and predicted else None
+            for setting, fitted, predicted in zip(settings, inside, outside, strict=True)
+        ]
+
+
+def _on_original_scale(setting: Setting, train: Rows, new: Rows, fitted: Scored, predicted: Scored) -> Scored | None:
+    (function, original), context = _split_response(setting.formula), setting.args.get("context")
+    transformed = per_row(left_side(setting.formula, train, context))
+    if not np.array_equal(transformed, per_row(fitted.truth), equal_nan=True):
+        return None  # the inner fitter changes the response again, which a real fit refuses
+    smearing = Smearing.of(function, transformed - fitted.prediction.values, train, setting.args)
+    return Scored(LeftSide(original, train, context).on(new), smearing.undo(predicted.prediction))
 
 
 def original_scale(fitter: Fitter) -> Fitter:
@@ -79,4 +140,4 @@ def original_scale(fitter: Fitter) -> Fitter:
     [37.0]
     """
     parameters_of(fitter)
-    return _OriginalScale(fitter)
+    return OriginalScale(fitter)
