@@ -1,3 +1,5 @@
+import pickle
+
 import polars as pl
 import pytest
 from helpers import assert_close, cases, quiet, r_data, sample_data
@@ -66,7 +68,16 @@ def test_copies_in_a_bootstrap_stay_together():
         (lambda: caret.train("y ~ x", sample_data(), method="rf"), "knn"),
         (lambda: caret.train("y ~ x", sample_data(), metric="Accuracy"), "RMSE"),
         (lambda: caret.train("Ozone ~ Wind", r_data("airquality")), "missing"),
-        (lambda: caret.train("y ~ x", sample_data(), method="knn", control=caret.train_control("none")), "one row"),
+        (
+            lambda: caret.train(
+                "y ~ x", sample_data(), grid={"weights": ["w", "x"]}, control=caret.train_control("none")
+            ),
+            "one row",
+        ),
+        (lambda: caret.train("y ~ x", sample_data(), preprocess="BoxCox"), "medianImpute"),
+        (lambda: caret.train("y ~ x", sample_data(), metric="ROC"), "two classes"),
+        (lambda: caret.train("y ~ x", sample_data(), method="knn", grid={"k": [1]}, tune_length=2), "tune_length"),
+        (lambda: caret.train("y ~ x", sample_data(), method="glmnet", alpha=1, mixture=0), "two names"),
         (lambda: caret.train("y ~ x", sample_data(), trControl=None), "control="),
         (lambda: caret.create_folds([1, 2, 3], 5), "k=5"),
     ],
@@ -74,3 +85,54 @@ def test_copies_in_a_bootstrap_stay_together():
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@cases("caret_tuned")
+def test_preprocessing_and_default_grids_are_carets(case):
+    data, tolerance = r_data(case["data"]), 1e-4 if case["method"] == "glmnet" else 1e-7
+    options = {name: case[name] for name in ("method", "preprocess", "metric", "seed")}
+    with quiet():
+        control = caret.train_control("cv", 4)
+        trained = caret.train(case["formula"], data, control=control, tune_length=case["length"], **options)
+    assert trained.results.columns == list(case["results"])
+    for name, want in case["results"].items():
+        assert_close(trained.results[name], want, tolerance)
+    assert trained.best_tune == pytest.approx(dict(case["best"]))
+    if case["preprocess"]:
+        names = trained.final_model.bake(data.drop(case["formula"].split()[0])).columns
+        assert names == case["columns"]
+    if case["first"]:
+        assert_close(trained.predict(data[:6]), case["first"], tolerance)
+
+
+@pytest.mark.parametrize("options", [{"method": "knn"}, {"method": "glmnet", "preprocess": ["center", "pca"]}])
+def test_the_result_pickles_without_unused_columns(options):
+    data = sample_data().with_columns(note=pl.lit("private remark"))
+    trained = caret.train("y ~ x + z", data, control=caret.train_control("cv", 3), seed=1, **options)
+    saved = pickle.dumps(trained)
+    assert b"private remark" not in saved
+    assert pickle.loads(saved).predict(data).equals(trained.predict(data))
+    assert repr(pickle.loads(saved)) == repr(trained)
+
+
+def test_preprocessing_leaves_weights_and_offsets_alone():
+    data, control = sample_data().select("count", "x", "g", "w"), caret.train_control("cv", 3)
+    options = {"method": "glm", "family": "poisson", "weights": "w", "control": control, "seed": 1}
+    scaled = caret.train("count ~ . + offset(log(w))", data, preprocess=["center", "scale"], **options)
+    plain = caret.train("count ~ x + g + offset(log(w))", data, **options)
+    assert_close(scaled.results.row(0), plain.results.row(0), 1e-6)
+
+
+def test_glmnet_takes_either_name_for_its_arguments():
+    options = {"method": "glmnet", "control": caret.train_control("cv", 3), "seed": 1}
+    theirs = caret.train("y ~ x + z", sample_data(), grid={"lambda": [0.1, 1]}, alpha=0.5, **options)
+    ours = caret.train("y ~ x + z", sample_data(), grid={"penalty": [0.1, 1]}, mixture=0.5, **options)
+    assert theirs.results.rows() == ours.results.rows()
+    assert caret.train("y ~ x + z", sample_data(), alpha=1, **options).results.columns[:2] == ["lambda", "RMSE"]
+
+
+def test_empty_rows_change_nothing():
+    data, control = sample_data(), caret.train_control("cv", 3)
+    padded = pl.concat([data[:9], data.clear(2), data[9:]])
+    tables = [caret.train("y ~ x", rows, control=control, seed=1).results.row(0) for rows in (data, padded)]
+    assert_close(*tables)

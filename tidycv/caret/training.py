@@ -1,5 +1,6 @@
 """Resample, tune and fit in one call."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from tidycv.caret.control import Control, train_control
-from tidycv.core.checks import SpecError, brief, one_of
+from tidycv.caret.methods import default_grid, fitter_for, tie_order
+from tidycv.caret.preprocess import preprocessed
+from tidycv.core.checks import KindError, SpecError, brief, one_of, whole_number
 from tidycv.core.frames import DataLike, floats, require_complete
 from tidycv.core.levels import Factor, as_factor
 from tidycv.core.notices import gather_notices, warn
@@ -20,17 +23,15 @@ from tidycv.fitting.many import map_models
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.formula.syntax.writing import write_in
 from tidycv.formula.values import is_logical, per_row
-from tidycv.metrics.classes import accuracy, kappa
+from tidycv.metrics.classes import accuracy, kappa, recall
 from tidycv.metrics.metric import Metric
 from tidycv.metrics.numeric import mae, rmse, rsquare_cor
+from tidycv.metrics.ranks import roc_auc
 from tidycv.metrics.summaries import Summary
 from tidycv.models.base import Model, Proxy, unwrap
 from tidycv.models.calling import name_of
-from tidycv.models.neighbors.knn import knn
 from tidycv.models.prediction import Classes
-from tidycv.models.protocol import Fitter
-from tidycv.models.regression.glm import glm
-from tidycv.models.regression.lm import lm
+from tidycv.models.protocol import Fitter, Setting
 from tidycv.models.regression.summary import aligned
 from tidycv.models.scored import left_side
 from tidycv.resample.drawing.units import SamplingUnits, units_of
@@ -38,15 +39,16 @@ from tidycv.selection.ranking import Ranking
 
 _FOR_NUMBERS = {"RMSE": rmse, "Rsquared": rsquare_cor, "MAE": mae}
 _FOR_CLASSES = {"Accuracy": accuracy, "Kappa": kappa}
-_KNN = {"scale": False, "ties": "caret", "encode": "contrasts"}
-_R_NAMES = {"trControl": "control=", "tuneGrid": "grid=", "tuneLength": "grid=", "preProcess": "scale=True for knn"}
+_FOR_TWO_CLASSES = ("ROC", "Sens", "Spec")
+_R_NAMES = {"trControl": "control=", "tuneGrid": "grid=", "tuneLength": "tune_length=", "preProcess": "preprocess="}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Trained(Proxy):
     """The result of `train`: `.results`, `.resamples` (the results frame), `.best_tune` and `.final_model`.
 
-    It goes wherever a model goes, and then acts as its final model.
+    It goes wherever a model goes, and then acts as its final model. A pickle leaves out `.resamples`, which holds
+    all the data.
 
     >>> caret.train("y ~ x", tc.datasets.cubic(), seed=1).results.columns
     ['RMSE', 'Rsquared', 'MAE', 'RMSESD', 'RsquaredSD', 'MAESD']
@@ -63,6 +65,9 @@ class Trained(Proxy):
     def unwrap(self) -> Any:
         return self.final_model
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"resamples": None}
+
     def predict(self, data: DataLike, type: str = "raw") -> Any:
         """The final model's numbers or classes; with `type="prob"`, a frame of class probabilities."""
         if type in ("raw", "response"):
@@ -73,7 +78,7 @@ class Trained(Proxy):
     def __repr__(self) -> str:
         used = f", {self.final_model.nobs:,} rows" if hasattr(self.final_model, "nobs") else ""
         lines = [self.title + used, f"Resampling: {self.control.describe()}"]
-        if self.resamples is not None:
+        if self.results.height:
             shown = self.results[[name for name in self.results.columns if not name.endswith("SD")]]
             lines += ["", aligned([shown.columns, *shown.rows()])]
         if self.best_tune:
@@ -88,15 +93,23 @@ def train(
     method: str | Fitter = "lm",
     control: Control | None = None,
     grid: Grid = None,
+    tune_length: int | None = None,
+    preprocess: str | Sequence[str] | None = None,
     metric: str | Metric | None = None,
     seed: Seed = None,
     **args: Any,
 ) -> Trained:
     """Score each grid row on resamples, and fit the best to all the data, as caret's `train`.
 
-    `method` is `"lm"`, `"glm"` (binomial for classes), `"knn"` (caret's: unscaled unless `scale=True`, with all
-    ties, treatment coding, and k = 5, 7, 9) or any fitter, and `args` go to it. `metric` is `"RMSE"`,
-    `"Rsquared"`, `"MAE"`, `"Accuracy"`, `"Kappa"` or a `Metric`. The resamples are caret's after `set.seed(seed)`.
+    `method` is `"lm"`, `"glm"`, `"glmnet"` (both binomial for classes), `"knn"` (caret's: unscaled, with all ties
+    and treatment coding) or any fitter, and `args` go to it. Without a `grid`, knn's `k` and glmnet's `alpha` and
+    `lambda` each get caret's `tune_length` values, by default 3.
+
+    `preprocess` names some of `"zv"`, `"nzv"`, `"corr"`, `"center"`, `"scale"`, `"medianImpute"` and `"pca"`. They
+    are learned within each resample, in that order, on the columns that the formula makes.
+
+    `metric` is `"RMSE"`, `"Rsquared"`, `"MAE"`, `"Accuracy"`, `"Kappa"` or a `Metric`; or `"ROC"`, `"Sens"` or
+    `"Spec"`, which give the table of caret's `twoClassSummary`. The resamples are caret's after `set.seed(seed)`.
 
     >>> control = caret.train_control("repeatedcv", number=5, repeats=10)
     >>> grid = {"degree": range(1, 9)}
@@ -105,18 +118,21 @@ def train(
     """
     control, units, rng = train_control() if control is None else control, units_of(data), as_rng(seed)
     if not isinstance(control, Control):
-        raise TypeError(f"control must come from train_control(), not be {brief(control)}")
+        raise KindError(f"control must come from train_control(), not be {brief(control)}")
     if unported := args.keys() & _R_NAMES:
-        raise TypeError("; ".join(f"for R's {name}, use {_R_NAMES[name]}" for name in sorted(unported)))
+        raise KindError("; ".join(f"for R's {name}, use {_R_NAMES[name]}" for name in sorted(unported)))
     y = _outcome(write_in(formula, grid_rows(grid)[0], units.frame.columns), units, args.get("context"))
     has_classes = not y.dtype.is_float()
-    fitter, grid, args = _method(method, grid, args, has_classes)
-    metrics = dict(_FOR_CLASSES if has_classes else _FOR_NUMBERS)
-    if isinstance(metric, Metric):
-        chosen = next((name for name, known in metrics.items() if known is metric), metric.name)
-        metrics[chosen] = metric
-    else:
-        chosen = next(iter(metrics)) if metric is None else one_of("metric", metric, metrics)
+    metrics, chosen = _metrics(metric, y)
+    fitter, args = fitter_for(method, grid, args, has_classes)
+    fitter = preprocessed(fitter, preprocess)
+    if tune_length is not None and (grid is not None or not isinstance(method, str)):
+        raise SpecError("tune_length sizes the default grid of a method that is named; leave it out, and give grid=")
+    if grid is None:
+        # As in caret, a fit without resampling gets a grid of one row.
+        length = (1 if control.method == "none" else 3) if tune_length is None else tune_length
+        setting, rows = Setting(formula, args), Rows(units.frame)
+        grid = default_grid(method, fitter, setting, rows, whole_number("tune_length", length), has_classes)
     title = f"{name_of(fitter)}({formula})"
 
     own_seed = int(rng.sample(2**31 - 1, 1)[0]) + 1  # caret draws a seed, and resamples under that
@@ -130,7 +146,7 @@ def train(
     pooled, names = control.method == "LOOCV", list(grid_rows(grid)[0])
     ranking = Ranking(results, metrics[chosen], False, pooled)
     tied = [ranking.candidate(int(at)) for at in ranking.within(ranking.loss[ranking.best])]
-    best = max(tied, key=lambda candidate: candidate.params.get("k", 0) if method == "knn" else 0)  # as in caret
+    best = min(tied, key=lambda candidate: tie_order(method, candidate.params))
     table = _table(ranking, metrics, names, pooled)
     return Trained(title, control, chosen, table, results, best.params, best.fit(data))
 
@@ -143,28 +159,34 @@ def _outcome(formula: str, units: SamplingUnits, context: Any) -> pl.Series:
         y = classes.series(name, classes.codes(response))
     else:
         y = floats(name, per_row(response))
-    return require_complete(y, "the response").gather(units.first(np.arange(len(y))))
+    require_complete(y, "the response", units.observed)
+    return y.gather(units.first(np.arange(len(y))))
 
 
-def _method(
-    method: str | Fitter, grid: Grid, args: dict[str, Any], has_classes: bool
-) -> tuple[Fitter, Grid, dict[str, Any]]:
-    if not isinstance(method, str):
-        return method, grid, args
-    named = set(grid_rows(grid)[0])
-    if one_of("method", method, ("lm", "glm", "knn")) == "knn":
-        grid = {"k": [5, 7, 9]} if grid is None and "k" not in args else grid
-        return knn, grid, {name: value for name, value in _KNN.items() if name not in named} | args
-    if method == "glm" and has_classes and "family" not in named:
-        args = {"family": "binomial"} | args
-    return (lm if method == "lm" else glm), grid, args
+def _metrics(metric: str | Metric | None, y: pl.Series) -> tuple[dict[str, Metric], str]:
+    """The metrics of caret's table under their names there, and the name of the one that chooses."""
+    metrics = dict(_FOR_NUMBERS if y.dtype.is_float() else _FOR_CLASSES)
+    if isinstance(metric, Metric):
+        chosen = next((name for name, known in metrics.items() if known is metric), metric.name)
+        return metrics | {chosen: metric}, chosen
+    if metric in _FOR_TWO_CLASSES:
+        classes = y.unique().sort().to_list()
+        if y.dtype.is_float() or len(classes) != 2:
+            raise SpecError(
+                f"metric={metric!r} needs a response of two classes, but {y.name} has {len(classes):,} distinct "
+                "values; if those are two numbers, write the response as factor(...)"
+            )
+        # caret's event is the first class, so its specificity is the recall of the second.
+        return dict(zip(_FOR_TWO_CLASSES, [roc_auc, *map(recall.for_event, classes)], strict=True)), metric
+    choices = [*metrics, *(() if y.dtype.is_float() else _FOR_TWO_CLASSES)]
+    return metrics, choices[0] if metric is None else one_of("metric", metric, choices)
 
 
 def _table(ranking: Ranking, metrics: dict[str, Metric], grid_names: list[str], pooled: bool) -> pl.DataFrame:
     """caret's table. As in caret, a resample where a metric is undefined is left out of that metric's mean."""
     with gather_notices():
-        summary = Summary(ranking.cells, list(metrics.values()), pooled)
-    failed = np.bincount(ranking.cells.candidate, ranking.cells.failed) > 0
+        summary = Summary(ranking.stacked, list(metrics.values()), pooled)
+    failed = np.bincount(ranking.stacked.candidate, ranking.stacked.failed) > 0
     scores = pl.DataFrame(list(map(floats, metrics, summary.scores)))
     if undefined := [name for name in metrics if scores[name].filter(~failed[summary.unit_group]).has_nulls()]:
         warn(f"{' and '.join(undefined)} is undefined on some resamples, which its mean leaves out")

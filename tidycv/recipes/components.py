@@ -36,14 +36,14 @@ class Projection(Change):
         ]
 
 
-def principal_axes(x: Array, share: float | None) -> Array:
-    """V of x = U D V', with the fewest columns whose D^2 reach `share` of the total, or with all for None.
+def principal_axes(x: Array, share: float | None, least: int = 1) -> Array:
+    """V of x = U D V', with the fewest columns, from `least` up, whose D^2 reach `share` of the total; None keeps all.
 
     x: (rows, columns). The result: (columns, components).
     """
     _, lengths, axes = np.linalg.svd(np.linalg.qr(x, "r") if len(x) >= 2 * x.shape[1] else x, full_matrices=False)
     totals = np.cumsum(lengths**2)
-    return axes.T if share is None else axes.T[:, : np.argmax(totals >= share * totals[-1]) + 1]
+    return axes.T if share is None else axes.T[:, : max(least, int(np.argmax(totals >= share * totals[-1])) + 1)]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

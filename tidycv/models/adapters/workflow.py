@@ -57,7 +57,7 @@ def _bypass(formula: str, args: Mapping[str, Any], outcomes: tuple[str, ...], da
 
 
 @dataclass(frozen=True, eq=False)
-class _Learned:
+class Learned:
     """A recipe as learned from one training part, with those rows baked."""
 
     recipe: PreparedRecipe
@@ -95,18 +95,18 @@ class Workflow(Wrapper):
     def _defaults(self) -> Parameters:
         return parameters_of(self.fitter)
 
-    def _learned(self, setting: Setting, data: Rows) -> tuple[_Learned, Setting]:
+    def learned(self, setting: Setting, data: Rows) -> tuple[Learned, Setting]:
         """The recipe for a setting, which is learned once for these rows, and the setting of the inner fitter."""
         outcomes = outcomes_of(self.recipe.formula)
         tuned = {name: setting.args[name] for name in self.recipe.tuned() if name in setting.args}
         bypass = _bypass(setting.formula, self._defaults | setting.args, outcomes, data)
 
-        def learn() -> _Learned:
+        def learn() -> Learned:
             carried = tuple(dict.fromkeys(name for names in bypass for name in names))
             with gather_notices() as notices:
                 predictors = predictors_of(self.recipe.formula, data)
                 recipe, baked = prepare(self.recipe.settled(tuned), data, predictors, outcomes, carried, bypass.removed)
-            return _Learned(recipe.with_stand_ins(baked.frame), BakedRows(baked, data), bypass, notices)
+            return Learned(recipe.with_stand_ins(baked.frame), BakedRows(baked, data), bypass, notices)
 
         learned = data.remember((self.recipe, bypass, *tuned, *identities(tuned.values())), learn)
         pass_on(learned.notices)
@@ -115,16 +115,16 @@ class Workflow(Wrapper):
         return learned, Setting(formula, {name: value for name, value in setting.args.items() if name not in tuned})
 
     def __call__(self, formula: str, data: DataLike, **params: Any) -> WorkflowModel:
-        learned, inner = self._learned(Setting(formula, params), Rows.of(data))
+        learned, inner = self.learned(Setting(formula, params), Rows.of(data))
         model = without_rows(call_fitter(self.fitter, inner.formula, learned.train, inner.args))
         predictors = [*learned.recipe.kinds, *learned.bypass.predicting]
         return workflow_model(formula, learned.recipe, model, predictors, learned.train, params.get("context"))
 
     def predict_many(self, settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
         """Bake once for each setting of the recipe, and let the inner fitter's shortcut serve all that share it."""
-        groups: dict[_Learned, dict[Setting, Setting]] = {}
+        groups: dict[Learned, dict[Setting, Setting]] = {}
         for setting in settings if offered(self.fitter, "predict_many") else ():
-            learned, inner = self._learned(setting, train)
+            learned, inner = self.learned(setting, train)
             groups.setdefault(learned, {})[setting] = inner
         answers: dict[Setting, Scored | None] = {}
         for learned, group in groups.items():
