@@ -52,6 +52,10 @@ def test_the_advice_for_gaps_in_numbers_works():
     [
         ("y ~ x", pl.read_csv(b"x;y;size, cm\n1;2;3,5\n"), "separator=';'"),
         ("y ~ x", DATA.rename({"x": "x "}), "data.rename(str.strip)"),
+        ("y ~ x", DATA.rename({"x": "\ufeffx"}), "data.rename({'\\ufeffx': 'x'})"),
+        ("y ~ .", pl.read_csv(b"Title,,\ny,x,z\n1,2,3\n"), "skip_rows="),
+        ("y ~ x", {"x": ["1", "2", "3", "#DIV/0!"], "y": [1, 2, 3, 4]}, "null_values=['#DIV/0!']"),
+        ("y ~ g", {"g": ["a", "a\u200b", "b"], "y": [1, 2, 3]}, "strip_chars('\\u200b')"),
         ("y ~ .", DATA.with_columns(z=None), "every value is missing in 'z'"),
         ("y ~ . - z", DATA.with_columns(z=None), "every value is missing in 'z'"),
         ("y ~ x + z", {"x": [1, None], "z": [None, 1], "y": [1, 2]}, "step_impute_median"),

@@ -133,7 +133,8 @@ def no_such_column(name: str, columns: Sequence[str], role: str) -> SpecError:
 def _why_absent(name: str, columns: Sequence[str]) -> str:
     for other in columns:
         if other.strip(BLANKS) == name != other:
-            return f"did you mean {other!r}? Remove the padding from the names with data.rename(str.strip)"
+            renaming = "str.strip" if other.strip() == name else {other: name}
+            return f"did you mean {other!r}? Remove the padding with data.rename({renaming})"
         for mark in ";\t|,":
             if mark in other and name in (part.strip(BLANKS + '"') for part in other.split(mark)):
                 return f"it is part of the name {brief(other)}, so read the file with separator={mark!r} (pandas: sep=)"

@@ -120,7 +120,7 @@ def _not_labels(levels: tuple[str, ...]) -> str | None:
 
 def _how_to_read(odd: list[str]) -> str:
     """The way to read a column as numbers, given its texts that are not plain numbers."""
-    gaps = [text for text in odd if not re.search(r"\d|[Ii]nf", text)]
+    gaps = [text for text in odd if text.strip() in _PLACEHOLDERS or not re.search(r"\d|[Ii]nf", text)]
     others = [text.strip() for text in odd if text not in gaps]
     fixes = [f"read it with null_values={gaps[:8]!r}"] if gaps else []
     if any("," in text for text in others):
@@ -141,5 +141,9 @@ def _untidy(levels: tuple[str, ...]) -> str | None:
             "(a recipe's step_impute_mode or step_unknown can then fill the gaps)"
         )
     if twins := _twins(levels, lambda level: level.strip(BLANKS)):
-        return f"has levels that differ only by stray spaces, {listing(twins)}; clean it with .str.strip_chars()"
+        invisible = "".join(sorted({mark for mark in "".join(twins) if mark in BLANKS}))
+        argument = "" if invisible.isspace() else repr(invisible)
+        return (
+            f"has levels that differ only by stray spaces, {listing(twins)}; clean it with .str.strip_chars({argument})"
+        )
     return None

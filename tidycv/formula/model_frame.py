@@ -78,13 +78,13 @@ def learn(
         if response and terms.response is None:
             parse_response(formula)  # raises the error for a missing response
         check_size(size_of(terms), len(data), f"the formula {brief(formula)}")
-        check_dot(formula, data)
         for note in terms.notes:
             warn(note)
         blueprint = Blueprint(formula, terms, checked_context(context), LearnedState())
         evaluator = Evaluator(data, blueprint.context, blueprint.learned, training=True)
         left = evaluator.variable(terms.response) if terms.response else None
         right = RawPredictors(evaluator, terms)
+    check_dot(formula, data)
     predictors_missing = right.gaps.copy()
     if keep_gaps:
         right.gaps = np.zeros(len(data), dtype=bool) if right.offset is None else np.isnan(right.offset)
