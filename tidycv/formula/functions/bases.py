@@ -1,6 +1,7 @@
 """Polynomial and spline bases, with R's columns."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -126,12 +127,6 @@ def _b_splines(knots: Array, degree: int, first: int) -> Any:
     return BSpline.construct_fast(padded, np.eye(count)[before : count - after, first:].copy(), degree)
 
 
-def _evaluate(spline: Any, values: Array) -> Array:
-    basis = spline(values).T
-    basis[:, np.isinf(values)] = np.inf
-    return basis
-
-
 def _bs(
     call: Call,
     x: Value,
@@ -147,7 +142,9 @@ def _bs(
     whole = bool(constant(intercept, "intercept"))
     placed = _knots(call, values, _interior(df, order + whole), knots, Boundary_knots)
     check_size(len(placed) + order, len(values), call.node.text)
-    return matrix_of(_evaluate(_b_splines(placed, order, int(not whole)), values))
+    basis = _b_splines(placed, order, int(not whole))(values).T
+    basis[:, np.isinf(values)] = np.inf
+    return matrix_of(basis)
 
 
 def _ns(
@@ -161,15 +158,28 @@ def _ns(
     values, whole = per_row(x), bool(constant(intercept, "intercept"))
     placed = _knots(call, values, _interior(df, 1 + whole), knots, Boundary_knots)
     check_size(len(placed), len(values), call.node.text)
-    spline, ends = _b_splines(placed, 3, int(not whole)), placed[[0, -1]]
-    # Natural splines are the combinations with no curvature at the boundary, and are straight beyond it.
-    spline.c = spline.c @ np.linalg.qr(spline(ends, 2).T, mode="complete")[0][:, 2:]
-    inside = np.clip(values, *ends)
-    basis = spline(inside).T
-    if (beyond := np.flatnonzero(np.abs(values - inside) > 0)).size:
-        basis[:, beyond] += spline(inside[beyond], 1).T * (values - inside)[beyond]
-        basis[:, np.isinf(values)] = np.inf
+    origins, coefficients = _natural_pieces(tuple(placed), whole)
+    piece = np.searchsorted(placed, values, side="right")
+    distance, basis = values - origins[piece], np.empty((len(coefficients), len(values)))
+    for column, (c0, c1, c2, c3) in zip(basis, coefficients, strict=True):
+        column[:] = ((c3[piece] * distance + c2[piece]) * distance + c1[piece]) * distance + c0[piece]
+    basis[:, np.isinf(values)] = np.inf
     return matrix_of(basis)
+
+
+@lru_cache(maxsize=64)
+def _natural_pieces(knots: tuple[float, ...], intercept: bool) -> tuple[Array, Array]:
+    """R's natural splines as polynomials: on piece p, spline j is the sum over k of c[j, k, p] (x - origin[p])^k.
+
+    Returns origin: (pieces,) and c: (splines, 4, pieces). The pieces lie between the knots, with one more at each end.
+    Evaluating these is over twice as fast as evaluating B-splines.
+    """
+    spline, origins = _b_splines(np.array(knots), 3, int(not intercept)), np.array([knots[0], *knots])
+    # Natural splines are the combinations with no curvature at the boundary, and are straight beyond it.
+    spline.c = spline.c @ np.linalg.qr(spline(origins[[0, -1]], 2).T, mode="complete")[0][:, 2:]
+    taylor = np.stack([spline(origins, power).T / math.factorial(power) for power in range(4)], axis=1)
+    taylor[:, 2:, [0, -1]] = 0
+    return origins, taylor
 
 
 def _cubic_spline(
