@@ -9,9 +9,10 @@ from typing import Any
 
 from tidycv.core.checks import SpecError
 from tidycv.core.text import number_label
-from tidycv.formula.syntax.tokens import Token, quote_name, quote_string, syntax_error, tokenize
+from tidycv.formula.syntax.tokens import Token, quote_name, quote_string, require_text, syntax_error, tokenize
 
 CONTRASTS = ("treatment", "sum", "helmert", "poly", "SAS")
+CACHED_FORMULAS = 4096  # enough for every subset of twelve predictors
 MAX_NESTING = 100
 _MAX_DEPTH = 250  # of the tree, so that walking it stays within Python's recursion limit
 
@@ -61,6 +62,7 @@ class Node:
         return self.kind == "call" and self.value == function
 
 
+@lru_cache(maxsize=4096)
 def name_node(name: str) -> Node:
     """The node for a column."""
     return Node(quote_name(name), "name", name)
@@ -194,7 +196,7 @@ def _left_side(parser: _Parser) -> Node | None:
     return left
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=CACHED_FORMULAS)
 def _parse(formula: str) -> tuple[Node | None, Node]:
     parser = _Parser(formula)
     left, right = _left_side(parser), parser.expression()
@@ -205,8 +207,7 @@ def _parse(formula: str) -> tuple[Node | None, Node]:
 
 def parse(formula: str) -> tuple[Node | None, Node]:
     """The left side of a formula, if it has one, and its right side."""
-    next(tokenize(formula))  # refuses what is not text before the cache tries to hash it
-    return _parse(formula)
+    return _parse(require_text(formula))
 
 
 def parse_response(formula: str) -> Node:

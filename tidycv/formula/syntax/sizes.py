@@ -4,7 +4,7 @@ import math
 from functools import lru_cache
 
 from tidycv.core.checks import InputError
-from tidycv.formula.syntax.parser import Node
+from tidycv.formula.syntax.parser import CACHED_FORMULAS, Node
 from tidycv.formula.syntax.terms import MAX_COLUMNS, Terms, too_many_columns
 
 MAX_CELLS = 500_000_000
@@ -37,7 +37,7 @@ def _least_width(node: Node) -> int:
     return poly_family(node)[1] or 1
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=CACHED_FORMULAS)
 def size_of(terms: Terms) -> int:
     """The fewest columns that a formula can make, going by its text."""
     widths = [_least_width(node) for node in terms.variables]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from tidycv.core.checks import InputError, SpecError, brief
-from tidycv.formula.syntax.parser import Node, name_node, parse
+from tidycv.formula.syntax.parser import CACHED_FORMULAS, Node, name_node, parse
+from tidycv.formula.syntax.tokens import require_text
 
 MAX_COLUMNS = 10_000
 
@@ -70,6 +71,9 @@ class _Expansion:
         return frozenset({self.variables.setdefault(node, len(self.variables))})
 
     def expand(self, node: Node, adding: bool = True) -> list[Term]:
+        """The terms of an expression. `adding` is False under a minus sign, where `1` removes the intercept."""
+        if node.kind == "name":
+            return [self.variable(node)]
         if node.kind == "group":
             return self.expand(node.args[0], adding)
         if node.kind == "dot":
@@ -150,7 +154,7 @@ def _combine(operator: str, left: list[Term], right: list[Term]) -> list[Term]:
     return _distinct(term | everything for term in left)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=CACHED_FORMULAS)
 def _expand(formula: str, columns: tuple[str, ...]) -> Terms:
     response, right = parse(formula)
     in_response = response.names() if response else []
@@ -182,5 +186,4 @@ def _expand(formula: str, columns: tuple[str, ...]) -> Terms:
 
 def terms_of(formula: str, columns: Iterable[str]) -> Terms:
     """The terms of a formula, in which `.` stands for those `columns` that the response does not use."""
-    parse(formula)
-    return _expand(formula, tuple(columns) if "." in formula else ())
+    return _expand(require_text(formula), tuple(columns) if "." in formula else ())

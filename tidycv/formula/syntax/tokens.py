@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from tidycv.core.checks import KindError, SpecError, brief
@@ -10,11 +11,12 @@ MAX_CHARACTERS = 100_000
 
 _NAME = r"(?:[^\W\d_]|\.(?!\d))[\w.\u0300-\u036f]*"
 _TOKEN = re.compile(
-    rf"""(?P<space>\s+|\#[^\n]*)
+    rf"""(?:(?P<space>\s+|\#[^\n]*)
     |(?P<number>0[xX][0-9a-fA-F]{{1,15}}L?|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?L?)
     |(?P<name>{_NAME}|_\w*|`(?:[^`\\]|\\.)*`)
     |(?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
-    |(?P<operator>%[^%\s]*%|\*\*|:::?|[<>=!]=|&&|\|\||[-+*/^:~<>=!&|(),])""",
+    |(?P<operator>%[^%\s]*%|\*\*|:::?|[<>=!]=|&&|\|\||[-+*/^:~<>=!&|(),])
+    |(?P<stray>.))\s*""",
     re.VERBOSE | re.DOTALL,
 )
 _RESERVED = re.compile("if|else|for|in|while|repeat|function|next|break|TRUE|FALSE|NULL|Inf|NaN|NA")
@@ -44,21 +46,24 @@ def syntax_error(formula: str, position: int, problem: str) -> SpecError:
     return SpecError(f"cannot read the formula {shown!r} at character {position + 1}: {problem}")
 
 
-def tokenize(formula: str) -> Iterator[Token]:
-    """The tokens of a formula, then one of kind "end"."""
+def require_text(formula: str) -> str:
+    """`formula`, which must be text of a sane length."""
     if not isinstance(formula, str):
         raise KindError(f"a formula is R text such as 'y ~ x', not {brief(formula)}; the formula comes before data")
     if len(formula) > MAX_CHARACTERS:
         raise SpecError(f"the formula has {len(formula):,} characters, over the limit of {MAX_CHARACTERS:,}; use y ~ .")
-    position = 0
-    while position < len(formula):
-        match = _TOKEN.match(formula, position)
-        if not match:
-            raise syntax_error(formula, position, _stray(formula[position]))
-        if match.lastgroup != "space":
-            yield Token(str(match.lastgroup), match[0], position)
-        position = match.end()
-    yield Token("end", " ", position)
+    return formula
+
+
+def tokenize(formula: str) -> Iterator[Token]:
+    """The tokens of a formula, then one of kind "end"."""
+    for match in _TOKEN.finditer(require_text(formula)):
+        kind = str(match.lastgroup)
+        if kind == "stray":
+            raise syntax_error(formula, match.start(), _stray(match[kind]))
+        if kind != "space":
+            yield Token(kind, match[kind], match.start())
+    yield Token("end", " ", len(formula))
 
 
 def _stray(character: str) -> str:
@@ -74,6 +79,7 @@ def _quote(text: str, mark: str) -> str:
     return mark + text.translate({ord(raw): "\\" + letter for letter, raw in _ESCAPES.items()}) + mark
 
 
+@lru_cache(maxsize=4096)
 def quote_name(name: str) -> str:
     """A column name as R writes it: in backticks unless it is a plain name."""
     return name if re.fullmatch(_NAME, name) and not _RESERVED.fullmatch(name) and name != "." else _quote(name, "`")
