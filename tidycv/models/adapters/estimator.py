@@ -59,12 +59,12 @@ class _EstimatorFitter(Adapter):
 
     def __call__(self, formula: str, data: DataLike, **args: Any) -> EstimatorModel:
         ours, unfitted = self._split(args)
-        params = unfitted.get_params()
+        label, params = label_of(unfitted), unfitted.get_params()  # the label shows none of what is set below
         if unseeded := [name for name in params if _is_unseeded(name, params)]:
             unfitted.set_params(**dict.fromkeys(unseeded, fix_seed(ours.get("seed")) % 2**32))
         if self.native:  # XGBoost takes categoricals only when told to
             unfitted.set_params(**{name: True for name in params if name.endswith("enable_categorical")})
-        return _Training(formula, unfitted, self.native, ours).fit(Rows.of(data))
+        return _Training(formula, unfitted, label, self.native, ours).fit(Rows.of(data))
 
     def predict_many(self, settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
         """Where settings differ only in a booster's rounds, fit the longest, and read the others off it."""
@@ -103,6 +103,7 @@ class _Training:
 
     formula: str
     unfitted: Any
+    label: str
     native: bool
     args: dict[str, Any]
 
@@ -118,7 +119,7 @@ class _Training:
         return learn(self.formula, data, self.args.get("context"), self.args.get("weights"), keep_gaps=keep_gaps)
 
     def _model(self, model_frame: ModelFrame, unfitted: Any) -> EstimatorModel:
-        return EstimatorModel(model_frame, unfitted, self.native, self.args.get("exposure"))
+        return EstimatorModel(model_frame, unfitted, self.label, self.native, self.args.get("exposure"))
 
     def _attempt(self, model_frame: ModelFrame) -> EstimatorModel | None:
         """The fit to rows with gaps, or None if the estimator refuses them or then cannot predict them."""

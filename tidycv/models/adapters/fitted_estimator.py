@@ -16,7 +16,7 @@ from tidycv.formula.blueprint import PredictorValues
 from tidycv.formula.model_frame import ModelFrame
 from tidycv.formula.values import per_row
 from tidycv.models.adapters.features import Encoder, gaps_by_variable, trial_row
-from tidycv.models.adapters.introspection import comes_from, is_tagged_for_gaps, label_of, parts_of, weight_argument
+from tidycv.models.adapters.introspection import comes_from, is_tagged_for_gaps, parts_of, weight_argument
 from tidycv.models.base import FormulaModel, spread
 from tidycv.models.prediction import Classes, Prediction
 
@@ -42,7 +42,7 @@ def output_of(estimator: Any, x: Any, **options: Any) -> Output:
 class EstimatorModel(FormulaModel):
     """A fitted scikit-learn estimator, which is `.estimator`. `.exposure` names its column of exposures, if any."""
 
-    def __init__(self, model_frame: ModelFrame, unfitted: Any, native: bool, exposure: str | None) -> None:
+    def __init__(self, model_frame: ModelFrame, unfitted: Any, label: str, native: bool, exposure: str | None) -> None:
         with importing():
             from sklearn.base import is_classifier
 
@@ -51,14 +51,14 @@ class EstimatorModel(FormulaModel):
         if predictors.blueprint.terms.offsets:
             raise SpecError("an estimator takes no offset; remove it, and for counts pass exposure='column' instead")
         parts, rows = list(parts_of(unfitted)), np.flatnonzero(model_frame.complete)
-        self.estimator, self.exposure, self._has_parts = unfitted, exposure, len(parts) > 1
+        self.estimator, self.exposure, self._label, self._has_parts = unfitted, exposure, label, len(parts) > 1
         self._encoder = Encoder.suiting(parts, predictors.blueprint, native)
         if is_classifier(unfitted):
             if exposure is not None:
-                raise SpecError(f"exposure= is for counts, but {label_of(unfitted)} is a classifier; use a regressor")
+                raise SpecError(f"exposure= is for counts, but {label} is a classifier; use a regressor")
             y = self._learn_classes(response, rows, numbered=any(comes_from(part, "xgboost") for part in parts))
         elif isinstance(response, Factor):
-            raise SpecError(f"the response has classes, but {label_of(unfitted)} is not a classifier; use one")
+            raise SpecError(f"the response has classes, but {label} is not a classifier; use one")
         elif exposure is None:
             y = per_row(response)[rows]
         else:
@@ -70,7 +70,7 @@ class EstimatorModel(FormulaModel):
         unfitted.fit(self._encoder(predictors, rows), y, **extra)
 
     def __repr__(self) -> str:
-        return f"{label_of(self.estimator)}({self.formula}), {self.nobs:,} rows"
+        return f"{self._label}({self.formula}), {self.nobs:,} rows"
 
     def _learn_classes(self, response: Variable, rows: Array, numbered: bool) -> Array:
         """The classes as y. They stay as users wrote them, for `class_weight=`, unless XGBoost needs 0, 1, 2..."""

@@ -4,6 +4,7 @@ import inspect
 import re
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from tidycv.core.checks import SpecError
@@ -81,12 +82,15 @@ def _written(value: Any) -> str:
 
 
 def _chosen_settings(estimator: Any) -> Iterator[tuple[str, str]]:
-    # XGBoost declares most of its parameters in a base class, which is why its own repr lists them all.
-    defaults = {
-        name: _written(parameter.default)
-        for kind in reversed(type(estimator).__mro__)
-        for name, parameter in inspect.signature(vars(kind).get("__init__", lambda: None)).parameters.items()
-    }
+    kind: type = type(estimator)
     for name, value in sorted(estimator.get_params(deep=False).items()):
-        if (text := _written(value)) != defaults.get(name):
+        if (text := _written(value)) != _defaults(kind).get(name):
             yield name, text
+
+
+@lru_cache(maxsize=128)
+def _defaults(kind: type) -> dict[str, str]:
+    """Each parameter's default as text. XGBoost declares most in a base class, so its own repr lists them all."""
+    constructors = [vars(base)["__init__"] for base in reversed(kind.__mro__) if "__init__" in vars(base)]
+    parameters = [parameter for each in constructors for parameter in inspect.signature(each).parameters.values()]
+    return {parameter.name: _written(parameter.default) for parameter in parameters}
