@@ -15,7 +15,7 @@ from tidycv.core.notices import Notice, capture_warnings, importing, pass_on
 from tidycv.core.progress import Tick
 from tidycv.core.rng import on_worker
 from tidycv.core.schema import objects
-from tidycv.models.adapters.config import sklearn_config, under_sklearn_config
+from tidycv.models.adapters.estimator.config import sklearn_config, under_sklearn_config
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -1,4 +1,4 @@
-"""scikit-learn estimators as fitters."""
+"""The fitter: it sets up a copy of the estimator, and fits it to all the rows that it can take."""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -12,10 +12,16 @@ from tidycv.core.notices import capture_warnings, gather_notices, importing, pas
 from tidycv.core.rng import fix_seed
 from tidycv.core.rows import Rows
 from tidycv.formula.model_frame import ModelFrame, learn
-from tidycv.models.adapters.features import gaps_by_variable
-from tidycv.models.adapters.fitted_estimator import EstimatorModel
-from tidycv.models.adapters.introspection import comes_from, is_estimator, is_tagged_for_gaps, label_of, parts_of
-from tidycv.models.adapters.rounds import has_skipped_rounds, outputs_after, rounds_parameter
+from tidycv.models.adapters.estimator.features import gaps_by_variable
+from tidycv.models.adapters.estimator.introspection import (
+    comes_from,
+    is_estimator,
+    is_tagged_for_gaps,
+    label_of,
+    parts_of,
+)
+from tidycv.models.adapters.estimator.model import EstimatorModel
+from tidycv.models.adapters.estimator.rounds import has_skipped_rounds, outputs_after, rounds_parameter
 from tidycv.models.calling import Adapter, Parameters
 from tidycv.models.protocol import Fitter, Setting, alike
 from tidycv.models.scored import Scored

@@ -10,7 +10,7 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.notices import importing
 from tidycv.formula.blueprint import Blueprint, PredictorValues
-from tidycv.models.adapters.introspection import comes_from
+from tidycv.models.adapters.estimator.introspection import comes_from
 
 _REFUSED_BY_BOOSTERS = re.compile(r'[\[\]{}<,:"\s]+')
 

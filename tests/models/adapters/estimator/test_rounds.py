@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from xgboost import XGBClassifier, XGBRegressor, XGBRFRegressor
 
 import tidycv as tc
-from tidycv.models.adapters.fitted_estimator import EstimatorModel
+from tidycv.models.adapters.estimator.model import EstimatorModel
 
 DATA = sample_data(120)
 FOLDS = tc.crossv_kfold(DATA.with_columns(gaps=pl.when(pl.int_range(120) % 7 > 0).then("z")), 2, seed=1)

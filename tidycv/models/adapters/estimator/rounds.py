@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
-from tidycv.models.adapters.fitted_estimator import Output, output_of
+from tidycv.models.adapters.estimator.model import Output, output_of
 
 # For each library, the parameter that counts the rounds of each booster. A subclass may differ, and is refitted.
 _ROUNDS = {

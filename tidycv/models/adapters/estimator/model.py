@@ -15,8 +15,8 @@ from tidycv.core.variables import Numbers, Variable
 from tidycv.formula.blueprint import PredictorValues
 from tidycv.formula.model_frame import ModelFrame
 from tidycv.formula.values import per_row
-from tidycv.models.adapters.features import Encoder, gaps_by_variable, trial_row
-from tidycv.models.adapters.introspection import comes_from, is_tagged_for_gaps, parts_of, weight_argument
+from tidycv.models.adapters.estimator.features import Encoder, gaps_by_variable, trial_row
+from tidycv.models.adapters.estimator.introspection import comes_from, is_tagged_for_gaps, parts_of, weight_argument
 from tidycv.models.base import FormulaModel, spread
 from tidycv.models.prediction import Classes, Prediction
 
