@@ -160,25 +160,26 @@ def _ns(
     check_size(len(placed), len(values), call.node.text)
     origins, coefficients = _natural_pieces(tuple(placed), whole)
     piece = np.searchsorted(placed, values, side="right")
-    distance, basis = values - origins[piece], np.empty((len(coefficients), len(values)))
-    for column, (c0, c1, c2, c3) in zip(basis, coefficients, strict=True):
-        column[:] = ((c3[piece] * distance + c2[piece]) * distance + c1[piece]) * distance + c0[piece]
+    distance, basis = values - origins[piece], coefficients[3].take(piece, axis=1, mode="clip")
+    for power in (2, 1, 0):  # Horner's rule; "clip" only skips the check of bounds
+        basis *= distance
+        basis += coefficients[power].take(piece, axis=1, mode="clip")
     basis[:, np.isinf(values)] = np.inf
     return matrix_of(basis)
 
 
 @lru_cache(maxsize=64)
 def _natural_pieces(knots: tuple[float, ...], intercept: bool) -> tuple[Array, Array]:
-    """R's natural splines as polynomials: on piece p, spline j is the sum over k of c[j, k, p] (x - origin[p])^k.
+    """R's natural splines as polynomials: on piece p, spline j is the sum over k of c[k, j, p] (x - origin[p])^k.
 
-    Returns origin: (pieces,) and c: (splines, 4, pieces). The pieces lie between the knots, with one more at each end.
+    Returns origin: (pieces,) and c: (4, splines, pieces). The pieces lie between the knots, with one more at each end.
     Evaluating these is over twice as fast as evaluating B-splines.
     """
     spline, origins = _b_splines(np.array(knots), 3, int(not intercept)), np.array([knots[0], *knots])
     # Natural splines are the combinations with no curvature at the boundary, and are straight beyond it.
     spline.c = spline.c @ np.linalg.qr(spline(origins[[0, -1]], 2).T, mode="complete")[0][:, 2:]
-    taylor = np.stack([spline(origins, power).T / math.factorial(power) for power in range(4)], axis=1)
-    taylor[:, 2:, [0, -1]] = 0
+    taylor = np.array([spline(origins, power).T / math.factorial(power) for power in range(4)])
+    taylor[2:, :, [0, -1]] = 0
     return origins, taylor
 
 
