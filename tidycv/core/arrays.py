@@ -10,7 +10,7 @@ Array = NDArray[Any]
 
 
 def offsets_of(lengths: ArrayLike) -> Array:
-    """Where each of some consecutive runs starts, then where the last one ends."""
+    """The start of each of some consecutive runs, and then the end of the last: [2, 3] gives [0, 2, 5]."""
     return np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
 
 
@@ -21,7 +21,7 @@ def ranges(starts: Array, lengths: Array) -> Array:
 
 
 def sort_codes(codes: Array, count: int) -> tuple[Array, Array]:
-    """Row numbers sorted by code and ascending within a code, and the offsets of the codes among them."""
+    """Sort the rows by their codes, stably. Returns that order, and the position in it at which each code starts."""
     # NumPy sorts integers of up to 16 bits by radix.
     order = np.argsort(codes.astype(np.min_scalar_type(count), copy=False), kind="stable")
     return order, offsets_of(np.bincount(codes, minlength=count))
@@ -47,7 +47,7 @@ def complement(rows: Array, n: int) -> Array:
 
 
 def quantiles(values: Array, probs: ArrayLike) -> Array:
-    """R's default quantiles, in R's order of operations, so that a value on a break falls in R's bin."""
+    """R's default quantiles. They round as R's do, so that a value on a break falls in the same bin as in R."""
     ordered = np.sort(values)
     index = 1 + (len(ordered) - 1) * np.asarray(probs, dtype=float)
     low, high = ordered[np.floor(index).astype(int) - 1], ordered[np.ceil(index).astype(int) - 1]
@@ -57,9 +57,10 @@ def quantiles(values: Array, probs: ArrayLike) -> Array:
 
 
 def distinct_rows(columns: Array) -> tuple[Array, Array]:
-    """Merge equal rows of a finite matrix that is stored column by column. Some may stay apart, where that is quicker.
+    """Find the equal rows of a finite matrix of shape (columns, rows), by sorting a weighted sum of its columns.
 
-    Returns one row number for each distinct row, and every row's position among those.
+    Returns one row number for each distinct row, and every row's position among those. Unequal rows are never merged,
+    but equal ones stay apart if they are too few to repay the sort.
     """
     n = columns.shape[1]
     if n < 2:
@@ -75,7 +76,7 @@ def distinct_rows(columns: Array) -> tuple[Array, Array]:
     is_new = np.concatenate(([True], np.diff(key[order]) != 0))
     first, inverse = order[is_new], np.empty(n, dtype=np.int64)
     inverse[order] = np.cumsum(is_new) - 1
-    # Rows that only share a key stay apart.
+    # Unequal rows can have the same weighted sum, so compare each row with the one that stands for it.
     twin, differs = first[inverse], np.zeros(n, dtype=bool)
     for column in columns:
         differs |= column != column[twin]

@@ -1,4 +1,4 @@
-"""Whatever users pass as data, as polars."""
+"""Turn whatever users pass as data into polars, and find its columns."""
 
 import re
 import sys
@@ -75,7 +75,7 @@ def _from_pandas(values: Any) -> pl.Series:
 def as_frame(data: DataLike, *, empty: bool = False) -> pl.DataFrame:
     """`data` as a polars DataFrame, which must have rows unless `empty` allows none."""
     if isinstance(data, pl.DataFrame):
-        frame = data.clone()  # free, and later edits in place then leave fits and resamples alone
+        frame = data.clone()  # this copies no data, but guards against the user's later edits in place
     elif isinstance(data, pl.LazyFrame):
         frame = data.collect()
     elif isinstance(data, Mapping) or _is_pandas(data, "DataFrame"):
@@ -161,7 +161,7 @@ def columns_of(frame: pl.DataFrame, names: Columns, argument: str) -> list[pl.Se
 
 
 def nan_as_null(values: pl.Series) -> pl.Series:
-    """Null and NaN both mean missing."""
+    """The column with null in place of NaN, since both mean missing."""
     return values.fill_nan(None) if values.dtype.is_float() else values
 
 

@@ -18,9 +18,9 @@ _SHORT = 1000
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """Codes into `levels`, with -1 for missing.
+    """A categorical variable: `codes` holds each row's position in `levels`, or -1 if it is missing.
 
-    `declared` levels are a property of the column, as an Enum's are; any others were found in its rows.
+    The levels are `declared` if they belong to the column's type, as an Enum's do. Otherwise they were found in its rows.
     """
 
     codes: Array
@@ -68,7 +68,7 @@ class Factor:
         return self.recode(sorted(self.used(), key=collation_key))
 
     def take(self, rows: Array) -> "Factor":
-        """Some rows, with no trace of levels that were only found in the others."""
+        """Some rows. Undeclared levels that occur only in other rows are dropped, so that those rows cannot leak."""
         taken = replace(self, codes=self.codes[rows])
         return taken if self.declared else taken.compact()
 
@@ -125,7 +125,7 @@ def as_factor(values: pl.Series) -> Factor:
 
 
 def bin_codes(values: Array, breaks: Array, *, right: bool = True, closed: bool = True) -> Array:
-    """The interval that holds each value, or -1."""
+    """The number of the interval between `breaks` that holds each value, or -1. `closed` includes the outer ends."""
     codes = np.searchsorted(breaks, values, side="left" if right else "right") - 1
     if closed:
         codes = np.where(values == breaks[0 if right else -1], 0 if right else len(breaks) - 2, codes)

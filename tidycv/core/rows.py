@@ -28,7 +28,7 @@ class Resample:
     def __init__(self, data: pl.DataFrame, rows: Array, inverted: bool = False) -> None:
         self.data = data
         self.rows = rows
-        # An inverted cell stores the distinct rows that it leaves out, so that leave-one-out takes linear memory.
+        # If `inverted`, `rows` holds the distinct rows that are left out. Leave-one-out then takes linear memory.
         self.inverted = inverted
         # Growing windows share an object here. Of two cells that share one, the shorter is the start of the longer.
         self.nested_in: object = None
@@ -50,7 +50,10 @@ class Resample:
 
 
 class Rows:
-    """Some rows of a frame. Columns are converted on first use, once for all the subsets of one frame."""
+    """The rows that a model sees, whose columns it reads by name as variables.
+
+    Each column is converted on first use, and all the subsets of one frame share that work.
+    """
 
     def __init__(self, frame: pl.DataFrame, rows: Array | None = None, whole: "Rows | None" = None) -> None:
         self.frame, self.rows, self._whole = frame, rows, whole
@@ -59,6 +62,7 @@ class Rows:
 
     @staticmethod
     def of(data: DataLike, *, empty: bool = False) -> "Rows":
+        """Any data as `Rows`. It must have rows, unless `empty` allows none."""
         if isinstance(data, Rows):
             return data
         if isinstance(data, Resample):
@@ -108,7 +112,7 @@ class Rows:
 
     @cached_property
     def names(self) -> dict[str, str]:
-        """Each column's name, under both ways of writing its accents."""
+        """The name of each column, keyed by that name and by its two Unicode spellings of accented letters."""
         if self._whole:
             return self._whole.names
         own = {name: name for name in self.frame.columns}
@@ -130,7 +134,7 @@ class Rows:
         return flags if self.rows is None else flags[self.rows]
 
     def row_error(self, flags: Array, problem: str, fix: str) -> RowError:
-        """The error for the flagged rows, which names the first of them in the whole frame."""
+        """An error that names the first of the flagged rows, by its number in the whole frame."""
         row = int(flags.argmax() if self.rows is None else self.rows[flags].min())
         return RowError(f"{problem} in row {row}; {fix}", row)
 

@@ -34,7 +34,7 @@ def number_label(value: float) -> str:
 
 
 def respelt(label: str) -> str:
-    """R labels 100000 in full if it is an integer, and as 1e+05 if it is a double. Turn either into the other."""
+    """The other spelling of a round number: R writes an integer as 100000, but the same double as 1e+05."""
     if re.fullmatch(r"-?[1-9]\d{0,10}0000", label):
         return number_label(float(label))
     return f"{float(label):.0f}" if re.fullmatch(r"-?\d(\.\d+)?e\+(0\d|1[0-4])", label) else label

@@ -69,10 +69,11 @@ class Blueprint:
 
     @cached_property
     def codings(self) -> list[Coding]:
-        """The terms, led by the empty one if there is an intercept."""
+        """How each term codes its variables. The intercept comes first, as a term with no variables."""
         return [()] * self.terms.intercept + self.terms.codings(self.factors)
 
     def widths(self, codings: list[Coding]) -> list[int]:
+        """The number of columns of each term."""
         return [math.prod(self.shapes[at].width(full) for at, full in coding) for coding in codings]
 
     @cached_property
@@ -106,7 +107,7 @@ class Blueprint:
         return self.settle(evaluator, RawPredictors(evaluator, self.terms))
 
     def settle(self, evaluator: Evaluator, right: "RawPredictors") -> "PredictorValues":
-        """Put each variable in its training shape."""
+        """Give each factor its training levels, and check that each number is still of its training type."""
         arrays, present = [], ~right.gaps
         for node, shape, value in zip(self.terms.variables, self.shapes, right.values, strict=True):
             if shape.levels is not None:
@@ -128,7 +129,7 @@ _TIMES = {"date": "a Date", "datetime": "a Datetime"}
 
 
 class RawPredictors:
-    """The variables and the offset, and the rows where any is missing or infinite."""
+    """The variables and the offset as they were evaluated, with the rows where any is missing or infinite."""
 
     def __init__(self, evaluator: Evaluator, terms: Terms) -> None:
         self.gaps = np.zeros(len(evaluator.data), dtype=bool)
@@ -178,7 +179,7 @@ class PredictorValues:
                 raise InputError(str(error)) if self.blueprint.varies(node) else error
 
     def block(self, at: int, full: bool, rows: Array | None = None, out: Array | None = None) -> Array:
-        """The columns of one variable."""
+        """The columns of the variable at position `at`, with shape (columns, rows)."""
         shape, array = self.blueprint.shapes[at], self.arrays[at]
         array = array if rows is None else array[..., rows]
         if shape.levels is not None:
@@ -188,7 +189,7 @@ class PredictorValues:
         return np.atleast_2d(array)
 
     def matrix(self, rows: Array | None = None, codings: list[Coding] | None = None, spare: int = 0) -> Array:
-        """The design matrix of all or some rows, stored column by column, with `spare` unfilled columns at its end."""
+        """The design matrix of all or some rows, with shape (columns + spare, rows). The caller fills the spare ones."""
         codings = self.blueprint.codings if codings is None else codings
         widths, n = self.blueprint.widths(codings), len(self.present if rows is None else rows)
         widest = max(zip(widths, codings, strict=True), default=(0, ()))[1]
@@ -208,7 +209,7 @@ class PredictorValues:
         return matrix
 
     def matrix_with_gaps(self, rows: Array | None = None) -> Array:
-        """`matrix`, with NaN in just the columns of each term that is missing or has an unseen level."""
+        """The design matrix, in which a missing value or an unseen level gives NaN only in the columns of its terms."""
         blueprint, matrix = self.blueprint, self.matrix(rows)
         starts = offsets_of(blueprint.widths(blueprint.codings)).tolist()
         for coding, start, stop in zip(blueprint.codings, starts, starts[1:], strict=False):

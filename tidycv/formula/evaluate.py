@@ -44,7 +44,7 @@ class Evaluator:
         return Call(node, self.learned, self.training, self.unseen)
 
     def variable(self, node: Node) -> Variable:
-        """A value with one entry per row."""
+        """Evaluate a node that must give one value for each row."""
         with np.errstate(all="ignore"):
             value = self._value(node)
         if isinstance(value, Vector) or not (value.codes if isinstance(value, Factor) else value.values).ndim:
@@ -67,7 +67,7 @@ class Evaluator:
         try:
             return self._apply(node, arguments)
         except SpecError as error:
-            kind = InputError if self.learned.varying else SpecError  # what was learned may be at fault
+            kind = InputError if self.learned.varying else SpecError  # with other training rows, it might work
             raise kind(f"in {brief(node.text)[1:-1]}: {error}") from None
 
     def _apply(self, node: Node, arguments: list[Any]) -> Value:
@@ -118,7 +118,11 @@ def _to_python(value: Value | None) -> Any:
 
 
 def _call_user(function: Callable[..., Any], call: Call, arguments: list[Value | None], n: int) -> Value:
-    """Call a function from `context` with NumPy arrays. It has no memory, so it must work row by row."""
+    """Call a function from `context` with NumPy arrays.
+
+    It cannot remember the training rows, so it must work row by row. In training, we check that by calling it again
+    on parts of the rows.
+    """
 
     def run(rows: slice) -> Any:
         given = [_to_python(value) for value in arguments]
@@ -136,7 +140,7 @@ def _call_user(function: Callable[..., Any], call: Call, arguments: list[Value |
     result = run(slice(None))
     if not any(np.ndim(getattr(value, "values", getattr(value, "codes", 0))) for value in arguments):
         return from_python(result, call.node.value)
-    call.learn(lambda: None)  # no sweep may assume anything about it
+    call.learn(lambda: None)  # this marks the call as varying, so that no sweep shares it between resamples
     parts = (slice(0, 1), slice(n // 2, n)) if call.training else ()
     whole = read(result) if np.ndim(result) and len(result) == n else None
     if whole is None or not all(_agree(_to_python(whole)[rows], _to_python(read(run(rows)))) for rows in parts):

@@ -86,7 +86,7 @@ def per_row(value: Value) -> Array:
 
 
 def constants(value: Value, argument: str) -> tuple[Any, ...]:
-    """The floats or strings of a value that must not vary by row."""
+    """The floats or strings of an argument that must be the same for every row."""
     if isinstance(value, Vector):
         return value.items
     if isinstance(value, Factor) and not value.codes.ndim:

@@ -20,7 +20,8 @@ from tidycv.resample.table import new_resamples, numbered
 
 
 def _part_labels(n: int, shares: Sequence[float]) -> Array:
-    """The part of each of `n` positions, cut where modelr cuts. R sums in long double, which `fsum` matches."""
+    """Cut `n` positions into parts where modelr does, and give the part of each."""
+    # R sums in long double, which `fsum` matches.
     scaled = [share / math.fsum(shares) for share in shares]
     cuts = [math.fsum(scaled[:end]) for end in range(1, len(scaled))]
     return np.searchsorted(cuts, np.arange(1, n + 1) / n, side="right")

@@ -1,4 +1,4 @@
-"""A resample is data plus row numbers; a resamples frame holds pairs of them."""
+"""Build a resamples frame from row numbers, and check the row numbers that users give."""
 
 from collections.abc import Sequence
 from typing import Any

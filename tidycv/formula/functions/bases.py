@@ -18,17 +18,16 @@ from tidycv.formula.values import Value, constant, constant_numbers, constants, 
 _ONE, _THREE = from_python(1), from_python(3)
 
 
-def _lines(value: Value) -> Array:
+def _columns(value: Value) -> Array:
+    """One column or a `cbind` matrix, with shape (columns, rows)."""
     return value.values if isinstance(value, Numbers) and value.suffixes else per_row(value)[None]
 
 
 def _poly(call: Call, x: Value, *others: Value, degree: Value = _ONE, raw: Value = NO) -> Value:
     if len(others) == 1 and isinstance(others[0], Numbers) and not others[0].values.ndim:
-        degree, others = others[0], ()
-    top, inputs = (
-        whole_number("degree", constant(degree, "degree")),
-        [line for value in (x, *others) for line in _lines(value)],
-    )
+        degree, others = others[0], ()  # as in poly(x, 2)
+    top = whole_number("degree", constant(degree, "degree"))
+    inputs = [column for value in (x, *others) for column in _columns(value)]
     check_size(math.comb(min(top, 10**6) + len(inputs), len(inputs)) - 1, len(inputs[0]), call.node.text)
     if constant(raw, "raw"):
         bases = [np.array([values**power for power in range(1, top + 1)]) for values in inputs]
@@ -115,7 +114,7 @@ def _interior(df: Value | None, fixed: int) -> int | None:
 
 
 def _b_splines(knots: Array, degree: int, first: int) -> Any:
-    """The B-splines from the `first` on, as one SciPy spline that continues its end pieces."""
+    """The B-splines from number `first` on, as one SciPy spline. Beyond the boundary, its end pieces continue."""
     with importing():
         from scipy.interpolate import BSpline
 

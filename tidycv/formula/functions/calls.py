@@ -34,7 +34,7 @@ class LearnedState:
 
 @dataclass
 class Call:
-    """One evaluation of one node. `unseen` receives the levels that training never met."""
+    """What a function gets besides its arguments. It appends to `unseen` any levels that training never met."""
 
     node: Node
     learned: LearnedState

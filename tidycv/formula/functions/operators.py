@@ -106,7 +106,11 @@ def _compare(call: Call, operator: str, left: Value, right: Value) -> Numbers:
 
 
 def _comparable(call: Call, operator: str, value: Value, other: Value, flipped: bool = False) -> Array:
-    """One side of a comparison with text or levels, as numbers on a scale that both sides share."""
+    """One side of a comparison that involves text or levels, as ranks that can be compared with the other side's.
+
+    Ordered and declared levels rank in their own order, and other text in R's sort order. `value` is the right side
+    if `flipped`.
+    """
     sides = [factor_of(side) for side in ((other, value) if flipped else (value, other))]
     ranked = [side for side in sides if side.codes.ndim and (side.kind == "ordered" or side.declared)]
     if operator in ("==", "!="):

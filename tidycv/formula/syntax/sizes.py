@@ -22,7 +22,7 @@ def check_size(columns: int, rows: int, what: str) -> None:
 
 
 def poly_family(node: Node) -> tuple[str, int | None]:
-    """What `poly(x, 2)` and `poly(x, 5)` have in common, and the degree. Other nodes stand alone."""
+    """A key that `poly(x, 2)` and `poly(x, 5)` share, and the degree. Any other node gives its text and None."""
     if node.calls("poly") and len(node.args) >= 2 and node.labels[:2] in (("", ""), ("", "degree")):
         degree, rest = node.args[1].value, list(zip(node.labels[2:], node.args[2:], strict=True))
         if isinstance(degree, float) and degree.is_integer() and degree >= 1 and all(k == "raw" for k, _ in rest):

@@ -12,7 +12,7 @@ MAX_COLUMNS = 10_000
 
 Term = frozenset[int]
 Coding = tuple[tuple[int, bool], ...]
-"""A term as pairs: a variable's position, and whether it is a factor that keeps all its levels."""
+"""A pair for each variable of a term: its position, and whether it is a factor with a column for every level."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,11 @@ class Terms:
         return [":".join(texts[v] for v in sorted(term)) for term in self.terms]
 
     def codings(self, factors: Collection[int]) -> list[Coding]:
-        """R's rule: a factor loses its first level if the rest of its term is empty or inside an earlier term."""
+        """How each term codes its variables, given the positions of the factors.
+
+        By R's rule, a factor gets contrasts if the rest of its term is empty or lies inside an earlier term.
+        Otherwise it gets a column for every level.
+        """
         codings, needs_constant = [], not self.intercept
         position = {term: at for at, term in enumerate(self.terms)}
         for at, term in enumerate(self.terms):
@@ -61,6 +65,8 @@ def too_many_columns(count: str) -> InputError:
 
 
 class _Expansion:
+    """Walks the right side of a formula, numbering the variables as it meets them. `dot` lists what `.` means."""
+
     def __init__(self, dot: Iterable[str]) -> None:
         self.dot = dot
         self.variables: dict[Node, int] = {}

@@ -12,17 +12,18 @@ from tidycv.core.rng import Rng
 def deal_groups(groups: Array, strata: Array, k: int, rng: Rng) -> Array:
     """The fold of each group, given each row's group and stratum. No fold stays empty.
 
-    Roughly the largest groups go first, each to the fold where it adds least to the sum of squared loads.
-    Groups of one make-up are alike, so they go in batches that shrink as they run out.
+    The aim is to minimize the sum, over strata s and folds f, of rows[s, f]^2 / rows[s], plus the same sum for the
+    sizes of the folds. Groups are dealt from about the largest down, each to the fold where it adds least. Groups that
+    have the same number of rows in each stratum are interchangeable, so they are dealt in batches.
     """
     totals = np.bincount(strata)
     pairs, counts = np.unique(groups * len(totals) + strata, return_counts=True)
     owners, layers = np.divmod(pairs, len(totals))
     bounds = offsets_of(np.bincount(owners))
-    # Equal make-ups hash alike. A collision could only cost some balance.
+    # Interchangeable groups get the same hash. A collision could only cost some balance.
     hashes = pl.Series(layers * len(groups) + counts).hash().to_numpy()
     _, firsts, kinds = np.unique(np.add.reduceat(hashes, bounds[:-1]), return_index=True, return_inverse=True)
-    kinds = np.argsort(np.argsort(firsts))[kinds]  # by first appearance, so free of polars' hash function
+    kinds = np.argsort(np.argsort(firsts))[kinds]  # renumbered, so that no draw depends on polars' hash function
     shuffled = rng.sample(len(kinds))
     alike = [shuffled[positions] for positions in rows_by_code(kinds[shuffled], len(firsts))]
     urgency = np.add.reduceat(counts**2 / totals[layers], bounds[:-1])[np.sort(firsts)]

@@ -23,7 +23,10 @@ def stratum_quotas(units: SamplingUnits, members: list[Array], share: float, *, 
 
 
 def draw_part(units: SamplingUnits, members: list[Array], wanted: Array, rng: Rng) -> Array:
-    """Draw about `wanted` rows from each stratum: whole units, stratum by stratum, ascending within each."""
+    """Draw whole units that hold about `wanted` rows from each stratum. They come in ascending order within a stratum.
+
+    Groups seldom fill a quota exactly, so what one stratum falls short by is asked of the next.
+    """
     if units.codes is None:
         return np.concatenate([m[np.sort(rng.sample(len(m), int(n)))] for m, n in zip(members, wanted, strict=True)])
     taken, left, owed = [], [], 0
