@@ -69,3 +69,10 @@ save(tc.plot_resamples(ahead, order_by="day"), "splits-rolling")
 for trend in ("reading ~ day", "reading ~ poly(day, 5)"):
     print(f"{trend}: random folds {rmse(random, tc.lm, trend)}, rolling origin {rmse(ahead, tc.lm, trend)}")
 print(tc.initial_time_split(visits, 0.8, order_by="day"))
+
+# %% [markdown]
+# Reports often follow the calendar. Here each window trains on four whole quarters and predicts the next one.
+
+# %%
+quarters = tc.sliding_period(visits, "day", "quarter", lookback=3)
+print(f"{len(quarters)} windows: {rmse(quarters, tc.lm, 'reading ~ day')}")
