@@ -20,7 +20,7 @@ _SHORT = 1000
 class Factor:
     """A categorical variable: `codes` holds each row's position in `levels`, or -1 if it is missing.
 
-    The levels are `declared` if they belong to the column's type, as an Enum's do. Otherwise they were found in its rows.
+    `declared` levels belong to the column's type, as an Enum's do. Other levels were found in its rows.
     """
 
     codes: Array

@@ -209,7 +209,7 @@ class PredictorValues:
         return matrix
 
     def matrix_with_gaps(self, rows: Array | None = None) -> Array:
-        """The design matrix, in which a missing value or an unseen level gives NaN only in the columns of its terms."""
+        """The design matrix, with NaN for a missing value or an unseen level in just the columns of its terms."""
         blueprint, matrix = self.blueprint, self.matrix(rows)
         starts = offsets_of(blueprint.widths(blueprint.codings)).tolist()
         for coding, start, stop in zip(blueprint.codings, starts, starts[1:], strict=False):

@@ -127,8 +127,8 @@ def _no_complete_row(evaluator: Evaluator, terms: Terms, weights: str | None) ->
     gaps = {node.value if node.kind == "name" else node.text: _missing_in(evaluator, node) for node in nodes if node}
     if empty := [name for name, flags in gaps.items() if flags.all()]:
         return InputError(
-            f"no row is complete: every value is missing in {listing(empty)}; remove such empty columns with "
-            "data.drop(), and from the formula"
+            f"no row is complete: every value is missing in {listing(empty)}; leave such terms out of the formula, "
+            "or remove empty columns with data.drop()"
         )
     most_first = sorted((name for name, flags in gaps.items() if flags.any()), key=lambda name: -gaps[name].sum())
     return InputError(

@@ -84,7 +84,12 @@ def test_new_rows_are_read_on_the_training_clock():
 
 @pytest.mark.parametrize(
     ("term", "message"),
-    [("t - naive", "replace_time_zone"), ("day > 'June'", "2024-01-31"), ("as.Date(text)", "format=")],
+    [
+        ("t - naive", "replace_time_zone"),
+        ("day > 'June'", "2024-01-31"),
+        ("as.Date(text)", "format="),
+        ("as.Date(poly(y, 2))", "matrix"),
+    ],
 )
 def test_what_is_ambiguous_is_refused(term, message):
     with pytest.raises(ValueError, match=message):

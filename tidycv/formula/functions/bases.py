@@ -13,7 +13,7 @@ from tidycv.core.variables import Numbers
 from tidycv.formula.functions.calls import Call
 from tidycv.formula.functions.numeric import NO, Function
 from tidycv.formula.syntax.sizes import check_size
-from tidycv.formula.values import Value, constant, constant_numbers, constants, from_python, matrix_of, per_row
+from tidycv.formula.values import Value, constant, constant_numbers, from_python, labels_of, matrix_of, per_row
 
 _ONE, _THREE = from_python(1), from_python(3)
 
@@ -206,7 +206,7 @@ def _cubic_spline(
         if knots is not None:
             options["knots"] = constant_numbers(knots, "knots")
         if constraints is not None:
-            options["constraints"] = one_of("constraints", constants(constraints, "constraints")[0], ["center"])
+            options["constraints"] = one_of("constraints", "".join(labels_of(constraints, "constraints")), ["center"])
         present, state = call.present(values), dict[str, Any]()
         try:
             transform(present, **options, _state=state)

@@ -126,6 +126,8 @@ def as_date(call: Call, x: Value, format: Value | None = None, *, origin: Value 
         return Numbers(np.asarray(np.append(_read_dates(x.levels, format), np.nan)[x.codes]), "date")
     if isinstance(x, Vector) and any(isinstance(item, str) for item in x.items):
         return _like(x, _read_dates([item if item == item else None for item in x.items], format), "date")
+    if isinstance(x, Numbers) and x.suffixes:
+        raise SpecError("this needs one column, but got a matrix")
     if x.kind == "datetime":
         return _like(x, to_floats(datetimes(_floats(x), x.zone).dt.date()).reshape(_floats(x).shape), "date")
     start = 0 if origin is None or x.kind == "date" else constants(as_date(call, origin), "origin")[0]
