@@ -42,6 +42,10 @@ def test_what_is_learned_is_plain_data():
     assert len(saved) < 3000
 
 
+def test_a_filter_may_drop_every_column():
+    assert tc.recipe("~ x").step_zv().prep({"x": [1, 1]}).bake({"x": [1, 2, 3]}).shape == (3, 0)
+
+
 def test_tidy_shows_what_was_learned():
     data = {"x": [1, 2, None, 6], "g": ["a", "a", "b", None], "flat": 1, "y": 0}
     table = PLAIN.step_zv().step_impute_mean().step_impute_mode().step_other(threshold=2).prep(data).tidy()
@@ -142,6 +146,7 @@ def test_a_transformers_parameters_can_be_tuned():
         (lambda: tc.recipe("log(y) ~ x"), r"log\(y\)"),
         (lambda: tc.recipe("y ~ x * z"), r"x \* z"),
         (lambda: tc.recipe("y ~ . - gg").prep(DATA), "'gg' is not a column"),
+        (lambda: PLAIN.step_pca().prep(DATA.with_row_index("Unnamed: 0")), "row numbers"),
         (lambda: PLAIN.step_normalize("g").prep(DATA), "step_normalize: column 'g' holds text"),
         (lambda: PLAIN.step_dummy("ill").prep(DATA), "step_dummy: column 'ill' holds Booleans"),
         (lambda: PLAIN.step_log("xx").prep(DATA), "step_log: 'xx' is not a predictor.*did you mean 'x'"),

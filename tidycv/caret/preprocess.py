@@ -12,7 +12,7 @@ from tidycv.core.checks import InputError, SpecError, one_of
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.rows import Rows
 from tidycv.formula.blueprint import Blueprint
-from tidycv.formula.model_frame import learn
+from tidycv.formula.model_frame import check_dot, learn
 from tidycv.formula.syntax.parser import Node, parse_response
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import quote_name
@@ -164,6 +164,7 @@ class Preprocessed(Wrapper):
         return data.remember((self, *identities(own)), lambda: self._workflow(data, *own))
 
     def _workflow(self, data: Rows, formula: str, context: Any, weights: Any) -> tuple[Workflow, str]:
+        check_dot(formula, data)
         response, offsets = parse_response(formula), terms_of(formula, data.frame.columns).offsets
         not_predictors = [weights, *(name for node in offsets for name in node.names())]
         terms = terms_of(formula, [name for name in data.frame.columns if name not in not_predictors])

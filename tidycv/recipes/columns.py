@@ -9,7 +9,7 @@ import polars.selectors as cs
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, listing, suggest
-from tidycv.core.frames import nan_as_null, no_such_column, to_floats
+from tidycv.core.frames import no_such_column, to_floats
 from tidycv.core.levels import Factor, is_text
 from tidycv.core.rows import Rows
 
@@ -41,7 +41,7 @@ def read_table(data: Rows, names: Sequence[str]) -> Table:
         raise no_such_column(absent[0], data.frame.columns, "the recipe's column")
     frame = pl.DataFrame({str(at): data.frame.get_column(data.names[name]) for at, name in enumerate(names)})
     frame = frame if data.rows is None else frame[data.rows]
-    return {name: nan_as_null(values).alias("") for name, values in zip(names, frame, strict=True)}
+    return {name: values.alias("") for name, values in zip(names, frame.fill_nan(None), strict=True)}
 
 
 def as_in_training(name: str, values: pl.Series, kind: Kind) -> pl.Series:
@@ -86,7 +86,8 @@ def finite_numbers(name: str, values: pl.Series) -> Array:
 
 def observed(name: str, values: pl.Series) -> Array:
     """The numbers of a column, without its gaps."""
-    return finite_numbers(name, values.drop_nulls())
+    numbers = finite_numbers(name, values)
+    return numbers[~np.isnan(numbers)] if values.has_nulls() else numbers
 
 
 def level_counts(factor: Factor) -> Array:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from tidycv.core.arrays import quantiles
 from tidycv.core.levels import as_factor
 from tidycv.core.text import label_of
 from tidycv.recipes.columns import ANY_KIND, Table, level_counts, observed
@@ -28,12 +29,12 @@ class Fill(Rule):
     statistic: str
     value: float | str
 
-    def apply(self, name: str, values: pl.Series) -> pl.Series:
+    def apply(self, name: str, values: pl.Series) -> pl.Expr:
         if not values.has_nulls():
-            return values
+            return pl.lit(values)
         if isinstance(values.dtype, pl.Enum) and self.value not in values.dtype.categories:
             values = values.cast(pl.String)
-        return (values.cast(pl.Float64) if isinstance(self.value, float) else values).fill_null(self.value)
+        return pl.lit(values.cast(pl.Float64) if isinstance(self.value, float) else values).fill_null(self.value)
 
     def facts(self) -> list[Fact]:
         if isinstance(self.value, str | bool):
@@ -66,7 +67,7 @@ class ImputeMedian(ColumnStep):
     name = "impute_median"
 
     def rule(self, name: str, values: pl.Series) -> Fill:
-        return _fill_with("median", np.median(observed(name, values)), values)
+        return _fill_with("median", quantiles(observed(name, values), 0.5).item(), values)
 
 
 class ImputeMode(ColumnStep):

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -27,10 +28,17 @@ from tidycv.recipes.step import (
 )
 
 
-def _training_factor(name: str, values: pl.Series) -> Factor:
+@lru_cache(maxsize=256)
+def _check_levels(name: str, levels: tuple[str, ...]) -> None:
     """A formula refuses numbers that were read as text. These steps would hide them from it, so they check too."""
-    check_labels(values.alias(quote_name(name)), "column", codes=False)
-    return as_factor(values)
+    check_labels(pl.Series(quote_name(name), levels, pl.String), "column", codes=False)
+
+
+def _training_factor(name: str, values: pl.Series) -> Factor:
+    factor = as_factor(values)
+    if not factor.declared:
+        _check_levels(name, factor.levels)
+    return factor
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ class Pool(Rule):
     pooled: tuple[str | None, ...] = ()
     takes_unseen: bool = False
 
-    def apply(self, name: str, values: pl.Series) -> pl.Series:
+    def apply(self, name: str, values: pl.Series) -> pl.Expr:
         factor, known, pooled = as_factor(values).compact(), set(self.levels), set(self.pooled)
 
         def target(level: str | None) -> str | None:
@@ -55,7 +63,7 @@ class Pool(Rule):
 
         targets = [target(level) for level in (*factor.levels, None)]  # a gap has the code -1, and so takes the last
         strangers = dict.fromkeys(level for level in targets if level is not None and level not in known)
-        return pl.Series("", targets, pl.Enum([*self.levels, *strangers])).gather(factor.codes)
+        return pl.lit(pl.Series("", targets, pl.Enum([*self.levels, *strangers])).gather(factor.codes))
 
     def facts(self) -> list[Fact]:
         kept = [Fact("level", label=level) for level in self.levels]

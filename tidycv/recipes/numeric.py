@@ -22,11 +22,11 @@ class Logarithm(Rule):
     offset: float
     signed: bool
 
-    def apply(self, name: str, values: pl.Series) -> pl.Series:
-        x = values.cast(pl.Float64)
+    def apply(self, name: str, values: pl.Series) -> pl.Expr:
+        x = pl.lit(values).cast(pl.Float64)
         if self.signed:
             return x.sign() * x.abs().clip(1).log(self.base)
-        if (x + self.offset < 0).any():
+        if (to_floats(values) + self.offset < 0).any():
             warn(f"step_log: column {name!r} has negative values, which then count as missing; see offset= and signed=")
         return (x + self.offset).log(self.base).fill_nan(None)
 
@@ -59,8 +59,8 @@ class Standardize(Rule):
     mean: float
     sd: float
 
-    def apply(self, name: str, values: pl.Series) -> pl.Series:
-        return (values.cast(pl.Float64) - self.mean) / self.sd
+    def apply(self, name: str, values: pl.Series) -> pl.Expr:
+        return (pl.lit(values).cast(pl.Float64) - self.mean) / self.sd
 
     def facts(self) -> list[Fact]:
         return [Fact("mean", self.mean), Fact("sd", self.sd)]
@@ -88,8 +88,8 @@ def _yeo_johnson(x: Array, power: float) -> Array:
 class Power(Rule):
     power: float
 
-    def apply(self, name: str, values: pl.Series) -> pl.Series:
-        return floats("", _yeo_johnson(to_floats(values), self.power))
+    def apply(self, name: str, values: pl.Series) -> pl.Expr:
+        return pl.lit(floats("", _yeo_johnson(to_floats(values), self.power)))
 
     def facts(self) -> list[Fact]:
         return [Fact("lambda", self.power)]

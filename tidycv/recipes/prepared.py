@@ -118,7 +118,7 @@ def _table(data: Rows, names: Sequence[str]) -> Table:
 
 def _baked(table: Table) -> Baked:
     columns = {name: values for name, values in table.items() if name != _ORIGIN}
-    return Baked(pl.DataFrame(columns, height=len(table[_ORIGIN])), table[_ORIGIN].to_numpy())
+    return Baked(pl.DataFrame(columns or None, height=len(table[_ORIGIN])), table[_ORIGIN].to_numpy())
 
 
 def prepare(
@@ -131,9 +131,8 @@ def prepare(
 ) -> tuple[PreparedRecipe, Baked]:
     """Learn each step from the training rows as the steps before it left them.
 
-    The `carried` columns are no predictors. A step that names one is refused, unless it is also among the `removed`.
+    The `carried` columns pass through. A step that names one is refused, unless it is also among the `removed`.
     """
-    predictors = [name for name in predictors if name not in carried]
     table, reserved = _table(data, [*predictors, *outcomes, *carried]), {*outcomes, *carried, _ORIGIN}
     kinds = {name: kind_of(table[name]) for name in predictors}
     learned, outcome_steps = [], []

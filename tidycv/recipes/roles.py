@@ -1,10 +1,14 @@
 """Which columns a recipe's formula makes outcomes, and which predictors."""
 
+from collections.abc import Collection
+
 from tidycv.core.checks import SpecError, brief
 from tidycv.core.frames import no_such_column
 from tidycv.core.rows import Rows
+from tidycv.formula.model_frame import check_dot
 from tidycv.formula.syntax.parser import Node, parse
 from tidycv.formula.syntax.terms import terms_of
+from tidycv.formula.syntax.writing import without_in_dot
 
 
 def _is_plain(node: Node, operators: set[str]) -> bool:
@@ -28,9 +32,11 @@ def outcomes_of(formula: str) -> tuple[str, ...]:
     return tuple(left.names()) if left else ()
 
 
-def predictors_of(formula: str, data: Rows) -> list[str]:
+def predictors_of(formula: str, data: Rows, without: Collection[str] = ()) -> list[str]:
+    """The predictors among the columns of `data`, other than the names in `without`."""
+    check_dot(without_in_dot(formula, without), data)
     terms, outcomes = terms_of(formula, data.frame.columns), outcomes_of(formula)
     for node in terms.removed:  # a misspelt name would leave the column in
         if node.value not in data.names:
             raise no_such_column(node.value, data.frame.columns, "the recipe's column")
-    return [node.value for node in terms.variables if node.value not in outcomes]
+    return [node.value for node in terms.variables if node.value not in (*outcomes, *without)]

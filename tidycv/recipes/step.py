@@ -69,7 +69,8 @@ class Rule(ABC):
     """What a step learned about one column."""
 
     @abstractmethod
-    def apply(self, name: str, values: pl.Series) -> pl.Series: ...
+    def apply(self, name: str, values: pl.Series) -> pl.Expr:
+        """The changed column. It is an expression, so that one polars query computes all the columns of a step."""
 
     @abstractmethod
     def facts(self) -> list[Fact]: ...
@@ -82,7 +83,9 @@ class ByColumn(Change):
     rules: dict[str, Rule]
 
     def apply(self, table: Table) -> Table:
-        return table | {name: rule.apply(name, table[name]) for name, rule in self.rules.items() if name in table}
+        names = [name for name in self.rules if name in table]
+        changed = pl.select(self.rules[name].apply(name, table[name]).alias(str(at)) for at, name in enumerate(names))
+        return table | {name: values.alias("") for name, values in zip(names, changed, strict=True)}
 
     def facts(self) -> list[tuple[str, Fact]]:
         return [(name, fact) for name, rule in self.rules.items() for fact in rule.facts()]

@@ -104,7 +104,7 @@ class Workflow(Wrapper):
         def learn() -> Learned:
             carried = tuple(dict.fromkeys(name for names in bypass for name in names))
             with gather_notices() as notices:
-                predictors = predictors_of(self.recipe.formula, data)
+                predictors = predictors_of(self.recipe.formula, data, carried)
                 recipe, baked = prepare(self.recipe.settled(tuned), data, predictors, outcomes, carried, bypass.removed)
             return Learned(recipe.with_stand_ins(baked.frame), BakedRows(baked, data), bypass, notices)
 
