@@ -183,8 +183,7 @@ class Preprocessed(Wrapper):
     def baked(self, setting: Setting, data: Rows) -> tuple[str, Rows]:
         """The formula and the rows that the inner fitter gets."""
         workflow, on_columns = self.workflow(setting, data)
-        learned, inner = workflow.learned(Setting(on_columns, setting.args), data)
-        return inner.formula, learned.train
+        return workflow.baked(Setting(on_columns, setting.args), data)
 
     def __call__(self, formula: str, data: DataLike, **params: Any) -> Any:
         rows = Rows.of(data)

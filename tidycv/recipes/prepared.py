@@ -94,22 +94,30 @@ class PreparedRecipe:
 
     def for_outcomes(self) -> "PreparedRecipe":
         """The part of this recipe that gives the outcomes and the carried columns, and reads no predictor."""
-        return replace(self, kinds={}, steps=tuple(step for step in self.steps if isinstance(step.change, ByColumn)))
+        steps = tuple(step for step in self.steps if any(name in _rules(step.change) for name in self.outcomes))
+        return replace(self, kinds={}, steps=steps)
 
     def with_stand_ins(self, training: pl.DataFrame) -> "PreparedRecipe":
         """This recipe, with a last step for the levels that it offers but the baked `training` rows lack."""
+        schema = training.schema
         pools: dict[str, list[Pool]] = {}
         for step in self.steps:
-            for name, rule in step.change.rules.items() if isinstance(step.change, ByColumn) else ():
-                if isinstance(rule, Pool) and isinstance(training.schema.get(name), pl.Enum):
+            for name, rule in _rules(step.change).items():
+                if isinstance(rule, Pool) and isinstance(schema.get(name), pl.Enum):
                     pools.setdefault(name, []).append(rule)
-        found = {name: stand_in(training.get_column(name).alias(""), own) for name, own in pools.items()}
+        # A model learns nothing from a row without an outcome.
+        known = training.get_column(self.outcomes[0]).alias("").is_not_null()
+        found = {name: stand_in(training.get_column(name).alias("").filter(known), own) for name, own in pools.items()}
         rules: dict[str, Rule] = {name: rule for name, rule in found.items() if rule}
         return replace(self, steps=(*self.steps, PreparedStep("stand_in", ByColumn(rules)))) if rules else self
 
     def __repr__(self) -> str:
         names = ", ".join(step.name for step in self.steps) or "no steps"
         return f"<PreparedRecipe on {len(self.kinds)} predictors: {names}>"
+
+
+def _rules(change: Change) -> dict[str, Rule]:
+    return change.rules if isinstance(change, ByColumn) else {}
 
 
 def _table(data: Rows, names: Sequence[str]) -> Table:
@@ -145,7 +153,7 @@ def prepare(
                     _require_suitable(step, name, table[name], name in outcomes)
                 change, table = step.prepare(names, table, outcomes)
         learned.append(PreparedStep(step.name, change))
-        if isinstance(change, ByColumn) and (changed := [name for name in outcomes if name in change.rules]):
+        if changed := [name for name in outcomes if name in _rules(change)]:
             outcome_steps.append(f"step_{replace(step, columns=tuple(changed))}")
     return PreparedRecipe(outcomes, kinds, tuple(learned), tuple(outcome_steps), carried), _baked(table)
 

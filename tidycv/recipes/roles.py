@@ -7,7 +7,6 @@ from tidycv.core.frames import no_such_column
 from tidycv.core.rows import Rows
 from tidycv.formula.model_frame import check_dot
 from tidycv.formula.syntax.parser import Node, parse
-from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.writing import without_in_dot
 
 
@@ -35,8 +34,22 @@ def outcomes_of(formula: str) -> tuple[str, ...]:
 def predictors_of(formula: str, data: Rows, without: Collection[str] = ()) -> list[str]:
     """The predictors among the columns of `data`, other than the names in `without`."""
     check_dot(without_in_dot(formula, without), data)
-    terms, outcomes = terms_of(formula, data.frame.columns), outcomes_of(formula)
-    for node in terms.removed:  # a misspelt name would leave the column in
-        if node.value not in data.names:
-            raise no_such_column(node.value, data.frame.columns, "the recipe's column")
-    return [node.value for node in terms.variables if node.value not in (*outcomes, *without)]
+    right = parse(formula)[1]
+    if absent := [name for name in right.names() if name not in data.names]:
+        raise no_such_column(absent[0], data.frame.columns, "the recipe's column")
+    left_out = {*outcomes_of(formula), *without}
+    return [name for name in _columns(right, data.frame.columns) if name not in left_out]
+
+
+def _columns(node: Node, dot: list[str]) -> list[str]:
+    """The columns that a sum stands for. Unlike a model's terms, they may be any number, as before `step_pca`."""
+    if node.kind in ("name", "dot"):
+        return dot if node.kind == "dot" else [node.value]
+    names: dict[str, None] = {}
+    for operator, part in zip(("+", *node.labels), node.args, strict=True):
+        for name in _columns(part, dot):
+            if operator == "+":
+                names[name] = None
+            else:
+                names.pop(name, None)
+    return list(names)

@@ -84,6 +84,21 @@ def test_weights_and_offsets_pass_unchanged_and_are_no_predictors(fitter):
     assert_close(model.predict(data.select("w", "z")), plain.predict(data))
 
 
+def test_a_recipe_takes_more_columns_than_a_design_can():
+    wide = pl.DataFrame(np.random.default_rng(0).normal(size=(8, 10_001))).with_columns(y=pl.int_range(8), w=1.0)
+    model = tc.workflow(PLAIN.step_pca(num_comp=2), tc.lm)("y ~ . + offset(w)", wide)
+    assert list(model.coef) == ["(Intercept)", "PC1", "PC2"]
+    assert "w" not in model.recipe.kinds
+
+
+def test_forgetting_baked_rows_changes_no_result(monkeypatch):
+    fitter = tc.workflow(PLAIN.step_pca(num_comp=tc.tune()), tc.knn)
+    options = {"grid": {"k": [1, 3], "num_comp": [1, 2]}, "sweep": False}
+    remembered = tc.map_models(FOLDS, fitter, **options)
+    monkeypatch.setattr("tidycv.models.adapters.workflow._KEPT_CELLS", 0)
+    assert_close(predicted(tc.map_models(FOLDS, fitter, **options)), predicted(remembered))
+
+
 def test_a_by_column_is_no_predictor():
     fits = tc.fit_with(DATA, tc.workflow(PLAIN.step_dummy(one_hot=True).step_pca(num_comp=1), tc.lm), by="g")
     assert [(cell.predictors, list(cell.coef)) for cell in fits["model"]] == [(["x", "z"], ["(Intercept)", "PC1"])] * 3

@@ -1,8 +1,9 @@
 """A recipe and a fitter as one fitter, so that preprocessing is learned inside each training part."""
 
 import inspect
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from tidycv.core.rows import Rows
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import quote_name
-from tidycv.formula.syntax.writing import without_in_dot
+from tidycv.formula.syntax.writing import names_in, without_in_dot
 from tidycv.models.adapters.workflow_model import BakedRows, WorkflowModel, bake_rows, workflow_model
 from tidycv.models.adapters.wrapping import without_rows
 from tidycv.models.calling import Parameters, Wrapper, call_fitter, name_of, parameters_of, predict_many
@@ -22,6 +23,8 @@ from tidycv.models.scored import Scored
 from tidycv.recipes.prepared import PreparedRecipe, prepare
 from tidycv.recipes.recipe import Recipe
 from tidycv.recipes.roles import outcomes_of, predictors_of
+
+_KEPT_CELLS = 50_000_000  # of baked rows, for each training part
 
 
 class _Bypass(NamedTuple):
@@ -43,7 +46,7 @@ def _bypass(formula: str, args: Mapping[str, Any], outcomes: tuple[str, ...], da
         for role in ("weights", "exposure")
     )
     try:
-        terms = terms_of(formula, data.frame.columns)
+        terms = terms_of(formula, sorted(names_in(formula) & data.names.keys()))  # the other columns play no part
     except InputError:  # the fitter refuses it, or reads it in a way of its own
         terms = terms_of("~1", ())
     offsets = [name for node in terms.offsets for name in node.names()]
@@ -56,14 +59,37 @@ def _bypass(formula: str, args: Mapping[str, Any], outcomes: tuple[str, ...], da
     return _Bypass(raw(weights + left), raw(exposure + offsets), raw(removed))
 
 
-@dataclass(frozen=True, eq=False)
-class Learned:
-    """A recipe as learned from one training part, with those rows baked."""
-
+class _Learned(NamedTuple):
     recipe: PreparedRecipe
-    train: Rows
-    bypass: _Bypass
+    train: Rows  # baked
     notices: list[Notice]
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """All that decides what a recipe learns from some rows. `key` stands for the `tuned` values in comparisons."""
+
+    recipe: Recipe
+    bypass: _Bypass
+    key: tuple[Any, ...]
+    tuned: dict[str, Any] = field(compare=False)
+
+    def learned(self, data: Rows) -> _Learned:
+        """The recipe is learned once for these rows. Only a long grid on large data makes room by forgetting some."""
+        kept: dict[_Plan, _Learned] = data.remember("recipes", dict)
+        if self not in kept:
+            while sum(math.prod(other.train.frame.shape) for other in kept.values()) > _KEPT_CELLS:
+                kept.popitem()
+            kept[self] = self._learn(data)
+        pass_on(kept[self].notices)
+        return kept[self]
+
+    def _learn(self, data: Rows) -> _Learned:
+        formula, carried = self.recipe.formula, tuple(dict.fromkeys(name for names in self.bypass for name in names))
+        steps, predictors = self.recipe.settled(self.tuned), predictors_of(formula, data, carried)
+        with gather_notices() as notices:
+            recipe, baked = prepare(steps, data, predictors, outcomes_of(formula), carried, self.bypass.removed)
+        return _Learned(recipe.with_stand_ins(baked.frame), BakedRows(baked, data), notices)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -95,41 +121,38 @@ class Workflow(Wrapper):
     def _defaults(self) -> Parameters:
         return parameters_of(self.fitter)
 
-    def learned(self, setting: Setting, data: Rows) -> tuple[Learned, Setting]:
-        """The recipe for a setting, which is learned once for these rows, and the setting of the inner fitter."""
-        outcomes = outcomes_of(self.recipe.formula)
+    def _plan(self, setting: Setting, data: Rows) -> tuple[_Plan, Setting]:
+        """Split a setting into what the recipe needs, and the setting of the inner fitter."""
         tuned = {name: setting.args[name] for name in self.recipe.tuned() if name in setting.args}
-        bypass = _bypass(setting.formula, self._defaults | setting.args, outcomes, data)
-
-        def learn() -> Learned:
-            carried = tuple(dict.fromkeys(name for names in bypass for name in names))
-            with gather_notices() as notices:
-                predictors = predictors_of(self.recipe.formula, data, carried)
-                recipe, baked = prepare(self.recipe.settled(tuned), data, predictors, outcomes, carried, bypass.removed)
-            return Learned(recipe.with_stand_ins(baked.frame), BakedRows(baked, data), bypass, notices)
-
-        learned = data.remember((self.recipe, bypass, *tuned, *identities(tuned.values())), learn)
-        pass_on(learned.notices)
+        bypass = _bypass(setting.formula, self._defaults | setting.args, outcomes_of(self.recipe.formula), data)
         not_predictors = dict.fromkeys(bypass.training + bypass.predicting)
         formula = without_in_dot(setting.formula, not_predictors) if not_predictors else setting.formula
-        return learned, Setting(formula, {name: value for name, value in setting.args.items() if name not in tuned})
+        inner = Setting(formula, {name: value for name, value in setting.args.items() if name not in tuned})
+        return _Plan(self.recipe, bypass, (*tuned, *identities(tuned.values())), tuned), inner
+
+    def baked(self, setting: Setting, data: Rows) -> tuple[str, Rows]:
+        """The formula and the rows that the inner fitter gets."""
+        plan, inner = self._plan(setting, data)
+        return inner.formula, plan.learned(data).train
 
     def __call__(self, formula: str, data: DataLike, **params: Any) -> WorkflowModel:
-        learned, inner = self.learned(Setting(formula, params), Rows.of(data))
-        model = without_rows(call_fitter(self.fitter, inner.formula, learned.train, inner.args))
-        predictors = [*learned.recipe.kinds, *learned.bypass.predicting]
-        return workflow_model(formula, learned.recipe, model, predictors, learned.train, params.get("context"))
+        rows = Rows.of(data)
+        plan, inner = self._plan(Setting(formula, params), rows)
+        recipe, train, _ = plan.learned(rows)
+        model = without_rows(call_fitter(self.fitter, inner.formula, train, inner.args))
+        predictors = [*recipe.kinds, *plan.bypass.predicting]
+        return workflow_model(formula, recipe, model, predictors, train, params.get("context"))
 
     def predict_many(self, settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
         """Bake once for each setting of the recipe, and let the inner fitter's shortcut serve all that share it."""
-        groups: dict[Learned, dict[Setting, Setting]] = {}
+        groups: dict[_Plan, dict[Setting, Setting]] = {}
         for setting in settings if offered(self.fitter, "predict_many") else ():
-            learned, inner = self.learned(setting, train)
-            groups.setdefault(learned, {})[setting] = inner
+            plan, inner = self._plan(setting, train)
+            groups.setdefault(plan, {})[setting] = inner
         answers: dict[Setting, Scored | None] = {}
-        for learned, group in groups.items():
-            baked = bake_rows(learned.recipe, new, "warn")
-            found = predict_many(self.fitter, list(group.values()), learned.train, baked)
+        for plan, group in groups.items():
+            recipe, baked, _ = plan.learned(train)
+            found = predict_many(self.fitter, list(group.values()), baked, bake_rows(recipe, new, "warn"))
             answers.update(zip(group, found, strict=True))
         return [answers.get(setting) for setting in settings]
 
