@@ -189,7 +189,7 @@ class PredictorValues:
         return np.atleast_2d(array)
 
     def matrix(self, rows: Array | None = None, codings: list[Coding] | None = None, spare: int = 0) -> Array:
-        """The design matrix of all or some rows, with shape (columns + spare, rows). The caller fills the spare ones."""
+        """The design matrix of all or some rows, of shape (columns + spare, rows). The caller fills the spare ones."""
         codings = self.blueprint.codings if codings is None else codings
         widths, n = self.blueprint.widths(codings), len(self.present if rows is None else rows)
         widest = max(zip(widths, codings, strict=True), default=(0, ()))[1]
