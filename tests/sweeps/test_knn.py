@@ -81,7 +81,7 @@ def test_leave_one_out_on_awkward_data(seed, response, right, args):
         constant=3,
     )
     fits, searches = compare_with_refits(tc.crossv_loo(data), f"{response} ~ {right}", **args)
-    assert fits == 0 and (searches <= 6 or args["ties"] == "random")
+    assert fits == 0 and searches <= 6
 
 
 @pytest.mark.parametrize("width", [2, 25])

@@ -56,22 +56,27 @@ class Voters:
     def predict(self, queries: Queries, ks: Array, own_sums: Array | None = None) -> Array:
         """The neighbours' mean values, of shape (outputs, ks, queries).
 
-        For leave-one-out, `own_sums`, of shape (outputs, queries), has what is left at each query's own point.
+        For leave-one-out, query i is training row i, and `own_sums`, of shape (outputs, queries), has the sum of the
+        other rows at its point.
         """
         top, n = int(ks.max()), len(queries)
         means = np.empty((len(self.values), len(ks), n))
         self.search.prepare(n, top)
+        leave_out = own_sums is not None
 
         def fill(which: Array) -> None:
             for near in self.neighbors(queries, which, top):
-                if self.ties == "random" and own_sums is None:
-                    found = _running_means(self.values[:, self.members(near, top).rows], ks)
+                if self.ties == "random":
+                    found = _running_means(self.values[:, self.members(near, top, leave_out).rows], ks)
                 else:
                     found = self._from_ties(near, self._sums_at(near, queries, own_sums), ks)
                 means[:, :, near.queries] = found.transpose(0, 2, 1)
 
         # An even number of equal batches shares out well, and batches of this size stay in the cache.
-        batches = 2 * -(-n * top * max(1, len(self.values) // 4) // 2**16) if n * top > 1e4 else 1
+        per_query = top * max(1, len(self.values) // 4) + (
+            int(self.counts.max()) if leave_out and self.ties == "random" else 0
+        )
+        batches = 2 * -(-n * per_query // 2**16) if n * per_query > 1e4 else 1
         list(thread_map(fill, np.array_split(np.arange(n), max(1, min(batches, n // 16))), work=30 * n * top))
         return means
 
@@ -90,9 +95,7 @@ class Voters:
         places = np.clip(top - near.rows_before, 0, sizes)  # how many of the first `top` places each tie holds
         if self.ties in ("all", "caret"):
             return self._means_of_whole_ties(near, sizes, sums, places, top)[:, :, ks - 1]
-        # Each leave-one-out fit has its own random order, which is not known here. NaN marks where that matters.
-        worth = np.where(sizes > 1, np.nan, sums) if self.ties == "random" else sums / sizes
-        return _running_means(np.repeat(worth, places, axis=1), ks)
+        return _running_means(np.repeat(sums / sizes, places, axis=1), ks)
 
     def _means_of_whole_ties(self, near: Neighbors, sizes: Array, sums: Array, places: Array, top: int) -> Array:
         """For each place, the mean of all rows up to the end of its tie, of shape (outputs, queries, top).
@@ -121,19 +124,33 @@ class Voters:
         return Rng(self.seed).sample(n) if self.ties == "random" else np.arange(n)
 
     @cached_property
+    def _turns_of_one_fewer(self) -> Array:
+        """The turns that a leave-one-out fit draws for its rows."""
+        return Rng(self.seed).sample(len(self.point_of_row) - 1)
+
+    @cached_property
     def _rows_by_point(self) -> tuple[Array, Array]:
         """The rows sorted by point and then by turn, and where each point starts among them."""
         return np.argsort(self.point_of_row * len(self._turns) + self._turns), offsets_of(self.counts)
 
-    def members(self, near: Neighbors, k: int) -> Members:
-        """The rows at the neighbouring points. With `ties="random"` there are exactly k for each query."""
+    def members(self, near: Neighbors, k: int, leave_out: bool = False) -> Members:
+        """The rows at the neighbouring points. With `ties="random"` there are exactly k for each query.
+
+        With `leave_out`, query i is training row i, and gets the neighbours of a fit that lacks that row.
+        """
         (sorted_rows, starts), tie = self._rows_by_point, near.tie_of_each_point()
-        taken = np.minimum(near.counts, k - near.rows_before[tie]) if self.ties == "random" else near.counts
+        taken = self.counts[near.points]
+        if self.ties == "random" and not leave_out:  # only a point's first few turns can get a place
+            taken = np.minimum(taken, k - near.rows_before[tie])
         rows = sorted_rows[ranges(starts[near.points], taken)]
         tie, distances = np.repeat(tie, taken), np.repeat(near.distances, taken)
-        order = np.argsort(tie * len(self._turns) + self._turns[rows])  # this moves rows only within their tie
-        rows, distances = rows[order], distances[order]
-        queries, sizes = near.query_of_each_tie()[tie], np.bincount(tie)
+        queries, turns = near.query_of_each_tie()[tie], self._turns[rows]
+        if leave_out:
+            is_other = rows != queries
+            rows, tie, distances, queries = rows[is_other], tie[is_other], distances[is_other], queries[is_other]
+            turns = self._turns_of_one_fewer[rows - (rows > queries)]
+        order = np.argsort(tie * len(self._turns) + turns)  # this moves rows only within their tie
+        rows, distances, sizes = rows[order], distances[order], np.bincount(tie)
         if self.ties == "random":
             kept = near.rows_before[tie] + np.arange(len(rows)) - offsets_of(sizes)[tie] < k
             return Members(queries[kept], rows[kept], distances[kept], np.full(kept.sum(), 1 / k))
