@@ -42,8 +42,13 @@ def test_what_is_learned_is_plain_data():
     assert len(saved) < 3000
 
 
-def test_a_filter_may_drop_every_column():
-    assert tc.recipe("~ x").step_zv().prep({"x": [1, 1]}).bake({"x": [1, 2, 3]}).shape == (3, 0)
+@pytest.mark.parametrize("step", [tc.Recipe.step_zv, tc.Recipe.step_nzv])
+@pytest.mark.parametrize("dtype", [pl.Int8, pl.Float32, pl.Boolean, pl.Date, pl.String, pl.Categorical])
+def test_a_constant_column_of_any_type_is_dropped(step, dtype):
+    values = pl.Series([1, 1, None, 0]).cast(pl.String if dtype == pl.Categorical else pl.Int32).cast(dtype)
+    data = pl.DataFrame({"x": values, "empty": None})
+    assert step(tc.recipe("~ .")).prep(data[:3]).bake(data).shape == (4, 0)
+    assert step(tc.recipe("~ .")).prep(data).bake(data).columns == ["x"]
 
 
 def test_tidy_shows_what_was_learned():

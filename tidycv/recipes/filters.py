@@ -1,10 +1,10 @@
 """Steps that drop predictors: the constant, the nearly constant, and the highly correlated."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, one_of
@@ -27,32 +27,20 @@ class Drop(Change):
         return [(name, Fact("removed")) for name in self.names]
 
 
-class _ByCounts(Step):
+class ZeroVariance(Step):
+    name = "zv"
     kinds = ANY_KIND
     takes_empty = True
 
-    @abstractmethod
-    def drops(self, counts: Array, rows: int) -> bool:
-        """Whether to drop a column of `rows` rows, given the ascending counts of its two or more distinct values."""
-
     def learn(self, columns: Table) -> Drop:
-        dropped = []
-        for name, values in columns.items():
-            present = values.drop_nulls()
-            if present.n_unique() < 2 or self.drops(np.sort(present.unique_counts().to_numpy()), len(values)):
-                dropped.append(name)
-        return Drop(tuple(dropped))
+        return Drop(tuple(name for name, values in columns.items() if self.drops(values)))
 
-
-class ZeroVariance(_ByCounts):
-    name = "zv"
-
-    def drops(self, counts: Array, rows: int) -> bool:
-        return False
+    def drops(self, values: pl.Series) -> bool:
+        return bool(values.min() == values.max())  # both are None if every value is missing
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class NearZeroVariance(_ByCounts):
+class NearZeroVariance(ZeroVariance):
     name = "nzv"
     simpler: ClassVar = {"freq_cut": "smaller", "unique_cut": "larger"}
     freq_cut: float = 95 / 5
@@ -62,8 +50,14 @@ class NearZeroVariance(_ByCounts):
         require_between("freq_cut", self.freq_cut, 0)
         require_between("unique_cut", self.unique_cut, 0, 100)
 
-    def drops(self, counts: Array, rows: int) -> bool:
-        return bool(counts[-1] / counts[-2] > self.freq_cut and 100 * len(counts) / rows <= self.unique_cut)
+    def drops(self, values: pl.Series) -> bool:
+        if super().drops(values):
+            return True
+        present = values.drop_nulls()
+        if 100 * present.n_unique() / len(values) > self.unique_cut:
+            return False
+        second, first = np.sort(present.unique_counts().to_numpy())[-2:]
+        return bool(first / second > self.freq_cut)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -77,19 +77,22 @@ class Normalize(ColumnStep):
         return Standardize(float(x.mean()), float(x.std(ddof=1)))
 
 
-def _yeo_johnson(x: Array, power: float) -> Array:
-    """sign(x) ((1 + |x|)^p - 1) / p, where p is `power` for x >= 0 and 2 - `power` below. At p = 0 it is the log."""
-    logs, powers = np.log1p(np.abs(x)), np.where(x < 0, 2 - power, power)
-    with np.errstate(all="ignore"):
-        return np.sign(x) * np.where(np.abs(powers) < _NEAR, logs, np.expm1(powers * logs) / powers)
+def _box_cox(logs: Array, power: float) -> Array:
+    """(u^power - 1) / power, given log(u). At a power of 0 it is log(u)."""
+    with np.errstate(over="ignore"):
+        return logs if abs(power) < _NEAR else np.expm1(power * logs) / power
 
 
 @dataclass(frozen=True)
 class Power(Rule):
+    """Yeo and Johnson's t(x): Box and Cox's of 1 + x, or for x < 0 minus theirs of 1 - x at 2 - `power`."""
+
     power: float
 
     def apply(self, name: str, values: pl.Series) -> pl.Expr:
-        return pl.lit(floats("", _yeo_johnson(to_floats(values), self.power)))
+        x = to_floats(values)
+        logs = np.log1p(np.abs(x))
+        return pl.lit(floats("", np.where(x < 0, -_box_cox(logs, 2 - self.power), _box_cox(logs, self.power))))
 
     def facts(self) -> list[Fact]:
         return [Fact("lambda", self.power)]
@@ -117,10 +120,11 @@ class YeoJohnson(ColumnStep):
         x = observed(name, values)
         if len(np.unique(x)) < max(self.num_unique, 2):
             return None
-        slope = (np.sign(x) * np.log1p(np.abs(x))).sum()
+        above, below = np.log1p(x[x >= 0]), np.log1p(-x[x < 0])
+        slope = above.sum() - below.sum()
 
         def loss(power: float) -> float:
-            variance = _yeo_johnson(x, power).var()
+            variance = np.concatenate((_box_cox(above, power), -_box_cox(below, 2 - power))).var()
             return len(x) / 2 * np.log(variance) - (power - 1) * slope if 0 < variance < np.inf else np.inf
 
         with np.errstate(all="ignore"):
