@@ -7,6 +7,7 @@ from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.estimates import boot_intervals, map_resamples
 from tidycv.fitting.grid import grid_random
 from tidycv.fitting.many import fit_with, map_models
+from tidycv.formula.design import Design, design
 from tidycv.formula.syntax.writing import add_predictors, formulas, reformulate
 from tidycv.metrics.classes import (
     accuracy,
@@ -40,9 +41,13 @@ from tidycv.metrics.summaries import add_metrics, collect_metrics, collect_predi
 from tidycv.models.adapters.estimator import estimator
 from tidycv.models.adapters.original_scale import original_scale
 from tidycv.models.adapters.workflow import workflow
+from tidycv.models.design_model import DesignModel
 from tidycv.models.neighbors.knn import knn
 from tidycv.models.regression.glm import glm
+from tidycv.models.regression.glm_nb import glm_nb
 from tidycv.models.regression.lm import lm
+from tidycv.models.regression.multinom import multinom
+from tidycv.models.regression.rlm import rlm
 from tidycv.models.selecting.glmnet import glmnet, penalty_grid
 from tidycv.plots.comparison import plot_comparison
 from tidycv.plots.fits import geom_ref_line, plot_fit, plot_residuals
@@ -66,22 +71,18 @@ from tidycv.selection.select import last_fit, select_best, select_one_se
 from tidycv.selection.thresholds import at_threshold
 from tidycv.selection.tuned import tuned
 from tidycv.verbs.anova import anova
+from tidycv.verbs.gathering import gather_predictions, gather_residuals, spread_predictions, spread_residuals
 from tidycv.verbs.grids import data_grid, seq_range, typical
 from tidycv.verbs.importance import permutation_importance
 from tidycv.verbs.matrix import model_matrix
-from tidycv.verbs.predictions import (
-    add_predictions,
-    add_residuals,
-    gather_predictions,
-    gather_residuals,
-    spread_predictions,
-    spread_residuals,
-)
+from tidycv.verbs.predictions import add_predictions, add_residuals
 from tidycv.verbs.tidiers import augment, glance, tidy
 
 __version__ = "0.1.0"
 __all__ = [
     "Candidate",
+    "Design",
+    "DesignModel",
     "Metric",
     "PreparedRecipe",
     "Recipe",
@@ -114,6 +115,7 @@ __all__ = [
     "crossv_mc",
     "data_grid",
     "datasets",
+    "design",
     "deviance_gamma",
     "deviance_poisson",
     "deviance_tweedie",
@@ -127,6 +129,7 @@ __all__ = [
     "geom_ref_line",
     "glance",
     "glm",
+    "glm_nb",
     "glmnet",
     "grid_random",
     "index_pairs",
@@ -145,6 +148,7 @@ __all__ = [
     "mcc",
     "model_matrix",
     "mse",
+    "multinom",
     "original_scale",
     "penalty_grid",
     "permutation_importance",
@@ -161,6 +165,7 @@ __all__ = [
     "recipe",
     "reformulate",
     "resample_partition",
+    "rlm",
     "rmse",
     "roc_auc",
     "roc_curve",

@@ -12,12 +12,12 @@ from tidycv.core.checks import InputError, SpecError, one_of
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.rows import Rows
 from tidycv.formula.blueprint import Blueprint
+from tidycv.formula.design import warn_unseen
 from tidycv.formula.model_frame import check_dot, learn
 from tidycv.formula.syntax.parser import Node, parse_response
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import quote_name
 from tidycv.models.adapters.workflow import Workflow
-from tidycv.models.base import warn_unseen
 from tidycv.models.calling import Wrapper, name_of
 from tidycv.models.protocol import Fitter, Setting, identities
 from tidycv.models.scored import Scored

@@ -3,7 +3,9 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import cache
+from itertools import islice, repeat
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -73,7 +75,7 @@ class _Run:
         sides = [self.train if name == "train" else test for name in options.sets]
         self.folds = Folds(self.data.frame, self.train * len(sides), _targets(sides, len(candidates)))
         self.pending = np.ones((len(candidates), len(self.folds)), dtype=bool)
-        self.cells = [LazyModel(candidate, train) for candidate in candidates for train in self.train]
+        self.kept: dict[tuple[int, int], Any] = {}
         self.blocks: list[PredictionBlock] = []
         self.places = {candidate.setting: at for at, candidate in enumerate(candidates)}
         self.failures: dict[tuple[int, int], Failure] = {}
@@ -122,7 +124,7 @@ class _Run:
         return Job([self.candidates[at] for at in candidates], train.rows, train.inverted, targets)
 
     def _record(self, at: int, resample: int, refit: Refit) -> None:
-        self.cells[at * len(self.train) + resample].fitted = refit.model
+        self.kept[at, resample] = refit.model
         for fold, part in zip(range(resample, len(self.folds), len(self.train)), refit.parts, strict=True):
             if isinstance(part, Failure):
                 self.failures[at, fold] = part
@@ -130,6 +132,17 @@ class _Run:
                 self.blocks.append(
                     PredictionBlock(self.candidates[at].setting, part.truth, part.prediction, _ONE, fold)
                 )
+
+    def _models(self) -> list[LazyModel]:
+        """A model for each candidate and resample."""
+        swept = {block.setting: cache(block.estimates) for block in self.blocks if block.estimates}
+        folds, models = range(len(self.train)), list[LazyModel]()
+        for candidate in self.candidates:
+            models += map(LazyModel, repeat(candidate), self.train, repeat(swept.get(candidate.setting)), folds)
+        for (at, resample), fitted in self.kept.items():
+            model = models[at * len(self.train) + resample]
+            model.fitted, model.swept = fitted, None
+        return models
 
     def _predictions(self, failed: Array) -> pl.Series:
         whole, folds = None, self.folds
@@ -150,7 +163,9 @@ class _Run:
         unscored = (truth.is_null() | pred.is_null()).to_numpy().reshape(len(self.candidates), -1)
         unscored = (unscored & ~np.repeat(failed, self.folds.lengths, axis=1))[:, held_out]
         formulas = {self.candidates[at].formula for at in np.flatnonzero(unscored.any(axis=1)).tolist()}
-        warn_of_unscored(formulas, self.data.subset(np.unique(self.folds.rows[held_out][unscored.any(axis=0)])))
+        rows = np.unique(self.folds.rows[held_out][unscored.any(axis=0)])
+        exposure = self.candidates[0].args.get("exposure")
+        warn_of_unscored(formulas, self.data.subset(rows), [exposure] if isinstance(exposure, str) else [])
 
     def results(self) -> pl.DataFrame:
         candidates, count = self.candidates, len(self.train)
@@ -171,9 +186,9 @@ class _Run:
         )
         own = [name for name in self.resamples.columns if name not in RESULTS_COLUMNS]
         resamples = self.resamples[fold % count]
-        models = np.where(failed.ravel(), len(self.cells), which * count + fold % count)
+        models = np.where(failed.ravel(), len(candidates) * count, which * count + fold % count)
         outputs = [
-            objects("model", [*self.cells, None]).gather(models),
+            objects("model", [*self._models(), None]).gather(models),
             pl.Series("n_train", self.folds.train_sizes[fold]),
             pl.Series("set", self.options.sets).gather(fold // count),
             self._predictions(failed),

@@ -1,12 +1,14 @@
-"""The cell in a results frame's `model` column."""
+"""What stands in a results frame's `model` column."""
 
 import pickle
+from collections.abc import Callable
 from typing import Any
 
 from tidycv.core.notices import gather_notices
 from tidycv.core.rows import Resample
 from tidycv.fitting.candidate import Candidate
 from tidycv.models.base import Proxy
+from tidycv.models.protocol import Estimates
 
 
 class Packed(bytes):
@@ -18,13 +20,22 @@ def unpack(value: Any) -> Any:
 
 
 class LazyModel(Proxy):
-    """Acts as the fit of `.candidate` to `.train`, which is made on first use unless it was kept."""
+    """Acts as the fit of `.candidate` to `.train`, which is made on first use unless it was kept.
 
-    __slots__ = ("candidate", "fitted", "train")
+    If a sweep made its predictions, `swept()` gives that sweep's `Estimates`, in which this fit is number `fold`.
+    """
 
-    def __init__(self, candidate: Candidate, train: Resample) -> None:
-        self.candidate, self.train = candidate, train
+    __slots__ = ("candidate", "fitted", "fold", "swept", "train")
+
+    def __init__(
+        self, candidate: Candidate, train: Resample, swept: Callable[[], Estimates] | None = None, fold: int = 0
+    ) -> None:
+        self.candidate, self.train, self.swept, self.fold = candidate, train, swept, fold
         self.fitted: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the model alone, and not the data that was resampled."""
+        return unpack, (self.build(),)
 
     def build(self, data: Any = None) -> Any:
         """The fit, without keeping it. `data` may stand in for the training cell."""

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import rows_by_code
-from tidycv.core.frames import Columns, DataLike, as_frame, columns_of
+from tidycv.core.arrays import Array, sort_codes
+from tidycv.core.frames import Columns, DataLike, columns_of, observed_rows, own_frame
 from tidycv.core.levels import as_factor, group_codes
 from tidycv.core.misread import as_key
 from tidycv.core.schema import RESULTS_COLUMNS, as_resamples
@@ -75,29 +75,31 @@ def fit_with(
     >>> tc.tidy(fits).select("g", pl.col("estimate").round(6)).rows()
     [('a', 2.0), ('b', 7.0)]
     """
-    frame = as_frame(data)
+    frame = own_frame(data)
+    observed = observed_rows(frame)
+    rows = np.arange(frame.height) if observed is None else observed
     if by is None:
-        resamples = new_resamples(frame, ["All"], train=[np.arange(frame.height)])
+        resamples = new_resamples(frame, ["All"], train=[rows])
     else:
-        keys = [as_key(values, "by") for values in columns_of(frame, by, "by")]
-        resamples = _groups(frame, keys)
+        keys = [as_key(values, "by", observed) for values in columns_of(frame, by, "by")]
+        resamples = _groups(frame, rows, keys)
         formulas = _without(
             offered(fitter, "default_formula") if formulas is None else formulas, [key.name for key in keys]
         )
     resamples = resamples.with_columns(resamples["train"].alias("test"))
     candidates = make_candidates(fitter, formulas, grid, args, frame.columns)
-    return fit_all(resamples, candidates, Options(("train",), by is not None, n_jobs, progress))
+    return fit_all(resamples, candidates, Options(("train",), len(candidates) > 1 or by is not None, n_jobs, progress))
 
 
-def _groups(frame: pl.DataFrame, keys: list[pl.Series]) -> pl.DataFrame:
-    """A resample for each group, in the order of its levels, with the group's own columns."""
-    parts = rows_by_code(*group_codes(keys))
-    values = pl.DataFrame(keys)[[int(rows[0]) for rows in parts]]
+def _groups(frame: pl.DataFrame, rows: Array, keys: list[pl.Series]) -> pl.DataFrame:
+    """A resample for each group of `rows`, in the order of its levels, with the group's own columns."""
+    members, offsets = sort_codes(*group_codes(keys))
+    values = pl.DataFrame(keys)[members[offsets[:-1]]]
     order = np.lexsort([as_factor(column).codes for column in values][::-1])
-    values = values[order]
+    values, parts = values[order], np.split(rows[members], offsets[1:-1])
     ids = [", ".join(f"{name}={value}" for name, value in row.items()) for row in values.to_dicts()]
     labels = values.rename({name: f"{name}_label" for name in values.columns if name in RESULTS_COLUMNS})
-    return new_resamples(frame, ids, train=[parts[at] for at in order]).hstack(labels)
+    return new_resamples(frame, ids, train=[parts[at] for at in order.tolist()]).hstack(labels)
 
 
 def _without(formulas: Any, names: list[str]) -> Any:

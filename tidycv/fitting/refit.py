@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ import polars as pl
 
 from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import RowError, SpecError
+from tidycv.core.notices import importing
 from tidycv.core.rng import repeatable
 from tidycv.core.rows import Resample, Rows
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.lazy_model import Packed
-from tidycv.models.calling import predict_many
+from tidycv.models.calling import shortcut_answers
 from tidycv.models.protocol import offered
 from tidycv.models.scored import Origin, Scored, scored_on
 
@@ -40,7 +42,8 @@ class Refit(NamedTuple):
 
 
 def _pack(value: Any) -> Packed | None:
-    import cloudpickle
+    with importing():
+        import cloudpickle
 
     try:
         return Packed(cloudpickle.dumps(value))
@@ -60,28 +63,14 @@ class Refitter:
         for job in jobs:
             train = whole.subset(Resample(frame, job.rows, job.inverted).idx)
             targets = [whole.subset(rows) for rows in job.targets]
-            answers = _by_shortcut(job.candidates, train, targets) if self.shortcut else {}
+            hopeful = [candidate for candidate in job.candidates if not batch.known_failure(candidate, train)]
+            answers = batch.by_shortcut(hopeful, train, targets) if self.shortcut and hopeful else {}
             yield [answers.get(candidate) or batch.refit(candidate, train, targets) for candidate in job.candidates]
-
-
-def _by_shortcut(candidates: Sequence[Candidate], train: Rows, targets: list[Rows]) -> dict[Candidate, Refit]:
-    fitter = candidates[0].fitter
-    if fitter is None or not offered(fitter, "predict_many"):
-        return {}
-    new = targets[0] if len(targets) == 1 else targets[0].followed_by(targets[1])
-    with repeatable(candidates[0].seed):
-        answers = predict_many(fitter, [candidate.setting for candidate in candidates], train, new)
-    ends = offsets_of([len(target) for target in targets])
-    return {
-        candidate: Refit([scored] if len(targets) == 1 else list(map(scored.take, map(np.arange, ends, ends[1:]))))
-        for candidate, scored in zip(candidates, answers, strict=True)
-        if scored is not None and scored.prediction.undefined is None
-    }
 
 
 @dataclass
 class _Batch:
-    """Real fits, one after another."""
+    """The fits of one worker, one after another."""
 
     keep: bool
     remote: bool
@@ -89,9 +78,26 @@ class _Batch:
     # Errors that would only come again, which leave-one-out would make slow: always, or while one row trains.
     hopeless: dict[Candidate, tuple[Failure, int | None]] = field(default_factory=dict)
 
-    def refit(self, candidate: Candidate, train: Rows, targets: list[Rows]) -> Refit:
+    def known_failure(self, candidate: Candidate, train: Rows) -> Failure | None:
         known, row = self.hopeless.get(candidate, (None, None))
-        if known and (row is None or row in train.idx):
+        return known if row is None or row in train.idx else None
+
+    def by_shortcut(self, candidates: Sequence[Candidate], train: Rows, targets: list[Rows]) -> dict[Candidate, Refit]:
+        fitter = candidates[0].fitter
+        if fitter is None or not offered(fitter, "predict_many"):
+            return {}
+        new = targets[0] if len(targets) == 1 else targets[0].followed_by(targets[1])
+        with repeatable(candidates[0].seed):
+            answers = shortcut_answers(fitter, [candidate.setting for candidate in candidates], train, new)
+        parts = [np.arange(*ends) for ends in pairwise(offsets_of([len(target) for target in targets]))]
+        return {
+            candidate: Refit([scored] if len(parts) == 1 else list(map(scored.take, parts)), self._kept(model))
+            for candidate, (scored, model) in zip(candidates, answers, strict=True)
+            if scored is not None and scored.prediction.undefined is None
+        }
+
+    def refit(self, candidate: Candidate, train: Rows, targets: list[Rows]) -> Refit:
+        if known := self.known_failure(candidate, train):
             return Refit([known] * len(targets))
         try:
             model = candidate.fit(train)
@@ -103,7 +109,10 @@ class _Batch:
             return Refit([failure] * len(targets))
         origin = Origin(candidate.formula, train, candidate.args.get("context"))
         parts = [self._predict(model, target, origin) if len(target) else None for target in targets]
-        return Refit(parts, (_pack(model) if self.remote else model) if self.keep else None)
+        return Refit(parts, self._kept(model))
+
+    def _kept(self, model: Any) -> Any:
+        return None if model is None or not self.keep else _pack(model) if self.remote else model
 
     def _predict(self, model: Any, target: Rows, origin: Origin) -> Scored | Failure:
         try:

@@ -6,14 +6,17 @@ also holds every term that such a constant would leave behind.
 """
 
 import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from tidycv.core.arrays import Array, offsets_of
-from tidycv.formula.blueprint import Blueprint, Shape
+from tidycv.core.arrays import Array
+from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.functions.calls import LearnedState
 from tidycv.formula.syntax.sizes import poly_family
-from tidycv.formula.syntax.terms import Terms
+from tidycv.formula.syntax.terms import Coding, Terms
 
 _MOST_FULL_FACTORS = 8
 
@@ -36,11 +39,13 @@ def has_fixed_span(blueprint: Blueprint, *, aliased: bool = False) -> bool:
     sweep notices. Where the whole design is `aliased`, that is only certain for plain main effects.
     """
     terms = blueprint.terms
+    if not blueprint.learned.varying and not blueprint.factors:
+        return True
     if any(blueprint.varies(node) for node in (terms.response, *terms.offsets, *terms.removed) if node):
         return False
     shifting = {at for at, node in enumerate(terms.variables) if blueprint.varies(node)}
     for node in (terms.variables[at] for at in shifting):
-        is_affine = (node.calls("poly") or node.calls("scale")) and node.value not in blueprint.context
+        is_affine = any(map(node.calls, ("poly", "scale", "center"))) and node.value not in blueprint.context
         if aliased or not is_affine or any(map(blueprint.varies, node.args)):
             return False
     atoms = _atoms(blueprint)
@@ -49,43 +54,49 @@ def has_fixed_span(blueprint: Blueprint, *, aliased: bool = False) -> bool:
     return all(atom - {at} in atoms for atom in atoms for at in atom & (shifting | blueprint.factors))
 
 
-def _frame(terms: Terms) -> tuple[object, ...]:
-    return terms.response, terms.offsets, terms.removed, terms.intercept
+class Union:
+    """The blueprint of a formula that has every variable of some others, each `poly` at its highest degree."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.blueprint = blueprint
+        self._places = {poly_family(node)[0]: at for at, node in enumerate(blueprint.terms.variables)}
+
+    def part(self, formula: str, terms: Terms) -> tuple[Blueprint, list[int]] | None:
+        """The blueprint of one of those formulas and where its variables are, if it has a fixed span."""
+        whole, places, shapes = self.blueprint, [], []
+        learned = whole.learned
+        for node in terms.variables:
+            family, degree = poly_family(node)
+            places.append(at := self._places[family])
+            shape, top = whole.shapes[at], whole.terms.variables[at]
+            if degree and node != top:
+                # A poly of several columns is not in order of degree, and a user's own function could be anything.
+                if shape.width(True) != poly_family(top)[1] or "poly" in whole.context:
+                    return None
+                shape = replace(shape, suffixes=shape.suffixes[:degree] if degree > 1 else ())
+                learned = LearnedState(
+                    varying=learned.varying | ({node.text} if top.text in learned.varying else set())
+                )
+            shapes.append(shape)
+        blueprint = Blueprint(formula, terms, whole.context, learned, shapes)
+        return (blueprint, places) if len(set(places)) == len(places) and has_fixed_span(blueprint) else None
+
+    def columns(self, blueprint: Blueprint, places: list[int], starts: Mapping[Coding, int]) -> Array:
+        """Where a part's columns lie in a matrix whose terms begin at `starts`. Terms that it lacks are left out."""
+        columns: list[int] = []
+        for coding, shared in zip(blueprint.codings, in_union(blueprint, places), strict=True):
+            if shared not in starts:
+                continue
+            own = [starts[shared]]
+            for at, full in coding:  # in each term, the first variable runs fastest
+                stride = math.prod(
+                    self.blueprint.shapes[other].width(its) for other, its in shared if other < places[at]
+                )
+                own = [column + stride * step for step in range(blueprint.shapes[at].width(full)) for column in own]
+            columns += own
+        return np.array(columns, dtype=np.int64)
 
 
-def nested_columns(blueprint: Blueprint, inner: Terms) -> Array | None:
-    """The columns of `blueprint` that make up a smaller formula of fixed span; None for any other."""
-    outer = blueprint.terms
-    if "poly" in blueprint.context or _frame(inner) != _frame(outer):
-        return None
-    families = {poly_family(node)[0]: (at, poly_family(node)[1]) for at, node in enumerate(outer.variables)}
-    places, shapes = [], []
-    for family, degree in map(poly_family, inner.variables):
-        at, top = families.get(family, (-1, None))
-        if at < 0 or (degree or 0) > (top or 0):
-            return None
-        shape = blueprint.shapes[at]
-        if top and shape.width(True) != top:  # a poly of several columns is not in order of degree
-            return None
-        places.append(at)
-        shapes.append(shape if degree is None else Shape(shape.kind, None, shape.suffixes[:degree]))
-    if len(set(places)) < len(places):
-        return None
-    varying = blueprint.learned.varying
-    lower = {node.text for node, at in zip(inner.variables, places, strict=True) if outer.variables[at].text in varying}
-    smaller = Blueprint(blueprint.formula, inner, blueprint.context, LearnedState(varying=varying | lower), shapes)
-    if not has_fixed_span(smaller):
-        return None
-    starts = offsets_of(blueprint.widths(blueprint.codings)).tolist()
-    found = {frozenset(coding): (coding, start) for coding, start in zip(blueprint.codings, starts, strict=False)}
-    columns = []
-    for coding in smaller.codings:
-        widths = {places[at]: shapes[at].width(full) for at, full in coding}
-        if (match := found.get(frozenset((places[at], full) for at, full in coding))) is None:
-            return None
-        pairs = match[0][::-1]  # the first variable runs fastest
-        grid = np.arange(blueprint.widths([match[0]])[0]).reshape(
-            [blueprint.shapes[at].width(full) for at, full in pairs]
-        )
-        columns.append(match[1] + np.ravel(grid[tuple(slice(widths[at]) for at, _ in pairs)]))
-    return np.concatenate(columns) if columns else None
+def in_union(blueprint: Blueprint, places: list[int]) -> list[Coding]:
+    """A part's terms, in the union's variables."""
+    return [tuple(sorted((places[at], full) for at, full in coding)) for coding in blueprint.codings]

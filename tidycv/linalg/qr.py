@@ -1,6 +1,7 @@
-"""Reduce a tall least-squares problem to a small triangular one, dropping aliased columns as R does.
+"""Factor a least-squares problem, and drop its aliased columns as R does.
 
-Matrices are stored column by column: `columns[j]` is the j-th column.
+Matrices are stored column by column: a design with n rows and p columns has the shape (p, n). An "inverse root" of
+cross-products A is the upper triangle B with B B' = inverse(A). Its leading blocks serve the leading blocks of A.
 """
 
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ def blocks(n: int, width: int) -> list[slice]:
 
 
 def cross_products(columns: Array, weights: Array | None = None) -> Array:
-    """X'WX."""
+    """X'WX, of shape (p, p), for columns (p, n) and weights (n,) that are not negative."""
 
     def product(rows: slice) -> Array:
         with np.errstate(all="ignore"):
@@ -32,6 +33,19 @@ def cross_products(columns: Array, weights: Array | None = None) -> Array:
 
     parts = thread_map(product, blocks(columns.shape[1], len(columns)), columns.size)
     return sum(parts, next(parts))
+
+
+def weighted_products(columns: Array, weights: Array) -> Array:
+    """X'WX for each line of weights: columns (p, n) and weights (lines, n) give (lines, p, p)."""
+    p, lines = len(columns), len(weights)
+    total = np.zeros((lines, p, p))
+    for rows in blocks(columns.shape[1], p * min(p, lines) // 4):
+        part = columns[:, rows]
+        if lines > p:  # then it is cheaper to multiply out each row once
+            total += (weights[:, rows] @ (part[:, None] * part).reshape(p * p, -1).T).reshape(lines, p, p)
+        else:
+            total += ((part * weights[:, None, rows]).reshape(lines * p, -1) @ part.T).reshape(lines, p, p)
+    return total
 
 
 def r_factor(rows: Array) -> Array:
@@ -55,6 +69,34 @@ def inverse_root(products: Array) -> Array:
     if failed_at:
         return _padded(inverse_root(products[: failed_at - 1, : failed_at - 1]), len(products))
     return invert_triangle(triangle)
+
+
+def inverse_roots(products: Array) -> Array:
+    """`inverse_root` for a stack of shape (count, p, p)."""
+    count, p = products.shape[:2]
+    if count < 8 * p or p > 16:
+        return np.array([inverse_root(matrix) for matrix in products]).reshape(products.shape)
+    # Many small matrices are quicker a column at a time, with the stack as the fastest axis.
+    left, roots = products.transpose(1, 2, 0).copy(), np.zeros((p, p, count))
+    with np.errstate(all="ignore"):
+        for j in range(p):
+            pivot = np.sqrt(np.where(left[j, j] > 0, left[j, j], np.nan))
+            row = left[j, j + 1 :] / pivot
+            left[j + 1 :, j + 1 :] -= row[:, None] * row
+            roots[j, j] = 1
+            roots[: j + 1, j] /= pivot
+            roots[: j + 1, j + 1 :] -= roots[: j + 1, j, None] * row
+    return np.ascontiguousarray(roots.transpose(2, 0, 1))
+
+
+def inflation_of(roots: Array, squares: Array) -> Array:
+    """The largest variance inflation of a column, given inverse roots (..., p, k) and sums of squares (..., p).
+
+    It is the factor by which the conditioning magnifies rounding in the cross-products, and infinite without a root.
+    """
+    with np.errstate(all="ignore"):
+        largest = (np.einsum("...ij,...ij->...i", roots, roots) * squares).max(axis=-1, initial=0)
+    return np.where(np.isnan(largest), np.inf, largest)
 
 
 def _padded(corner: Array, size: int) -> Array:
@@ -96,7 +138,7 @@ def factorize(augmented: Array, weights: Array | None, tolerance: float) -> QRFa
     squares = products.diagonal()[:p]
     if p and np.isfinite(products).all() and squares.min() > 1e-250:
         inverse = inverse_root(products[:p, :p])
-        inflation = ((inverse**2).sum(axis=1) * squares).max()
+        inflation = float(inflation_of(inverse, squares))
         if inflation < _MOST_INFLATION:
             effects = products[p, :p] @ inverse
             return QRFactor(

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array, rows_unless_all
-from tidycv.core.checks import InputError, SpecError, listing, one_of
+from tidycv.core.checks import SpecError, one_of
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.levels import Factor
-from tidycv.core.notices import UnseenLevelWarning, warn
 from tidycv.core.rows import Rows
 from tidycv.core.variables import Variable
 from tidycv.formula.blueprint import Blueprint, PredictorValues
+from tidycv.formula.design import predictors_on
 from tidycv.models.prediction import Classes, Prediction
 
 
@@ -78,21 +78,8 @@ class FormulaModel(Model):
 
     def evaluate(self, data: Rows, unseen: str) -> tuple[PredictorValues, Array | None]:
         """The predictors of new rows, and the rows that can be predicted, or None for all."""
-        predictors = self.blueprint.evaluate(data)
-        for name, lost in predictors.unseen:
-            if unseen == "error":
-                raise InputError(
-                    f"{name} has the level {listing(lost.used())}, unseen in training; "
-                    "merge rare levels, or predict with unseen='null'"
-                )
-            for level in lost.used() if unseen == "warn" else ():
-                warn_unseen(name, level)
-        predictors.require_finite(predictors.present)
+        predictors = predictors_on(self.blueprint, data, unseen)
         return predictors, rows_unless_all(predictors.present)
-
-
-def warn_unseen(name: str, level: str) -> None:
-    warn(f"{name} = {level}", UnseenLevelWarning)
 
 
 def spread(values: Array, rows: Array | None, n: int) -> Array:

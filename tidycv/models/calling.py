@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tidycv.core.checks import InputError, KindError, brief
@@ -10,7 +10,7 @@ from tidycv.core.frames import DataLike, as_frame
 from tidycv.core.notices import gather_notices, pass_on
 from tidycv.core.rows import Rows
 from tidycv.models.protocol import Fitter, Setting, offered
-from tidycv.models.scored import Origin, Scored, read_predictions
+from tidycv.models.scored import Origin, Scored, read_predictions, scored_on
 
 
 class Parameters(dict[str, Any]):
@@ -78,22 +78,39 @@ def call_fitter(fitter: Fitter, formula: str, data: DataLike, params: dict[str, 
 def predict_many(fitter: Fitter, settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
     """What each setting's fit to `train` predicts for `new`, by the fitter's shortcut; None where that has no answer.
 
-    A shortcut gives what `.predict` would, or else a `Scored`. As for any held-out rows, an unseen level gives a
-    null and a warning.
+    As for any held-out rows, an unseen level gives a null and a warning.
     """
-    shortcut, unanswered = offered(fitter, "predict_many"), [None] * len(settings)
-    if shortcut is None:
-        return list(unanswered)
+    return [scored for scored, _ in shortcut_answers(fitter, settings, train, new)]
+
+
+def shortcut_answers(
+    fitter: Fitter, settings: Sequence[Setting], train: Rows, new: Rows
+) -> list[tuple[Scored | None, Any]]:
+    """`predict_many`, with each model that the shortcut gave."""
+    answers: Sequence[Any] = [None] * len(settings)
+    if shortcut := offered(fitter, "predict_many"):
+        answers = (
+            unless_refused(shortcut, settings, _as_taken(fitter, train), _as_taken(fitter, new, empty=True)) or answers
+        )
+
+    def read(setting: Setting, answer: Any) -> tuple[Scored | None, Any]:
+        origin = Origin(setting.formula, train, setting.args.get("context"))
+        if isinstance(answer, Scored):
+            return answer.checked(new), None
+        if hasattr(answer, "predict"):
+            return scored_on(answer, new, "warn", origin), answer
+        return read_predictions(answer, new, origin), None
+
+    pairs = zip(settings, answers, strict=True)
+    return [(answer is not None and unless_refused(read, setting, answer)) or (None, None) for setting, answer in pairs]
+
+
+def unless_refused(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a part of a shortcut. If the input is refused, give None and no warning: a real fit will raise the error."""
     try:
         with gather_notices() as notices:
-            answers = shortcut(settings, _as_taken(fitter, train), _as_taken(fitter, new, empty=True))
-            found = [
-                answer
-                if answer is None or isinstance(answer, Scored)
-                else read_predictions(answer, new, Origin(setting.formula, train, setting.args.get("context")))
-                for setting, answer in zip(settings, answers, strict=True)
-            ]
-    except InputError:  # each fit will raise it again, and so have its own error
-        return list(unanswered)
+            found = function(*arguments)
+    except InputError:
+        return None
     pass_on(notices)
     return found

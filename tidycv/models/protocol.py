@@ -45,6 +45,9 @@ class ModelOffers(Protocol):
     vcov: Array
     """The covariance of the coefficients that are not None. Adds errors, tests and intervals to `tidy`."""
 
+    std_error: Array
+    """The roots of the diagonal of `vcov`, for a model whose `vcov` would be too large to form."""
+
     df_test: float
     """The degrees of freedom of those tests and intervals. Without it they use the normal distribution."""
 
@@ -55,7 +58,16 @@ class ModelOffers(Protocol):
     """The `Design` that it was fitted on. With `vcov`, unlocks the intervals of predictions that are linear in it."""
 
     def glance(self) -> Mapping[str, Any]:
-        """Measures of the fit, by name. Unlocks `glance`."""
+        """Measures of the fit, by name. Unlocks `glance`, and with `aic` also `stepwise`."""
+
+    def uncertainty(self, data: pl.DataFrame, **request: Any) -> Mapping[str, Array]:
+        """Standard errors and intervals of predictions that are not linear in `coef`: see `add_predictions`."""
+
+    def influence(self) -> Mapping[str, Array]:
+        """More columns for `augment`, with a value for each of `.training_rows`."""
+
+    def without_rows(self) -> Any:
+        """A copy without its training rows, which workflows and `save` keep. `with_rows(data)` undoes it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +76,21 @@ class Setting:
 
     formula: str
     args: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """One setting's coefficients in every fold of a sweep, so that `tidy` and `glance` need not refit.
+
+    `coef` and `std_error` have the shape (folds, terms). `df_test` and the columns of `glance()` have one per fold.
+    """
+
+    names: Sequence[str]
+    coef: Array
+    std_error: Array | None = None
+    df_test: Array | None = None
+    glance: Callable[[], Mapping[str, Array]] | None = None
+    blueprint: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +105,7 @@ class PredictionBlock:
     prediction: Prediction
     done: Array
     first_fold: int = 0
+    estimates: Callable[[], Estimates] | None = None
 
 
 class FitterOffers(Protocol):
@@ -91,10 +119,19 @@ class FitterOffers(Protocol):
     """For some arguments, which values make a simpler model. `select_one_se` reads it."""
 
     def predict_many(self, settings: Sequence[Setting], train: pl.DataFrame, new: pl.DataFrame) -> Sequence[Any]:
-        """A shortcut within one resample: for each setting, what its fit to `train` predicts for `new`, or None."""
+        """A shortcut within one resample: for each setting, what its fit to `train` predicts for `new`, or None.
+
+        In place of the predictions it may give the model itself, which the results then keep.
+        """
 
     def sweep(self, settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
         """A shortcut across resamples. It runs first, and `predict_many` gets what it leaves."""
+
+    def term_judge(self, widest: str, data: Rows, args: Mapping[str, Any], k: float) -> Any:
+        """Lets `stepwise` compare neighbouring models without refitting each: see `selecting/judges.py`."""
+
+    def stepwise_sweep(self, stepwise: Any, *arguments: Any) -> Iterator[PredictionBlock]:
+        """The `sweep` of `stepwise(fitter)`, which is its first argument."""
 
     default_formula: str
     """The formula of `map_models` and `fit_with` when they are given none."""

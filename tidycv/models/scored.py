@@ -36,6 +36,20 @@ class Scored:
         """Some of the rows."""
         return Scored(take(self.truth, rows), self.prediction.take(rows))
 
+    def checked(self, data: Rows) -> "Scored":
+        """Refuse a truth on `data` that the predictions cannot be compared with."""
+        truth = self.truth
+        if isinstance(truth, Factor):
+            if not self.prediction.classes:
+                raise KindError(
+                    f"the model predicts numbers, but the response is text, such as {listing(truth.used(), 2)}"
+                )
+        elif truth.values.ndim != 1:
+            raise KindError("the response has several columns; give the model a .response(data) method")
+        elif (infinite := np.isinf(truth.values)).any():
+            raise InputError(*data.row_error(infinite, "the response is infinite", "drop that row").args)
+        return self
+
     def require_defined(self, data: Rows) -> "Scored":
         """Refuse to go on to a score that would leave out the rows of `data` on which the model breaks down."""
         undefined = self.prediction.undefined
@@ -81,7 +95,7 @@ class LeftSide:
 
     def __init__(self, node: Node, train: Rows, context: Context | None = None) -> None:
         self._node, self._context, self._learned = node, checked_context(context), LearnedState()
-        self.in_training = Evaluator(train, self._context, self._learned, training=True).variable(node)
+        Evaluator(train, self._context, self._learned, training=True).variable(node)
 
     def on(self, data: Rows) -> Variable:
         return Evaluator(data, self._context, self._learned, training=False).variable(self._node)
@@ -89,7 +103,7 @@ class LeftSide:
 
 def left_side(formula: str, data: Rows, context: Context | None = None) -> Variable:
     """The response on all of `data`."""
-    return LeftSide(parse_response(formula), data, context).in_training
+    return Evaluator(data, checked_context(context), LearnedState(), training=True).variable(parse_response(formula))
 
 
 class Origin(NamedTuple):
@@ -131,11 +145,23 @@ def prediction_of(model: Any, data: Rows, unseen: str) -> Prediction:
     return Prediction(per_row(_as_variable(model.predict(data.to_polars()), data)))
 
 
+def predict_as(model: Any, data: Rows, type: str = "response", unseen: str = "error") -> Any:
+    """Any model's predictions of one `type`: a Series, or a frame for "prob"."""
+    if isinstance(model, Model):
+        return model.predict(data, type, unseen=unseen)
+    if type == "prob" and hasattr(model, "probabilities"):
+        return probabilities_of(model, data).probabilities()
+    found = model.predict(data.to_polars()) if type == "response" else model.predict(data.to_polars(), type=type)
+    return (
+        found if type == "prob" and isinstance(found, pl.DataFrame) else as_column(found, len(data), ".predict(data)")
+    )
+
+
 def scored_on(model: Any, data: Rows, unseen: str = "error", origin: Origin | None = None) -> Scored:
     """Predict `data`, and set the predictions beside their truth."""
     formula, model = getattr(model, "formula", None), require_model(model)
     if isinstance(model, Model):
-        return _checked(model.truth(data), model.prediction(data, unseen), data)
+        return Scored(model.truth(data), model.prediction(data, unseen)).checked(data)
     return read_predictions(model.predict(data.to_polars()), data, origin, model, formula)
 
 
@@ -155,7 +181,7 @@ def read_predictions(
         prediction = _read_for_classes(predicted, truth, origin and _truth(model, origin.train, origin))
     if prediction.missing().any():
         prediction = prediction.expected_at(_has_usable_inputs(model, data, known))
-    return _checked(truth, prediction, data)
+    return Scored(truth, prediction).checked(data)
 
 
 def probabilities_of(model: Any, data: Rows) -> Prediction:
@@ -168,19 +194,6 @@ def probabilities_of(model: Any, data: Rows) -> Prediction:
         if sorted(lower := [name.lower() for name in table.columns]) == names:
             return Prediction(values[np.argsort(lower)], classes)
     return Prediction(values, Classes(tuple(table.columns)))
-
-
-def _checked(truth: Variable, prediction: Prediction, data: Rows) -> Scored:
-    if isinstance(truth, Numbers):
-        if truth.values.ndim != 1:
-            raise KindError("the response has several columns; give the model a .response(data) method")
-        if (infinite := np.isinf(truth.values)).any():
-            raise InputError(*data.row_error(infinite, "the response is infinite", "drop that row").args)
-    elif not prediction.classes:
-        raise KindError(
-            f"the model predicts numbers, but the response here is text, such as {listing(truth.used(), 2)}"
-        )
-    return Scored(truth, prediction)
 
 
 def _read_for_numbers(predicted: Variable, truth: Numbers, model: Any, origin: Origin | None) -> Prediction:

@@ -94,10 +94,35 @@ class Folds:
         """Which folds have a flagged target, given a flag for each of `rows`."""
         return np.diff(offsets_of(flags)[self.offsets]) > 0
 
-    def counts(self, fold: int) -> Array:
-        """How often each row of the data is in a fold's training part."""
-        counts = np.bincount(self.stored[fold], minlength=self.data.height)
-        return 1 - counts if self.inverted[fold] else counts
+    def counts(self, folds: Array) -> Array:
+        """How often each row of the data is in the training part of some folds: (folds, rows), as floats."""
+        n, lists = self.data.height, [self.stored[fold] for fold in folds.tolist()]
+        keys = np.concatenate(lists) + np.repeat(np.arange(len(lists)) * n, list(map(len, lists)))
+        counts = np.bincount(keys, minlength=len(lists) * n).reshape(len(lists), n).astype(float)
+        return np.subtract(1, counts, out=counts, where=self.inverted[folds, None])
+
+    def chunks(self, values_per_fold: int) -> Iterator[Array]:
+        """The folds, in runs that keep the working arrays to some tens of megabytes."""
+        step = max(1, 2**22 // max(values_per_fold, 1))
+        return (np.arange(start, min(start + step, len(self))) for start in range(0, len(self), step))
+
+    def training_rows(self, values_per_row: int) -> Iterator[tuple[Array, Array | None, Array]]:
+        """The training parts in chunks of `(folds, rows, counts)`, where `counts` has a line per fold.
+
+        Small parts of like size are stacked as `rows`, which is padded by rows that count 0. Otherwise `rows` is None,
+        and `counts` covers the whole data.
+        """
+        if not self.are_small:
+            yield from ((which, None, self.counts(which)) for which in self.chunks(self.data.height))
+            return
+        classes = np.ceil(2 * np.log2(np.maximum(self.train_sizes, 1)))
+        for alike in (np.flatnonzero(classes == size) for size in np.unique(classes)):
+            longest = self.train_sizes[alike].max()
+            for which in np.array_split(alike, min(len(alike), 1 + len(alike) * longest * values_per_row // 2**22)):
+                is_real = np.arange(longest) < self.train_sizes[which, None]
+                rows = np.zeros(is_real.shape, dtype=np.int64)
+                rows[is_real] = np.concatenate([self.train[fold].idx for fold in which.tolist()])
+                yield which, rows, is_real.astype(float)
 
     def train_sums(self, folds: Array, total: Array, add_up: Callable[[Array], Array], width: int) -> Array:
         """A sum over the training rows of each of `folds`, touching as few rows as possible.
@@ -107,8 +132,12 @@ class Folds:
         that extends the one before it adds only its new rows.
         """
         lists = [self.stored[fold] for fold in folds.tolist()]
-        grown = [i for i in range(1, len(lists)) if _extends(lists[i], lists[i - 1])]
-        grown = [i for i in grown if not self.inverted[folds[i - 1 : i + 1]].any()]
+        tokens = [self.train[fold].nested_in for fold in folds.tolist()]
+        grown = [
+            i
+            for i in range(1, len(lists))
+            if tokens[i] is not None and tokens[i] is tokens[i - 1] and len(lists[i]) >= len(lists[i - 1])
+        ]
         for i in reversed(grown):
             lists[i] = lists[i][len(lists[i - 1]) :]
         work = pieces(lists, np.arange(len(lists)), max(64, 2**17 // width, width))
@@ -121,9 +150,3 @@ class Folds:
         inverted = self.inverted[folds]
         sums[inverted] = total - sums[inverted]
         return sums
-
-
-def _extends(rows: Array, earlier: Array) -> bool:
-    """Whether `rows` is a longer view of the same memory as `earlier`."""
-    same_start = len(rows) > len(earlier) and rows.base is earlier.base and rows.base is not None
-    return same_start and rows.strides == earlier.strides and rows.ctypes.data == earlier.ctypes.data

@@ -1,6 +1,6 @@
-"""One design matrix on all rows, serving every fold of a chain of nested formulas."""
+"""One design matrix on all rows, which serves every fold of several formulas."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,16 +9,18 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.threads import thread_map
 from tidycv.core.variables import Variable, take
+from tidycv.formula.blueprint import Blueprint
+from tidycv.formula.design import warn_unseen
 from tidycv.formula.model_frame import ModelFrame
-from tidycv.linalg.qr import QRFactor, inverse_root
-from tidycv.models.base import warn_unseen
+from tidycv.linalg.qr import QRFactor
 from tidycv.models.prediction import Prediction
-from tidycv.models.protocol import PredictionBlock, Setting
+from tidycv.models.protocol import Estimates, PredictionBlock, Setting
+from tidycv.models.regression.absorbed import Absorbed
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.fit import as_truth
 from tidycv.models.regression.problem import Response
 from tidycv.resample.folds import Folds, pieces
-from tidycv.sweeps.absorbed import Absorbed
+from tidycv.sweeps.spans import Spans
 
 # A fit drops a column at a variance inflation of 1e14. Anywhere near that, the fit itself must decide.
 NEARLY_ALIASED = 1e13
@@ -27,15 +29,18 @@ _RELEARNED = 1e-3  # a wider berth where a fit would learn other columns of the 
 
 @dataclass(eq=False)
 class FullDesign:
-    """Task i uses the first `widths[i]` of `columns`, a well-conditioned basis of the design on all rows.
+    """The union of some settings' designs, as a well-conditioned basis `columns` of shape (p, n).
 
-    `augmented` is `columns` and the response less its offset. Rows that no fit uses have weight 0, and rows that
-    cannot be predicted hold zeros. `qr` factors the design, and `transform` turns it into the basis.
-    With an `absorbed` factor, the design is that of the other terms, centred within its levels.
+    `augmented` is that basis, then the response less its offset. `spans` says which part each setting uses, and
+    `positions` where its own columns lie in the design. `qr` factors the design, and `transform` turns it into the
+    basis, or is None if it serves as it is. Rows that no fit uses have weight 0, and rows that cannot be predicted
+    hold zeros. With an `absorbed` factor, the design is that of the other terms, centred within its levels.
     """
 
     settings: list[Setting]
-    widths: Array
+    blueprints: list[Blueprint]
+    positions: list[Array]
+    spans: Spans
     model_frame: ModelFrame
     response: Response
     family: Family
@@ -43,7 +48,7 @@ class FullDesign:
     qr: QRFactor
     transform: Array | None
     weights: Array | None
-    absorbed: Absorbed | None = None
+    absorbed: Absorbed | None
 
     @property
     def columns(self) -> Array:
@@ -64,44 +69,34 @@ class FullDesign:
         offset = self.model_frame.predictors.offset
         return None if offset is None else np.where(np.isfinite(offset), offset, 0)
 
-    def chunks(self, folds: Folds, values_per_fold: int) -> Iterator[Array]:
-        """The folds, in runs that keep the working arrays to some tens of megabytes."""
-        step = max(1, 2**22 // values_per_fold)
-        return (np.arange(start, min(start + step, len(folds))) for start in range(0, len(folds), step))
-
-    def by_task(self, values: Array) -> Array:
-        """Along the last axis, which has an entry per column, the sum over each task's columns."""
-        ends = np.unique(self.widths)
-        if len(ends) == 1:
-            return np.repeat(values[..., : ends[0]].sum(axis=-1, keepdims=True), len(self.widths), axis=-1)
-        return np.where(self.widths > 0, np.cumsum(values, axis=-1)[..., self.widths - 1], 0)
+    @cached_property
+    def codes(self) -> Array:
+        """Each row's level of the absorbed factor."""
+        assert self.absorbed
+        return self.absorbed.codes(self.model_frame.predictors)
 
     def inflation(self, roots: Array, products: Array, squares: Array) -> Array:
-        """For each fold and task, the factor by which the fold's conditioning magnifies rounding in `products`.
+        """For each fold and setting, the factor by which the conditioning magnifies rounding in `products`.
 
-        `roots` are the folds' inverse triangles, and `squares` the sums of squares of the columns on all rows.
-        It is infinite where a fit could find an aliased column.
+        `roots` come from `spans.roots`, and `squares` (folds, p) is what the rounding is relative to. The factor is
+        infinite where a fit to the design's own columns could find one of them aliased.
         """
-
-        def worst(inverse: Array, sizes: Array) -> Array:
-            return (self.by_task(inverse**2) * sizes[..., None]).max(axis=1, initial=0)
-
-        with np.errstate(all="ignore"):
-            factor = worst(roots, squares)
-            if self.transform is not None:
-                sizes = ((products @ self.qr.r) * self.qr.r).sum(axis=1)
-                limit = NEARLY_ALIASED * (_RELEARNED if self.model_frame.predictors.blueprint.learned.varying else 1)
-                factor[~(worst(self.transform @ roots, sizes) < limit)] = np.inf
-        return np.where(np.isnan(factor), np.inf, factor)
+        factor = self.spans.inflation(roots, squares)
+        if self.transform is not None:
+            own_squares = ((products @ self.qr.r) * self.qr.r).sum(axis=1)
+            limit = NEARLY_ALIASED * (_RELEARNED if self.model_frame.predictors.blueprint.learned.varying else 1)
+            with np.errstate(all="ignore"):
+                factor[~(self.spans.inflation(self.transform @ roots, own_squares) < limit)] = np.inf
+        return factor
 
     def predict(self, folds: Folds, which: Array, betas: Array, out: Array) -> None:
-        """Write each task's linear predictors for the targets of some folds, given coefficients by fold and task."""
+        """Write the linear predictors of some ascending folds' targets, given `betas` of shape (folds, settings, p)."""
 
         def write(piece: tuple[Array, int, Array]) -> None:
             part, start, rows = piece
             block = self.columns.take(rows, axis=1).transpose(1, 0, 2)
             with np.errstate(all="ignore"):
-                values = (betas[part - which[0]] @ block).transpose(1, 0, 2)
+                values = (betas[np.searchsorted(which, part)] @ block).transpose(1, 0, 2)
             starts, length = folds.offsets[part] + start, rows.shape[1]
             if len(part) == 1:
                 out[:, starts[0] : starts[0] + length] = values[:, 0]
@@ -112,47 +107,38 @@ class FullDesign:
         list(thread_map(write, work, folds.lengths[which].sum() * len(self.columns)))
 
     def add_levels(self, folds: Folds, which: Array, effects: Array, lacking: Array, out: Array, done: Array) -> None:
-        """Add the absorbed factor to `predict`'s output, given effects by fold, task and level."""
+        """Add the absorbed factor to what `predict` wrote, given `effects` of shape (folds, settings, levels).
+
+        `lacking` flags the levels that each fold never trained on.
+        """
         assert self.absorbed
+        blueprint, variable = self.model_frame.predictors.blueprint, self.absorbed.variable
         slots, fold = folds.slots(which), np.repeat(np.arange(len(which)), folds.lengths[which])
-        codes = self.absorbed.codes[folds.rows[slots]]
+        codes = self.codes[folds.rows[slots]]
         unseen = lacking[fold, codes]
         out[:, slots] += np.where(unseen, np.nan, effects[fold, :, codes].T)
-        # Where the level is the only thing amiss with a row, a fit would say just this.
+        # A row that also lacks a predictor may or may not be warned of, so that is left to a real fit.
         done[which[fold[unseen & ~self.model_frame.predictors.present[folds.rows[slots]]]]] = False
         for code in np.unique(codes[unseen & done[which[fold]].any(axis=1)]):
-            warn_unseen(self.absorbed.name, self.absorbed.levels[code])
+            warn_unseen(blueprint.terms.variables[variable].text, (blueprint.shapes[variable].levels or ())[code])
 
-    def finish(self, folds: Folds, eta: Array, done: Array) -> Iterator[PredictionBlock]:
-        """The results, given each task's linear predictors without the offset, and the cells that were solved."""
-        right = self.model_frame.predictors
-        if right.offset is not None:
-            eta += right.offset[folds.rows]
-        if not right.present.all():
-            eta[:, ~right.present[folds.rows]] = np.nan
+    def finish(
+        self, folds: Folds, eta: Array, done: Array, estimates: Sequence[Callable[[], Estimates] | None]
+    ) -> Iterator[PredictionBlock]:
+        """The results, given linear predictors (settings, targets) without the offset, and `done` (folds, settings)."""
+        predictors = self.model_frame.predictors
+        if predictors.offset is not None:
+            eta += predictors.offset[folds.rows]
+        if not predictors.present.all():
+            eta[:, ~predictors.present[folds.rows]] = np.nan
         # Such rows give a warning or an error, which is for a real fit to raise.
-        doubtful = [flags for _, flags in right.infinite] + [lost.codes >= 0 for _, lost in right.unseen]
+        doubtful = [flags for _, flags in predictors.infinite] + [lost.codes >= 0 for _, lost in predictors.unseen]
         if doubtful:
             done = done & ~folds.any_target(np.any(doubtful, axis=0)[folds.rows])[:, None]
         assert self.model_frame.response
         truth: Variable = take(as_truth(self.model_frame.response), folds.rows)
-        for setting, line, solved in zip(self.settings, eta, done.T, strict=True):
-            with np.errstate(all="ignore"):
-                mean = line if self.family.link_name == "identity" else self.family.link.inverse(line)
-            if self.family.link_name != "identity":  # an undefined mean is a failure, which a real fit reports
+        for setting, line, solved, own in zip(self.settings, eta, done.T, estimates, strict=True):
+            mean = line if self.family.link_name == "identity" else self.family.mean(line)
+            if self.family.link_name == "1/mu^2":  # an undefined mean is a failure, which a real fit reports
                 solved = solved & ~folds.any_target(np.isnan(mean) & ~np.isnan(line))
-            yield PredictionBlock(setting, truth, Prediction.of_second(mean, self.response.classes), solved)
-
-
-def fold_products(folds: Folds, which: Array, columns: Array, total: Array) -> Array:
-    """The cross-products of `columns` over the training rows of some folds."""
-
-    def add_up(rows: Array) -> Array:
-        block = columns.take(rows, axis=1).transpose(1, 0, 2)
-        return block @ block.transpose(0, 2, 1)
-
-    return folds.train_sums(which, total, add_up, len(columns))
-
-
-def inverse_roots(products: Array) -> Array:
-    return np.array([inverse_root(matrix) for matrix in products])
+            yield PredictionBlock(setting, truth, Prediction.of_second(mean, self.response.classes), solved, 0, own)

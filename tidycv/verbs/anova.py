@@ -12,8 +12,7 @@ from tidycv.core.frames import floats
 from tidycv.core.notices import warn
 from tidycv.core.schema import as_results
 from tidycv.linalg.qr import factorize
-from tidycv.models.regression.fit import Regression
-from tidycv.verbs.tidiers import regression_of
+from tidycv.verbs.fits import regression_of
 
 
 def anova(*models: Any) -> pl.DataFrame:
@@ -41,7 +40,7 @@ def anova(*models: Any) -> pl.DataFrame:
         blueprint = largest.blueprint
         labels = pl.Series("term", ["(Intercept)" if blueprint.terms.intercept else "(none)", *blueprint.terms.labels])
         ends = offsets_of(blueprint.widths(blueprint.codings))[blueprint.terms.intercept :]
-        steps = [largest.deviance_of(largest.problem.with_columns(np.arange(end))) for end in ends]
+        steps = [largest.deviance_of(np.arange(end)) for end in ends]
         deviances, ranks = [deviance for deviance, _ in steps], [rank for _, rank in steps]
     df, drop = np.diff(ranks, prepend=np.nan), -np.diff(deviances, prepend=np.nan)
     with np.errstate(all="ignore"):
@@ -63,7 +62,7 @@ def _fits_in(results: pl.DataFrame) -> list[Any]:
     return results.unique("candidate", keep="first", maintain_order=True)["model"].to_list()
 
 
-def _check_pair(smaller: Regression, larger: Regression) -> None:
+def _check_pair(smaller: Any, larger: Any) -> None:
     a, b, names = smaller.problem, larger.problem, f"{smaller.formula!r} and {larger.formula!r}"
     if smaller.nobs != larger.nobs:
         raise ValueError(f"{names} use different rows, {smaller.nobs} and {larger.nobs}; drop incomplete rows first")
@@ -71,10 +70,10 @@ def _check_pair(smaller: Regression, larger: Regression) -> None:
         raise ValueError(f"{names} have different responses, rows or weights, so anova cannot compare them")
     if (smaller.family.name, smaller.family.link_name) != (larger.family.name, larger.family.link_name):
         raise ValueError(f"{names} have different families or links, so anova cannot compare them")
-    theirs = dict(zip(larger.blueprint.names, b.columns, strict=True))
-    own = zip(smaller.blueprint.names, a.columns, strict=True)
+    theirs = dict(zip(larger.names, b.columns, strict=True))
+    own = zip(smaller.names, a.columns, strict=True)
     if np.array_equal(a.shift, b.shift) and all(name in theirs and (theirs[name] == x).all() for name, x in own):
         return
-    both = np.vstack([larger.kept(b.columns), smaller.kept(a.columns), np.zeros(len(a.y)) + a.shift - b.shift, a.y])
+    both = np.vstack([larger.kept_columns(), smaller.kept_columns(), np.zeros(len(a.y)) + a.shift - b.shift, a.y])
     if (factorize(both, None, 1e-6).kept >= len(larger.beta)).any():
         warn(f"{names} are not nested, so the test between them is not valid; use compare_models on resamples")

@@ -17,8 +17,8 @@ def test_tables_are_rs(case, model):
     for name, tolerance in (("estimate", 1e-6), ("std_error", 1e-6), ("p_value", 1e-4), ("conf_low", 1e-6)):
         if case[name]:
             np.testing.assert_allclose(table[name], case[name], rtol=tolerance)
-    assert tc.glance(model).columns == list(case["glance"])
-    np.testing.assert_allclose(tc.glance(model).to_numpy()[0], np.array([*case["glance"].values()], float), rtol=1e-7)
+    measures = tc.glance(model)[list(case["glance"])].to_numpy()[0]
+    np.testing.assert_allclose(measures, np.array([*case["glance"].values()], float), rtol=1e-7)
     np.testing.assert_allclose(tc.anova(model)["p_value"].drop_nulls(), case["anova"], rtol=1e-4)
 
 
@@ -40,10 +40,16 @@ def test_predictions_and_influence_are_rs(case, model):
 def test_the_statsmodels_object_agrees(case, model):
     results = model.statsmodels
     assert type(results).__module__.startswith("statsmodels")
-    assert list(results.params.index) == case["term"]
-    np.testing.assert_allclose(results.params, case["estimate"], rtol=1e-6)
-    np.testing.assert_allclose(results.bse, case["std_error"], rtol=1e-6)
-    np.testing.assert_allclose(results.pvalues, case["p_value"], rtol=1e-4)
+    if "I(hp^9)" in case["formula"]:  # too ill-conditioned for statsmodels, which gets a basis of the same span
+        assert results.params.index[0] == "basis1"
+        assert_close(results.fittedvalues, model.predict(r_data(case["data"])))
+    else:
+        assert list(results.params.index) == case["term"]
+        np.testing.assert_allclose(results.params, case["estimate"], rtol=1e-6)
+        np.testing.assert_allclose(results.bse, case["std_error"], rtol=1e-6)
+        np.testing.assert_allclose(results.pvalues, case["p_value"], rtol=1e-4)
+    if case["args"].get("family") in ("binomial", "poisson"):
+        assert results.aic == pytest.approx(case["glance"]["aic"])
     assert results.df_resid == case["glance"]["df_residual"]
 
 

@@ -1,68 +1,112 @@
-"""statsmodels: it solves each fit's least-squares problem, and presents the fit as its own results object."""
+"""The statsmodels fit of a regression: `OLS`, `WLS` or `GLM` on the model's own rows."""
 
-import warnings
-from functools import cache
-from types import ModuleType
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from tidycv.core.arrays import Array
-from tidycv.linalg.qr import QRFactor
+from tidycv.core.notices import capture_warnings, importing
+from tidycv.linalg.qr import inflation_of
 from tidycv.models.regression.families import Family
+from tidycv.models.regression.problem import Problem
+
+# Past this many cells in the design, statsmodels needs several copies of it, and is only run when asked for.
+MOST_CELLS = 10_000_000
 
 
-@cache
-def _linear_model() -> ModuleType:
-    with warnings.catch_warnings():  # the import rewrites the warning filters
-        from statsmodels.regression import linear_model
-    return linear_model
+@dataclass(frozen=True, eq=False)
+class StatsmodelsFit:
+    """`results` is statsmodels' own. It was fitted on the columns, or on the basis `transform.T @ columns`."""
+
+    results: Any
+    transform: Array | None
+
+    def estimates(self, columns: Array, weights: Array) -> tuple[Array, Array | None]:
+        """The coefficients, and a root of their unscaled covariance if enough of its digits are right."""
+        beta, covariance = self.results.params, self.results.normalized_cov_params
+        if self.transform is not None:
+            beta, columns = self.transform @ beta, self.results.model.exog.T
+        root, failed = lapack.dpotrf(covariance, lower=True)
+        if failed or not (covariance.diagonal() * np.einsum("ij,ij,j->i", columns, columns, weights) < 1e7).all():
+            return beta, None
+        return beta, root if self.transform is None else self.transform @ root
+
+    def labelled(self, response: str, names: list[str]) -> Any:
+        """The results, with names on their parameters. pandas would double the time of a small fit, so it waits."""
+        with importing():
+            import pandas as pd
+            from statsmodels.base.data import PandasData
+
+        model = self.results.model
+        names = names if self.transform is None else [f"basis{at + 1}" for at in range(len(names))]
+        frames = pd.Series(model.endog, name=response), pd.DataFrame(model.exog, columns=names, copy=False)
+        model.data = PandasData(*frames, hasconst=bool(model.k_constant))
+        return self.results
 
 
-def least_squares(qr: QRFactor) -> tuple[Array, Array]:
-    """The coefficients, and a root of their unscaled covariance.
+def fit_statsmodels(
+    problem: Problem, family: Family, columns: Array, whitener: Array, start: Array | None, *, iterate: bool = True
+) -> StatsmodelsFit:
+    """Fit by least squares if there is no `start`, and else as a GLM from there.
 
-    statsmodels gets the problem with its rows reduced by QR, which changes no estimate, and with columns of unit
-    norm, without which its answer can be silently wrong.
+    statsmodels inverts the columns as they are, and is silently wrong if they are ill-conditioned or of very unlike
+    sizes. It then gets the basis `whitener.T @ columns`. It cannot shorten a step either, so at an optimum where its
+    own step would go astray, `iterate=False` has it only evaluate the fit.
     """
-    if not len(qr.kept):
-        return np.empty(0), np.empty((0, 0))
-    norms = np.hypot.reduce(qr.r, axis=0)
-    model = _linear_model().OLS(qr.effects, qr.r / norms, hasconst=False)
-    return model.fit().params / norms, model.pinv_wexog / norms[:, None]
+    squares = np.einsum("ij,ij,j->i", columns, columns, problem.prior)
+    is_sound = inflation_of(whitener, squares) < 1e6 and squares.sum() * (whitener**2).sum() < 1e14
+    transform = None if is_sound else whitener
+    exog, has_constant = (columns if is_sound else whitener.T @ columns).T, problem.blueprint.terms.intercept
+    if start is None:
+        with importing():
+            from statsmodels.regression.linear_model import OLS, WLS
+
+        y = problem.y - problem.shift
+        if problem.weights is None:
+            return StatsmodelsFit(OLS(y, exog, hasconst=has_constant).fit(), transform)
+        return StatsmodelsFit(WLS(y, exog, problem.weights, hasconst=has_constant).fit(), transform)
+
+    with importing():
+        from statsmodels.genmod.generalized_linear_model import GLM
+
+    y, weights = _response(problem, family)
+    steps = {"maxiter": 1, "tol": np.inf} if iterate else {"method": "newton", "maxiter": 0, "cov_type": "eim"}
+    with capture_warnings(), np.errstate(all="ignore"):  # it objects to links that R uses by default
+        model = GLM(y, exog, _family(family), problem.offset, var_weights=weights, hasconst=has_constant)
+        start = start if is_sound else np.linalg.solve(whitener, start)
+        return StatsmodelsFit(model.fit(start, use_t=not family.fixed_dispersion, **_scale(family), **steps), transform)
 
 
-def results_object(fit: Any, family: Family | None) -> Any:
-    """A fit as statsmodels results on all its rows and its unaliased columns, for robust errors and diagnostics."""
-    import pandas as pd
-
-    linear, problem, kept = _linear_model(), fit.problem, fit.qr.kept
-    exog = pd.DataFrame(problem.columns[kept].T, columns=[fit.blueprint.names[at] for at in kept])
-    response, intercept = fit.blueprint.terms.response.text, fit.blueprint.terms.intercept
-    covariance = fit.root @ fit.root.T
-    if family is None:
-        endog = pd.Series(problem.y - problem.shift, name=response)
-        weighted = {} if problem.weights is None else {"weights": problem.weights}
-        model = (linear.WLS if weighted else linear.OLS)(endog, exog, hasconst=intercept, **weighted)
-        model.pinv_wexog = fit.root @ (fit.root.T @ model.wexog.T)
-        model.normalized_cov_params, model.rank = covariance, len(kept)
-        model.df_model, model.df_resid = len(kept) - intercept, fit.df_residual
-        kind = linear.RegressionResults if weighted else linear.OLSResults
-        return linear.RegressionResultsWrapper(kind(model, fit.beta, normalized_cov_params=covariance))
-    with warnings.catch_warnings():
+def _family(family: Family) -> Any:
+    with importing():
         from statsmodels.genmod import families
-        from statsmodels.genmod import generalized_linear_model as generalized
 
-        warnings.simplefilter("ignore")  # it objects to links that R uses by default
-        own = family.custom or getattr(families, family.distribution.statsmodels)(
-            getattr(families.links, family.link.statsmodels)(), check_link=False
-        )
-        endog = pd.Series(problem.y, name=response)
-        model = generalized.GLM(endog, exog, own, problem.offset, var_weights=problem.weights, hasconst=intercept)
-    model.df_model, model.df_resid = len(kept) - 1, fit.df_residual
-    model.scale, model.mu = fit.dispersion, fit.fitted
-    model.scaletype = None if family.fixed_dispersion else "x2"
-    results = generalized.GLMResults(model, fit.beta, covariance, fit.dispersion, use_t=not family.fixed_dispersion)
-    results.method, results.converged = "IRLS", fit.converged
-    results.fit_history = {"iteration": fit.iterations}
-    return generalized.GLMResultsWrapper(results)
+    if family.custom is not None:
+        return family.custom
+    return getattr(families, family.distribution.statsmodels)(
+        getattr(families.links, family.link.statsmodels)(), check_link=False
+    )
+
+
+def _scale(family: Family) -> dict[str, str]:
+    return {"scale": "X2"} if family.name.startswith("quasi") else {}
+
+
+def _response(problem: Problem, family: Family) -> tuple[Array, Array | None]:
+    """The response and its weights. statsmodels' binomial likelihood is only right when it is given the counts."""
+    if (
+        family.name != "binomial"
+        or problem.weights is None
+        or (problem.trials is None and np.isin(problem.y, (0, 1)).all())
+    ):
+        return problem.y, problem.weights
+    trials = problem.weights if problem.trials is None else problem.trials
+    return np.column_stack([problem.y, 1 - problem.y]) * trials[:, None], problem.weights / trials
+
+
+def clips_means(family: Family, eta: Array) -> bool:
+    """Whether statsmodels would move some of these means away from 0 or 1, which spoils its weights."""
+    mu, (low, high) = family.mean(eta), family.distribution.bounds
+    return bool((np.minimum(mu - low, high - mu) < 1e-10).any())

@@ -1,71 +1,17 @@
-"""GLM families and links, as R defines them."""
+"""GLM families, as R defines them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import KindError, SpecError, brief, listing, one_of
-
-_EPSILON = float(np.finfo(float).eps)
-
-
-@dataclass(frozen=True)
-class Link:
-    """A link, its inverse, the slope of that inverse, and its class in statsmodels."""
-
-    forward: Callable[[Array], Array]
-    inverse: Callable[[Array], Array]
-    slope: Callable[[Array], Array]
-    statsmodels: str = ""
-
-
-def _inside(probability: Array) -> Array:
-    return np.clip(probability, _EPSILON, 1 - _EPSILON)
-
-
-def _exp(eta: Array) -> Array:
-    return np.maximum(np.exp(eta), 1e-300)
-
-
-def _logistic(eta: Array) -> Array:
-    """Several times faster than SciPy's `expit`, and never quite 0 or 1."""
-    odds = np.clip(eta, -36, 36)
-    np.exp(np.negative(odds, out=odds), out=odds)
-    odds += 1
-    return np.reciprocal(odds, out=odds)
-
-
-LINKS = {
-    "identity": Link(np.positive, np.positive, np.ones_like, "Identity"),
-    "log": Link(np.log, _exp, _exp, "Log"),
-    "inverse": Link(np.reciprocal, np.reciprocal, lambda eta: -1 / eta**2, "InversePower"),
-    "1/mu^2": Link(lambda mu: mu**-2, lambda eta: eta**-0.5, lambda eta: -0.5 * eta**-1.5, "InverseSquared"),
-    "sqrt": Link(np.sqrt, np.square, lambda eta: 2 * eta, "Sqrt"),
-    "logit": Link(special.logit, _logistic, lambda eta: _logistic(eta) * _logistic(-eta), "Logit"),
-    "probit": Link(
-        special.ndtri,
-        lambda eta: _inside(special.ndtr(eta)),
-        lambda eta: np.maximum(np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi), _EPSILON),
-        "Probit",
-    ),
-    "cloglog": Link(
-        lambda mu: np.log(-np.log1p(-mu)),
-        lambda eta: _inside(-np.expm1(-np.exp(eta))),
-        lambda eta: np.maximum(np.exp(eta - np.exp(eta)), _EPSILON),
-        "CLogLog",
-    ),
-    "cauchit": Link(
-        lambda mu: np.tan(np.pi * (mu - 0.5)),
-        lambda eta: _inside(np.arctan2(1, -eta) / np.pi),
-        lambda eta: 1 / (np.pi * (1 + eta**2)),
-        "Cauchy",
-    ),
-}
+from tidycv.core.deviance import unit_deviance
+from tidycv.core.notices import importing
+from tidycv.models.regression.links import LINKS, Link, logistic
 
 
 @dataclass(frozen=True)
@@ -79,42 +25,29 @@ class Distribution:
     statsmodels: str = ""
 
 
-def _y_log_ratio(y: Array, mu: Array) -> Array:
-    return y * np.log(np.maximum(y, 1e-300) / mu)
+def _binomial_deviance(y: Array, mu: Array) -> Array:
+    return unit_deviance(y, mu, 1) + unit_deviance(1 - y, 1 - mu, 1)
+
+
+def _tweedie(power: int, links: str, statsmodels: str) -> Distribution:
+    bounds = (0 if power else -np.inf, np.inf)
+    return Distribution(
+        lambda mu: mu**power, partial(unit_deviance, power=power), bounds, (*links.split(),), statsmodels
+    )
 
 
 DISTRIBUTIONS = {
-    "gaussian": Distribution(
-        np.ones_like, lambda y, mu: (y - mu) ** 2, (-np.inf, np.inf), ("identity", "log", "inverse", "sqrt"), "Gaussian"
-    ),
-    "Gamma": Distribution(
-        np.square,
-        lambda y, mu: 2 * ((y - mu) / mu - np.log(y / mu)),
-        (0, np.inf),
-        ("inverse", "log", "identity", "sqrt"),
-        "Gamma",
-    ),
-    "poisson": Distribution(
-        np.positive,
-        lambda y, mu: 2 * (_y_log_ratio(y, mu) - y + mu),
-        (0, np.inf),
-        ("log", "identity", "sqrt"),
-        "Poisson",
-    ),
+    "gaussian": _tweedie(0, "identity log inverse sqrt", "Gaussian"),
+    "Gamma": _tweedie(2, "inverse log identity sqrt", "Gamma"),
+    "poisson": _tweedie(1, "log identity sqrt", "Poisson"),
     "binomial": Distribution(
         lambda mu: mu * (1 - mu),
-        lambda y, mu: 2 * (_y_log_ratio(y, mu) + _y_log_ratio(1 - y, 1 - mu)),
+        _binomial_deviance,
         (0, 1),
         ("logit", "probit", "cloglog", "cauchit", "log", "identity"),
         "Binomial",
     ),
-    "inverse.gaussian": Distribution(
-        lambda mu: mu**3,
-        lambda y, mu: (y - mu) ** 2 / (y * mu**2),
-        (0, np.inf),
-        ("1/mu^2", "inverse", "log", "identity"),
-        "InverseGaussian",
-    ),
+    "inverse.gaussian": _tweedie(3, "1/mu^2 inverse log identity", "InverseGaussian"),
 }
 _NAMES = {name.lower(): name for name in (*DISTRIBUTIONS, "quasipoisson", "quasibinomial")}
 _CONCAVE = {("Gamma", "log"), ("binomial", "probit"), ("binomial", "cloglog")}
@@ -137,7 +70,7 @@ class Family:
 
     @cached_property
     def link(self) -> Link:
-        if self.custom is None:
+        if self.link_name in LINKS:
             return LINKS[self.link_name]
         return Link(self.custom.link, self.custom.link.inverse, self.custom.link.inverse_deriv)
 
@@ -159,7 +92,7 @@ class Family:
     @property
     def has_units(self) -> bool:
         """Whether the linear predictor scales with the response. Under a log or logit, its errors are relative."""
-        return self.link_name in ("identity", "inverse", "1/mu^2", "sqrt")
+        return self.link_name in ("identity", "inverse", "1/mu^2", "sqrt", "Power")
 
     @property
     def fixed_dispersion(self) -> bool:
@@ -181,28 +114,67 @@ class Family:
             return (weights * y + 0.5) / (weights + 1)
         return y if self.positive or self.base == "gaussian" else y + 0.1
 
-    def allows(self, eta: Array, mu: Array) -> bool:
-        low, high = self.distribution.bounds
-        return bool(low < mu.min() and mu.max() < high and (self.link_name != "sqrt" or eta.min() > 0))
+    @property
+    def is_linear(self) -> bool:
+        """Whether the fit is plain least squares."""
+        return self.custom is None and (self.name, self.link_name) == ("gaussian", "identity")
 
-    def score(self, y: Array, eta: Array, mu: Array) -> Array:
-        """The derivative of each row's log-likelihood by its linear predictor."""
+    def mean(self, eta: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self.link.inverse(eta)
+
+    def _mean_in_range(self, eta: Array) -> Array:
+        """The means, with NaN where a fit may not go."""
+        mu, (low, high) = self.link.inverse(eta), self.distribution.bounds
+        if self.link_name == "log" and high == np.inf:
+            return mu
+        return np.where((low < mu) & (mu < high) & ((eta > 0) | (self.link_name != "sqrt")), mu, np.nan)
+
+    def deviance_at(self, y: Array, eta: Array) -> Array:
+        return self.distribution.deviance(y, self._mean_in_range(eta))
+
+    def score(self, y: Array, eta: Array, _mu: Any = None) -> Array:
+        """The derivative of each row's log-likelihood by its linear predictor: `(y - mu) * slope / variance`."""
+        if self.canonical and self.base == "binomial":
+            return y - logistic(eta)
+        if self.link.hazards and self.base == "binomial":
+            towards_one, towards_zero = self.link.hazards(eta)
+            return y * towards_one - (1 - y) * towards_zero
+        mu = self._mean_in_range(eta)
         if self.canonical:
-            sign = {"Gamma": -1, "inverse.gaussian": -0.5}.get(self.name)
-            return y - mu if sign is None else (y - mu) * sign
+            factor = {"Gamma": -1, "inverse.gaussian": -0.5}.get(self.name)
+            return y - mu if factor is None else (y - mu) * factor
         if (self.name, self.link_name) == ("Gamma", "log"):
             return y / mu - 1
         return (y - mu) * self.link.slope(eta) / self.distribution.variance(mu)
 
-    def information(self, eta: Array, mu: Array) -> Array:
-        """Each row's expected information, which is its weight in R's IRLS."""
+    def information(self, eta: Array) -> Array:
+        """Each row's expected information, `slope^2 / variance`, which is its weight in R's IRLS."""
         if self.canonical and self.base in ("binomial", "poisson"):
-            return self.distribution.variance(mu)
-        return (self.link.slope(eta) / np.sqrt(self.distribution.variance(mu))) ** 2
+            return self.distribution.variance(logistic(eta) if self.base == "binomial" else self.link.inverse(eta))
+        if self.link.hazards and self.base == "binomial":
+            return np.multiply(*self.link.hazards(eta))
+        return (self.link.slope(eta) / np.sqrt(self.distribution.variance(self.link.inverse(eta)))) ** 2
 
-    def curvature(self, y: Array, eta: Array, mu: Array) -> Array:
-        """The weights for a Newton step: the observed information, where it is simple and positive."""
-        return y / mu if (self.name, self.link_name) == ("Gamma", "log") else self.information(eta, mu)
+    def curvature(self, y: Array, eta: Array, _mu: Any = None) -> Array:
+        """Each row's observed information, which is minus the derivative of its score."""
+        if self.canonical:
+            return self.information(eta)
+        if (self.name, self.link_name) == ("Gamma", "log"):
+            return y / self.link.inverse(eta)
+        # This only steers the steps, so a central difference is exact enough.
+        reach = 1e-5 * self.room(eta)
+        return (self.score(y, eta - reach) - self.score(y, eta + reach)) / (2 * reach)
+
+    def room(self, eta: Array) -> Array | float:
+        """How far a linear predictor can move before the row's curvature changes by a factor of about three."""
+        if (self.base, self.link_name) == ("binomial", "identity"):
+            return np.minimum(eta, 1 - eta) / 5
+        if (self.base, self.link_name) == ("binomial", "log"):
+            return np.minimum(1, np.abs(eta) / 5)
+        if self.link_name == "cauchit":
+            return np.maximum(1, np.abs(eta) / 5)
+        return np.abs(eta) / 5 if self.has_units else 1.0
 
 
 GAUSSIAN = Family("gaussian", "identity")
@@ -226,3 +198,11 @@ def resolve_family(family: Any, link: str | None) -> Family:
     link_name = next((name for name, known in LINKS.items() if known.statsmodels == own_link), own_link)
     is_known = name in DISTRIBUTIONS and link_name in DISTRIBUTIONS[name].links
     return Family(name, link_name, None if is_known else family)
+
+
+def negative_binomial(theta: float) -> Family:
+    """The family whose variance is `mu + mu^2 / theta`, with the log link."""
+    with importing():
+        from statsmodels.genmod.families import NegativeBinomial
+
+    return Family("NegativeBinomial", "log", NegativeBinomial(alpha=1 / theta))

@@ -1,117 +1,253 @@
 """What linear and generalized linear fits share."""
 
+import copy
 from abc import abstractmethod
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.frames import floats
-from tidycv.core.notices import warn
+from tidycv.core.checks import InputError
+from tidycv.core.frames import DataLike, floats
+from tidycv.core.notices import gather_notices, warn
 from tidycv.core.rows import Rows
 from tidycv.core.threads import one_blas_thread
 from tidycv.core.variables import Numbers, Variable
-from tidycv.formula.model_frame import ModelFrame
-from tidycv.linalg.qr import QRFactor
+from tidycv.formula.blueprint import PredictorValues
+from tidycv.formula.model_frame import ModelFrame, learn
+from tidycv.linalg.qr import factorize, invert_triangle
 from tidycv.models.base import FormulaModel, spread
 from tidycv.models.prediction import Prediction
-from tidycv.models.regression import inference, summary
+from tidycv.models.regression import backend, intervals, summary
 from tidycv.models.regression.families import Family
+from tidycv.models.regression.measures import Measures
 from tidycv.models.regression.problem import Problem, problem_of, proportions, read_response
+from tidycv.models.regression.solve import Solution, solve
 
 
 class Regression(FormulaModel):
     """A fit with coefficients.
 
-    `beta` holds those of the unaliased columns, and `root @ root.T` is their covariance over the dispersion.
+    `beta` holds those of the `kept` columns, which are the ones that are not aliased. `root @ root.T` is their
+    covariance over the dispersion. `columns=` fits only some columns of the formula's design, by position, and
+    `quick=True` leaves statsmodels out, for a sweep. `summary()` prints any `notes`.
     """
 
-    beta: Array
-    root: Array
-    qr: QRFactor
-    bic_counts_zero_weights = False
+    tolerance: float  # R's, for an aliased column
+    notes: tuple[str, ...] = ()
 
-    def __init__(self, model_frame: ModelFrame, family: Family) -> None:
+    def __init__(
+        self,
+        model_frame: ModelFrame,
+        family: Family,
+        *,
+        weights: str | None = None,
+        columns: Array | None = None,
+        quick: bool = False,
+    ) -> None:
         response = read_response(model_frame, family)
-        self.problem = problem_of(model_frame, response)
+        self._problem: Problem | None = problem_of(model_frame, response, columns)
         super().__init__(model_frame.predictors.blueprint, len(self.problem.y))
-        self._bic_rows = int(model_frame.complete.sum()) if self.bic_counts_zero_weights else self.nobs
-        self.family, self.classes = family, response.classes
-        self.weighted = model_frame.weights is not None
+        self.family, self.classes, self.positions = family, response.classes, columns
+        self.weights_name = weights
+        self.n_complete, self.n_given = int(model_frame.complete.sum()), len(model_frame.complete)
         with one_blas_thread():
-            self._fit()
-            self.eta = self.beta @ self.kept(self.problem.columns) + self.problem.shift
-        self.problem.held = None  # with many levels, it is far larger than the data
+            found = solve(self.problem, family, self.tolerance)
+            self.beta, self.kept, self.absorbed = found.beta, found.kept, found.absorbed
+            self.converged, self.separated, self.iterations = found.converged, found.separated, found.iterations
+            self.aliasing = found.qr if found.qr and len(found.qr.aliased) else None
+            self.eta = found.eta
+            if found.root is not None:
+                self.root = found.root
+            if not quick and 0 < len(self.kept) * self.nobs <= backend.MOST_CELLS:
+                self._fit_statsmodels(found)
+        self.problem.release()
+
+    def _fit_statsmodels(self, found: Solution) -> None:
+        """Have statsmodels fit the model, and take its estimates unless they are not at the optimum."""
+        if found.separated or not found.converged:
+            return
+        columns = self.kept_columns()
+        try:
+            fitted = self._statsmodels_fit(columns, _dense(found.whitener), iterate=True)
+        except ValueError:  # its weights overflow or its deviance is NaN, where means are extreme
+            return
+        with np.errstate(all="ignore"):
+            beta, root = fitted.estimates(columns, self.problem.weigh(self.family.information(self.eta)))
+            eta = beta @ columns + self.problem.shift
+            room = np.abs(self.problem.augmented[-1]).max() if self.family.is_linear else self.family.room(self.eta)
+        if (np.abs(eta - self.eta) <= 1e-6 * room).all():
+            self.beta, self.eta, self._fitted = beta, eta, fitted
+            if root is not None and not backend.clips_means(self.family, eta):
+                self.root = root
 
     @abstractmethod
-    def _fit(self) -> None:
-        """Set `beta`, `root` and `qr`."""
+    def _statsmodels_fit(self, columns: Array, whitener: Array, *, iterate: bool) -> backend.StatsmodelsFit: ...
 
     @abstractmethod
-    def deviance_of(self, problem: Problem) -> tuple[float, int]:
-        """The deviance and rank of this kind of fit to other columns."""
-
-    @abstractmethod
-    def statistics(self) -> dict[str, float]:
-        """The numbers of `glance` that are particular to this kind of fit."""
+    def _glance(self) -> dict[str, Any]: ...
 
     @property
     @abstractmethod
     def title(self) -> str:
         """The call that makes this fit."""
 
-    @property
-    @abstractmethod
+    @cached_property
+    def _fitted(self) -> backend.StatsmodelsFit:
+        columns = self.kept_columns()
+        whitener = invert_triangle(factorize(np.vstack([columns, self.eta]), self.problem.weights, 0).r)
+        return self._statsmodels_fit(columns, whitener, iterate=False)
+
+    @cached_property
     def statsmodels(self) -> Any:
-        """The fit as a statsmodels results object."""
+        """The statsmodels results of this fit, on its rows and the columns that are not aliased."""
+        assert self.blueprint.terms.response
+        return self._fitted.labelled(self.blueprint.terms.response.text, [self.names[at] for at in self.kept])
+
+    # The training rows
+
+    @property
+    def problem(self) -> Problem:
+        if self._problem is None:
+            raise InputError(f"{self.title} does not keep its training rows, and this needs them; pass them as data=")
+        return self._problem
+
+    def kept_columns(self) -> Array:
+        """The design matrix of the training rows, without its aliased columns."""
+        return self.problem.columns[self.kept] if self.aliasing else self.problem.columns
+
+    def without_rows(self) -> Self:
+        """A copy that holds no training rows. It still predicts, and gives `tidy`, `glance` and intervals."""
+        with gather_notices():
+            learned = {name: getattr(self, name) for name in ("root", "dispersion", "statistics")}
+        lean = copy.copy(self)
+        for name in ("eta", "measures"):
+            vars(lean).pop(name, None)
+        vars(lean).update(learned, _problem=None)
+        return lean
+
+    def with_rows(self, data: DataLike) -> Self:
+        """A copy that holds `data`, which must be the rows that this model was fitted to."""
+        with gather_notices():
+            model_frame = learn(self.formula, Rows.of(data), self.blueprint.context, self.weights_name)
+            whole = copy.copy(self)
+            whole._problem = problem_of(model_frame, read_response(model_frame, self.family), self.positions)
+        vars(whole).pop("measures", None)
+        if len(whole.problem.y) == self.nobs and whole.problem.blueprint.names == self.blueprint.names:
+            whole.eta = self.beta @ self._matrix(whole.problem.predictors, whole.problem.rows)[0] + whole.problem.shift
+            if np.isclose(whole.measures.deviance, self.deviance, rtol=1e-8, atol=1e-20 * np.sum(whole.eta**2)):
+                return whole
+        raise InputError(f"data is not the {self.n_given:,} rows that {self.title} was fitted to; pass those rows")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_fitted", "statsmodels")}
+
+    # Estimates
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the columns, aliased ones included."""
+        names = self.blueprint.names
+        return names if self.positions is None else [names[at] for at in self.positions]
 
     @property
     def coef(self) -> dict[str, float | None]:
         """The coefficients under R's names, with None for an aliased column."""
-        found = dict(zip(self.qr.kept.tolist(), self.beta.tolist(), strict=True))
-        return {name: found.get(at) for at, name in enumerate(self.blueprint.names)}
+        found = dict(zip(self.kept.tolist(), self.beta.tolist(), strict=True))
+        return {name: found.get(at) for at, name in enumerate(self.names)}
+
+    @property
+    def entangled(self) -> tuple[frozenset[str], frozenset[str]]:
+        """The aliased columns, and the columns whose coefficients have taken in their effects."""
+        if not (qr := self.aliasing):
+            return frozenset(), frozenset()
+        shares = np.abs(qr.aliases) * np.hypot.reduce(qr.r, axis=0)[:, None]
+        takers = qr.kept[(shares > 1e-7 * qr.alias_norms).any(axis=1)]
+        return frozenset(self.names[at] for at in qr.aliased), frozenset(self.names[at] for at in takers)
+
+    @cached_property
+    def root(self) -> Any:
+        """The inverse R of the columns weighted by the expected information. It is sparse with an absorbed factor."""
+        with np.errstate(all="ignore"):
+            weights = np.nan_to_num(self.problem.weigh(self.family.information(self.eta)), posinf=1e200)
+        qr = factorize(np.vstack([self.kept_columns(), self.eta]), weights, 1e-14)
+        self.problem.release()
+        root = np.full((len(self.beta), len(qr.kept)), np.nan)
+        root[qr.kept] = invert_triangle(qr.r)
+        return root
+
+    @property
+    def vcov(self) -> Array:
+        """The covariance of the coefficients that are not aliased."""
+        return _dense(self.root @ self.root.T) * self.dispersion
+
+    @property
+    def std_error(self) -> Array:
+        """The roots of the diagonal of `vcov`, without forming it."""
+        return np.sqrt((self.root**2).sum(axis=1) * self.dispersion)
+
+    @cached_property
+    def measures(self) -> Measures:
+        problem, intercept = self.problem, self.blueprint.terms.intercept
+        arrays = problem.y, self.eta, problem.prior, problem.offset, problem.trials
+        return Measures(self.family, len(self.beta), intercept, *arrays)
+
+    @property
+    def fitted(self) -> Array:
+        """The means of the rows that were used."""
+        return self.measures.mu
+
+    @property
+    def deviance(self) -> float:
+        return float(self.statistics["deviance"] if self._problem is None else self.measures.deviance)
+
+    @cached_property
+    def dispersion(self) -> float:
+        return float(self.measures.dispersion)
 
     @property
     def df_residual(self) -> int:
         return self.nobs - len(self.beta)
-
-    def kept(self, columns: Array) -> Array:
-        return columns[self.qr.kept] if len(self.qr.aliased) else columns
-
-    @cached_property
-    def fitted(self) -> Array:
-        return self.family.link.inverse(self.eta)
-
-    @cached_property
-    def deviance(self) -> float:
-        return float(self.problem.weigh(self.family.distribution.deviance(self.problem.y, self.fitted)).sum())
-
-    @cached_property
-    def dispersion(self) -> float:
-        if self.family.fixed_dispersion:
-            return 1.0
-        pearson = self.problem.weigh(
-            (self.problem.y - self.fitted) ** 2 / self.family.distribution.variance(self.fitted)
-        )
-        return float(pearson.sum()) / self.df_residual if self.df_residual else np.nan
 
     @property
     def df_test(self) -> float:
         """The degrees of freedom of tests and intervals: infinite, for z, where the dispersion is known."""
         return np.inf if self.family.fixed_dispersion else self.df_residual
 
+    @cached_property
+    def statistics(self) -> dict[str, Any]:
+        return {name: np.asarray(value).item() for name, value in self._glance().items()}
+
+    def glance(self) -> dict[str, Any]:
+        return dict(self.statistics)
+
+    def deviance_of(self, columns: Array) -> tuple[float, int]:
+        """The deviance and the rank of a refit on some of the columns, given by position."""
+        problem = self.problem.with_columns(columns)
+        with one_blas_thread():
+            found = solve(problem, self.family, self.tolerance)
+        return float(Measures(self.family, 0, False, problem.y, found.eta, problem.prior).deviance), len(found.beta)
+
+    # Predictions
+
+    def _matrix(self, predictors: PredictorValues, rows: Array | None) -> tuple[Any, Array | None]:
+        """The kept columns of some rows, and where the fit is aliased, which of those rows it can estimate."""
+        if self.absorbed:
+            return self.absorbed.sparse_matrix(predictors, rows), None
+        columns = predictors.matrix(rows) if self.positions is None else predictors.matrix(rows)[self.positions]
+        return (columns[self.kept], self.aliasing.estimable(columns)) if self.aliasing else (columns, None)
+
     def linear(self, data: Rows, unseen: str = "error", *, se: bool = False) -> Array:
         """A line of linear predictors for new rows; with `se`, a second line with their standard errors."""
         predictors, rows = self.evaluate(data, unseen)
-        columns = predictors.matrix(rows)
+        columns, estimable = self._matrix(predictors, rows)
         with one_blas_thread():
-            lines = [self.beta @ self.kept(columns)]
+            result = (self.beta @ columns)[None]
             if se:
-                lines.append(np.sqrt(self.dispersion * ((self.root.T @ self.kept(columns)) ** 2).sum(axis=0)))
-        result = np.array(lines) if se else lines[0][None]
-        if len(self.qr.aliased) and not (estimable := self.qr.estimable(columns)).all():
+                result = np.vstack([result, np.sqrt(self.dispersion * ((self.root.T @ columns) ** 2).sum(axis=0))])
+        if estimable is not None and not estimable.all():
             warn(
                 "some predictions are null, because the fit has aliased columns and cannot estimate those rows, "
                 "as with a combination of levels that training lacks; drop or merge terms"
@@ -122,13 +258,9 @@ class Regression(FormulaModel):
             result[0] += predictors.offset
         return result
 
-    def mean(self, eta: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return self.family.link.inverse(eta)
-
     def prediction(self, data: Rows, unseen: str) -> Prediction:
         eta = self.linear(data, unseen)[0]
-        return Prediction.of_second(self.mean(eta), self.classes).expected_at(~np.isnan(eta))
+        return Prediction.of_second(self.family.mean(eta), self.classes).expected_at(~np.isnan(eta))
 
     def truth(self, data: Rows) -> Variable:
         return as_truth(super().truth(data))
@@ -137,28 +269,33 @@ class Regression(FormulaModel):
         if type in ("class", "prob"):
             return super()._predict(data, type, unseen)
         eta = self.linear(data, unseen)[0]
-        return floats("pred", eta if type == "link" else self.mean(eta))
+        return floats("pred", eta if type == "link" else self.family.mean(eta))
+
+    def uncertainty(self, data: DataLike, **request: Any) -> dict[str, Array]:
+        """Predictions with their standard errors and bounds: see `intervals.with_uncertainty`."""
+        return intervals.with_uncertainty(self, Rows.of(data, empty=True), **request)
+
+    def influence(self) -> dict[str, Array]:
+        """For each row that the model was given: `hat`, `sigma`, `cooksd` and `std_resid`, or NaN if it was dropped."""
+        problem = self.problem
+        found = intervals.influence(self, self._matrix(problem.predictors, problem.rows)[0])
+        problem.release()
+        return {name: spread(values, problem.rows, self.n_given) for name, values in found.items()}
+
+    @property
+    def training_rows(self) -> Rows:
+        return self.problem.data
 
     def summary(self) -> str:
         """The coefficient table and the measures of fit, as text."""
-        return summary.in_full(self.title, self.coefficient_table(), self.glance())
+        return summary.in_full(self.title, self, self.notes)
 
     def __repr__(self) -> str:
         return summary.in_brief(f"{self.title}, {self.nobs:,} rows", self.coef)
 
-    def coefficient_table(self, conf_level: float | None = None) -> dict[str, Any]:
-        """The columns of `tidy`, with NaN for an aliased column."""
-        errors = np.hypot.reduce(self.root, axis=1) * np.sqrt(self.dispersion)
-        estimate, std_error = spread(np.array([self.beta, errors]), self.qr.kept, len(self.blueprint.names))
-        return {"term": self.blueprint.names} | inference.wald(estimate, std_error, self.df_test, conf_level)
 
-    def glance(self) -> dict[str, Any]:
-        """The columns of `glance`."""
-        log_lik = inference.log_likelihood(self.family, self.problem, self.fitted, self.deviance)
-        count = len(self.beta) + (not self.family.fixed_dispersion)
-        criteria = {"aic": 2 * count - 2 * log_lik, "bic": np.log(self._bic_rows) * count - 2 * log_lik}
-        sizes = {"nobs": self.nobs, "df_residual": self.df_residual}
-        return sizes | {"deviance": self.deviance, "log_lik": log_lik} | criteria | self.statistics()
+def _dense(matrix: Any) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def as_truth(response: Variable) -> Variable:

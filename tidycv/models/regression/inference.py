@@ -1,12 +1,13 @@
-"""Tests, intervals and likelihoods, with R's values."""
+"""Wald tests and intervals."""
+
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import proportion
-from tidycv.models.regression.families import Family
-from tidycv.models.regression.problem import Problem
+from tidycv.core.checks import KindError, brief, proportion
+from tidycv.models.protocol import required
 
 
 def critical_value(level: float, df: Array | float) -> Array:
@@ -30,26 +31,20 @@ def wald(estimate: Array, std_error: Array, df: Array | float, conf_level: float
     return table
 
 
-def log_likelihood(family: Family, problem: Problem, mu: Array, deviance: float) -> float:
-    """R's `logLik`, which estimates a dispersion from the deviance. NaN where there is no likelihood."""
-    y, weights, n = problem.y, problem.prior, len(problem.y)
-    with np.errstate(all="ignore"):
-        dispersion = deviance / weights.sum()
-        if family.name == "gaussian":
-            return (np.log(weights).sum() - n * (np.log(2 * np.pi * deviance / n) + 1)) / 2
-        if family.name == "inverse.gaussian":
-            return -(weights.sum() * (np.log(2 * np.pi * dispersion) + 1) + 3 * weights @ np.log(y)) / 2
-        if family.name == "Gamma":
-            scaled = y / (mu * dispersion)
-            return weights @ (np.log(scaled) / dispersion - scaled - np.log(y) - special.gammaln(1 / dispersion))
-        if family.name == "poisson":
-            whole = np.allclose(y, np.round(y), rtol=1e-7, atol=1e-7)
-            return weights @ (special.xlogy(y, mu) - mu - special.gammaln(y + 1)) if whole else np.nan
-        if family.name == "binomial":
-            trials = problem.trials if problem.trials is not None and (problem.trials > 1).any() else weights
-            total, hits = np.round(trials), np.round(trials * y)
-            ways = special.gammaln(total + 1) - special.gammaln(hits + 1) - special.gammaln(total - hits + 1)
-            return (weights / trials) @ (ways + special.xlogy(hits, mu) + special.xlog1py(total - hits, -mu))
-    if family.custom is None:
-        return np.nan
-    return family.custom.loglike(y, mu, var_weights=weights, scale=1.0 if family.fixed_dispersion else dispersion)
+def coefficient_table(model: Any, conf_level: float | None = None) -> dict[str, Any]:
+    """The columns of `tidy`, from whatever a model offers. A coefficient that is None gets NaN."""
+    coef = required(model, "coef", "tidy")
+    estimate = np.array(list(coef.values()), dtype=float)
+    labels = dict(getattr(model, "coef_labels", None) or {"term": list(coef)})
+    errors = getattr(model, "std_error", None)
+    if errors is None and (vcov := getattr(model, "vcov", None)) is not None:
+        errors = np.sqrt(np.diagonal(vcov))
+    if errors is None:
+        if conf_level is not None:
+            raise KindError(
+                f"{brief(model)} gives estimates but no covariance, so it has no intervals; leave conf_level out"
+            )
+        return labels | {"estimate": estimate}
+    std_error = np.full(len(estimate), np.nan)
+    std_error[[value is not None for value in coef.values()]] = errors
+    return labels | wald(estimate, std_error, getattr(model, "df_test", np.inf), conf_level)

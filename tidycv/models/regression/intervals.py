@@ -1,22 +1,54 @@
 """The uncertainty of a regression's predictions, and the influence of its rows."""
 
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import SpecError, one_of
+from tidycv.core.checks import KindError, SpecError, brief, one_of
 from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
-from tidycv.models.regression.families import GAUSSIAN
-from tidycv.models.regression.fit import Regression
+from tidycv.models.scored import prediction_of
+
+if TYPE_CHECKING:
+    from tidycv.models.regression.fit import Regression
 from tidycv.models.regression.inference import critical_value
 
 
+def has_intervals(model: Any) -> bool:
+    """Whether a model can put standard errors on its predictions."""
+    if getattr(model, "std_error", None) is None and getattr(model, "vcov", None) is None:
+        return False
+    return hasattr(model, "uncertainty") or (hasattr(model, "design") and not getattr(model, "classes", None))
+
+
+def uncertainty_of(model: Any, data: Rows, **request: Any) -> dict[str, Array]:
+    """Any model's predictions with what `request` asks for, by the suffix of their column."""
+    if hasattr(model, "uncertainty"):
+        return dict(model.uncertainty(data if hasattr(model, "prediction") else data.to_polars(), **request))
+    if not has_intervals(model):
+        raise KindError(
+            f"standard errors and intervals need an lm or glm fit, or .vcov and .design, unlike {brief(model)}"
+        )
+    if request["interval"] not in (None, "confidence"):
+        raise SpecError(f"{brief(model)} has no interval={request['interval']!r}; use interval='confidence'")
+    x, offset = model.design.transform(data, unseen=request["unseen"])
+    x = x[:, [value is not None for value in model.coef.values()]]
+    linear = x @ [value for value in model.coef.values() if value is not None] + offset
+    if not np.allclose(linear, prediction_of(model, data, request["unseen"]).values, equal_nan=True):
+        raise KindError(f"{brief(model)} does not predict design @ coef, so intervals need its own .uncertainty(data)")
+    error = np.sqrt((x @ model.vcov * x).sum(axis=1))
+    reach = critical_value(request["level"], getattr(model, "df_test", np.inf)) * error
+    bounds = {"_lower": linear - reach, "_upper": linear + reach} if request["interval"] else {}
+    return {"": linear} | ({"_se": error} if request["se"] else {}) | bounds
+
+
 def with_uncertainty(
-    fit: Regression, data: Rows, type: str, se: bool, interval: str | None, level: float, unseen: str
+    fit: "Regression", data: Rows, *, type: str, se: bool, interval: str | None, level: float, unseen: str
 ) -> dict[str, Array]:
     """Predictions, and the standard errors and bounds asked for, by the suffix of their column."""
     eta, error = fit.linear(data, unseen, se=True)
-    to_scale = np.positive if type == "link" else fit.mean
+    to_scale = np.positive if type == "link" else fit.family.mean
     found = {"": to_scale(eta)}
     with np.errstate(all="ignore"):
         if se:
@@ -24,9 +56,9 @@ def with_uncertainty(
         if interval is None:
             return found
         if one_of("interval", interval, ("confidence", "prediction")) == "prediction":
-            if fit.family != GAUSSIAN:
+            if not fit.family.is_linear:
                 raise SpecError(f"family {fit.family.name} has no prediction interval; use interval='confidence'")
-            if fit.weighted:
+            if fit.weights_name:
                 warn("as in R, this prediction interval is for a new row of weight 1")
             error = np.sqrt(error**2 + fit.dispersion)
         reach = critical_value(level, fit.df_test) * error
@@ -37,13 +69,11 @@ def with_uncertainty(
     return found | {"_lower": lower, "_upper": upper}
 
 
-def influence(fit: Regression) -> dict[str, Array]:
+def influence(fit: "Regression", columns: Any) -> dict[str, Array]:
     """For each row of the fit: R's `hatvalues`, leave-one-out sigma, `cooks.distance` and `rstandard`."""
     problem, family, mu = fit.problem, fit.family, fit.fitted
     with np.errstate(all="ignore"):
-        hat = problem.weigh(family.information(fit.eta, mu)) * ((fit.root.T @ fit.kept(problem.columns)) ** 2).sum(
-            axis=0
-        )
+        hat = problem.weigh(family.information(fit.eta)) * ((fit.root.T @ columns) ** 2).sum(axis=0)
         hat = np.where(hat > 1 - 1e-12, 1, hat)
         free = np.where(hat < 1, 1 - hat, np.nan)
         deviance = np.maximum(problem.weigh(family.distribution.deviance(problem.y, mu)), 0)

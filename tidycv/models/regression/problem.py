@@ -1,16 +1,20 @@
 """The arrays of one regression: design, response, weights and offset."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from tidycv.core.arrays import Array, rows_unless_all
 from tidycv.core.checks import InputError, SpecError, listing
+from tidycv.core.frames import detached
 from tidycv.core.levels import Factor
 from tidycv.core.notices import gather_notices, warn
 from tidycv.core.rows import Rows
 from tidycv.core.variables import Variable
-from tidycv.formula.blueprint import Blueprint
+from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.formula.model_frame import ModelFrame
 from tidycv.models.prediction import Classes, is_binary
 from tidycv.models.regression.families import Family
@@ -84,7 +88,11 @@ def read_response(model_frame: ModelFrame, family: Family) -> Response:
 
 @dataclass(eq=False)
 class Problem:
-    """The usable `rows` of `data` in a regression. The design matrix can be let go, and is then built again."""
+    """The arrays of one regression, on the usable `rows` of `data` (None for all).
+
+    `positions` picks some columns of the blueprint's design, if not all are wanted. The design matrix is built on
+    first use and can be released, since with many levels it is far larger than the data.
+    """
 
     blueprint: Blueprint
     data: Rows
@@ -93,15 +101,28 @@ class Problem:
     weights: Array | None
     offset: Array | None
     trials: Array | None
-    held: Array | None = None
+    positions: Array | None = None
 
-    @property
+    @cached_property
+    def predictors(self) -> PredictorValues:
+        with gather_notices():  # they were given when the model was fitted
+            return self.blueprint.evaluate(self.data.bare())
+
+    @cached_property
     def augmented(self) -> Array:
-        """The design matrix, then one column of working space."""
-        if self.held is None:
-            with gather_notices():
-                self.held = self.blueprint.evaluate(self.data.bare()).matrix(self.rows, spare=1)
-        return self.held
+        """The design matrix, then the response less its offset: (columns + 1, rows)."""
+        matrix = self.predictors.matrix(self.rows, spare=1)
+        np.subtract(self.y, self.shift, out=matrix[-1])
+        return matrix if self.positions is None else matrix[np.append(self.positions, -1)]
+
+    def release(self) -> None:
+        for name in ("predictors", "augmented"):
+            vars(self).pop(name, None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds only the columns that the formula reads."""
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return state | {"data": Rows(columns_read(self.blueprint, self.data.to_polars()))}
 
     @property
     def columns(self) -> Array:
@@ -120,13 +141,34 @@ class Problem:
         return values if self.weights is None else values * self.weights
 
     def with_columns(self, which: Array) -> "Problem":
-        """The same rows, with only some columns."""
-        return replace(self, held=self.augmented[np.append(which, -1)])
+        """The same rows, with only some of these columns."""
+        smaller = replace(self, positions=which if self.positions is None else self.positions[which])
+        smaller.augmented = self.augmented[np.append(which, -1)]
+        return smaller
 
 
-def problem_of(model_frame: ModelFrame, response: Response) -> Problem:
-    right, rows = model_frame.predictors, rows_unless_all(response.usable)
-    parts = (response.y, response.weights, right.offset, response.trials)
-    y, weights, offset, trials = (part if part is None or rows is None else part[rows] for part in parts)
+def columns_read(blueprint: Blueprint, frame: pl.DataFrame) -> pl.DataFrame:
+    """The columns that a formula reads, on either side, in their own order."""
+    terms, names = blueprint.terms, Rows(frame).names
+    nodes = (node for node in (terms.response, *terms.variables, *terms.offsets) if node)
+    read = {names.get(name) for node in nodes for name in node.names()}
+    return pl.DataFrame({name: column for name, column in frame.to_dict().items() if name in read})
+
+
+def problem_of(model_frame: ModelFrame, response: Response, positions: Array | None = None) -> Problem:
+    """The problem, in arrays of its own, so that later edits to the user's arrays do not reach it."""
+    predictors, rows = model_frame.predictors, rows_unless_all(response.usable)
+    parts = (response.y, response.weights, predictors.offset, response.trials)
+    y, weights, offset, trials = (
+        part if part is None else part.copy() if rows is None else part[rows] for part in parts
+    )
     assert y is not None
-    return Problem(right.blueprint, right.data.bare(), rows, y, weights, offset, trials, right.matrix(rows, spare=1))
+    data = predictors.data.bare()
+    if data.rows is None:  # a resample has its own copy already
+        copies = detached(columns_read(predictors.blueprint, data.frame))
+        data = Rows(
+            copies if copies.width == data.frame.width else pl.DataFrame(data.frame.to_dict() | copies.to_dict())
+        )
+    problem = Problem(predictors.blueprint, data, rows, y, weights, offset, trials, positions)
+    problem.predictors = predictors
+    return problem

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tidycv.models.regression.inference import coefficient_table
+
 
 class Text(str):
     """Text that a terminal or notebook shows as it is, without quotes and escapes."""
@@ -31,9 +33,13 @@ def in_brief(title: str, coef: Mapping[str, float | None], most: int = 20) -> st
     return f"{title}\n{aligned(list(coef.items())[:most])}{more}"
 
 
-def in_full(title: str, table: Mapping[str, Any], measures: Mapping[str, Any]) -> Text:
-    """A title over the coefficient table and the measures of fit."""
-    rows = [[*row[:3], f"{row[3]:.3f}", f"{row[4]:.3g}"] for row in zip(*table.values(), strict=True)]
-    rows = [[("NA" if cell == "nan" else cell) for cell in row[1:]] for row in rows]
-    body = [list(table), *([term, *row] for term, row in zip(table["term"], rows, strict=True))]
-    return Text(f"{title}\n\n{aligned(body)}\n\n{aligned(list(measures.items()))}")
+def in_full(title: str, model: Any, notes: Sequence[str] = ()) -> Text:
+    """A title over a model's coefficient table, its measures of fit, and any notes."""
+    table = coefficient_table(model)
+    formats = {"statistic": ".3f", "p_value": ".3g"}
+    columns = [
+        [name, *(f"{value:{formats[name]}}" if name in formats and value == value else value for value in values)]
+        for name, values in table.items()
+    ]
+    parts = [title, aligned(list(zip(*columns, strict=True))), aligned(list(model.glance().items())), *notes]
+    return Text("\n\n".join(parts))

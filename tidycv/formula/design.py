@@ -1,0 +1,104 @@
+"""A formula's design matrix, for those who write a model of their own."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError, listing, one_of
+from tidycv.core.frames import DataLike
+from tidycv.core.levels import Factor
+from tidycv.core.notices import UnseenLevelWarning, announce, gather_notices, warn
+from tidycv.core.rows import Rows
+from tidycv.formula.blueprint import Blueprint, PredictorValues
+from tidycv.formula.evaluate import Context
+from tidycv.formula.model_frame import learn
+
+
+class NewRows(NamedTuple):
+    """The design `x` (rows, columns) and the `offset` of new rows. A row that cannot be built is NaN."""
+
+    x: Array
+    offset: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Design:
+    """The complete training rows as NumPy arrays, and the means to build the same columns for new rows.
+
+    `x` has the shape (rows, columns), with R's column `names`. `weights` are ones and `offset` zeros unless given.
+    For a response of classes, `y` holds positions in `classes`; otherwise `classes` is None.
+
+    >>> tc.design("y ~ g", {"g": ["a", "b", None], "y": [1, 2, 3]})
+    <Design of y ~ g: 2 rows, 2 columns>
+    """
+
+    blueprint: Blueprint
+    x: Array
+    y: Array
+    weights: Array
+    offset: Array
+    classes: tuple[str, ...] | None
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.blueprint.names)
+
+    def transform(self, data: DataLike, *, unseen: str = "warn") -> NewRows:
+        """The design of every row of `data`, from what was learned in training. It needs no response.
+
+        A level that training lacked gives NaN and a warning. `unseen` may also be `"error"`, or `"null"` for silence.
+        """
+        with gather_notices() as notices:
+            predictors = predictors_on(self.blueprint, Rows.of(data, empty=True), one_of("unseen", unseen, _UNSEEN))
+        announce(notices)
+        x = predictors.matrix().T
+        x[~predictors.present] = np.nan
+        return NewRows(x, np.zeros(len(x)) if predictors.offset is None else predictors.offset)
+
+    def without_rows(self) -> Self:
+        """A design that can still `transform`, for a model that should not carry its training data."""
+        return replace(self, **{name: getattr(self, name)[:0].copy() for name in ("x", "y", "weights", "offset")})
+
+    def __repr__(self) -> str:
+        return f"<Design of {self.blueprint.formula}: {len(self.x):,} rows, {self.x.shape[1]:,} columns>"
+
+
+_UNSEEN = ("warn", "error", "null")
+
+
+def design(formula: str, data: DataLike, *, weights: str | None = None, context: Context | None = None) -> Design:
+    """Learn a formula's design from training rows, as R's `model.frame` and `model.matrix`. See `Design`.
+
+    >>> learned = tc.design("y ~ I(x^2) + g", {"x": [1, 2, 3], "g": list("aab"), "y": [2, 4, 7]})
+    >>> learned.names, learned.transform({"x": [5], "g": ["b"]}).x.tolist()
+    (['(Intercept)', 'I(x^2)', 'gb'], [[1.0, 25.0, 1.0]])
+    """
+    model_frame = learn(formula, Rows.of(data), context, weights)
+    predictors, response, rows = model_frame.predictors, model_frame.response, np.flatnonzero(model_frame.complete)
+    assert response
+    classes = response.used(rows) if isinstance(response, Factor) else None
+    y = response.recode(classes or ()).codes[rows] if isinstance(response, Factor) else response.values.T[rows]
+    prior = np.ones(len(rows)) if model_frame.weights is None else model_frame.weights[rows]
+    offset = np.zeros(len(rows)) if predictors.offset is None else predictors.offset[rows]
+    return Design(predictors.blueprint, predictors.matrix(model_frame.rows).T, y, prior, offset, classes)
+
+
+def predictors_on(blueprint: Blueprint, data: Rows, unseen: str) -> PredictorValues:
+    """The predictors of new rows. `unseen` says what a new level does: "error", "warn" or "null"."""
+    predictors = blueprint.evaluate(data)
+    for name, lost in predictors.unseen:
+        if unseen == "error":
+            raise InputError(
+                f"{name} has the level {listing(lost.used())}, unseen in training; pool rare and new levels with "
+                "recipe(...).step_other(), or predict with unseen='null'"
+            )
+        for level in lost.used() if unseen == "warn" else ():
+            warn_unseen(name, level)
+    predictors.require_finite(predictors.present)
+    return predictors
+
+
+def warn_unseen(name: str, level: str) -> None:
+    warn(f"{name} = {level}", UnseenLevelWarning)

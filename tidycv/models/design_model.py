@@ -1,0 +1,70 @@
+"""An optional base for a model that is written on `design`. `rlm` and `multinom` are examples."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from tidycv.core.arrays import Array
+from tidycv.core.rows import Rows
+from tidycv.formula.design import Design
+from tidycv.linalg.qr import factorize, invert_triangle
+from tidycv.models.base import FormulaModel, spread
+from tidycv.models.prediction import Classes, Prediction
+from tidycv.models.regression import summary
+
+
+class DesignModel(FormulaModel):
+    """Gives a model what the built-in ones have: `predict(data, type, unseen=)`, `response`, `summary` and a repr.
+
+    A subclass calls `super().__init__(design)`, fits itself, and defines `predict_design`. It keeps no training rows.
+
+    >>> class Mean(tc.DesignModel):
+    ...     def __init__(self, formula, data):
+    ...         super().__init__(design := tc.design(formula, data))
+    ...         self.coef = {"(Intercept)": float(design.y.mean())}
+    ...
+    ...     def predict_design(self, x, offset):
+    ...         return x[:, 0] * self.coef["(Intercept)"]
+    >>> tc.rmse(Mean("y ~ 1", {"y": [1, 3]}), {"y": [2, 4]}) ** 2
+    2.0...
+    """
+
+    def __init__(self, design: Design) -> None:
+        super().__init__(design.blueprint, int((design.weights > 0).sum()))
+        self.design = design.without_rows()
+        self.classes = None if design.classes is None else Classes(design.classes)
+
+    @abstractmethod
+    def predict_design(self, x: Array, offset: Array) -> Array:
+        """Predict complete rows from their design: a number per row, or probabilities of shape (rows, classes)."""
+
+    @staticmethod
+    def orthogonalize(design: Design) -> tuple[Array, Array]:
+        """Which columns are not aliased, by R's rule, and the matrix T that makes `x[:, kept] @ T` orthonormal.
+
+        Solvers are safest on those columns. Coefficients b and covariance V found there become `T b` and `T V T'`.
+        """
+        qr = factorize(np.vstack([design.x.T, design.offset]), design.weights, 1e-7)
+        return qr.kept, invert_triangle(qr.r)
+
+    def prediction(self, data: Rows, unseen: str) -> Prediction:
+        predictors, rows = self.evaluate(data, unseen)
+        x = predictors.matrix(rows).T
+        offset = np.zeros(len(x)) if predictors.offset is None else predictors.offset[predictors.present]
+        values = spread(np.asarray(self.predict_design(x, offset), dtype=float).T, rows, len(data))
+        return Prediction(values, self.classes).expected_at(predictors.present)
+
+    @property
+    def title(self) -> str:
+        return f"{type(self).__name__}({self.formula})"
+
+    def summary(self) -> str:
+        """The coefficient table and the measures of fit, as text."""
+        return summary.in_full(self.title, self)
+
+    def glance(self) -> dict[str, Any]:
+        return {"nobs": self.nobs}
+
+    def __repr__(self) -> str:
+        return summary.in_brief(f"{self.title}, {self.nobs:,} rows", getattr(self, "coef", {}))

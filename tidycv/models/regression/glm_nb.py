@@ -1,0 +1,85 @@
+"""Negative binomial regression."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from tidycv.core.arrays import Array
+from tidycv.core.frames import DataLike
+from tidycv.core.notices import gather_notices, importing, warn
+from tidycv.core.rows import Rows
+from tidycv.formula.evaluate import Context
+from tidycv.formula.model_frame import learn
+from tidycv.models.protocol import offers
+from tidycv.models.regression.families import negative_binomial, resolve_family
+from tidycv.models.regression.glm import GeneralizedLinearModel
+
+_LEAST_THETA, _MOST_THETA = 1e-6, 1e6
+
+
+class NegativeBinomialModel(GeneralizedLinearModel):
+    """The result of `glm_nb`: the GLM at the estimate `.theta`."""
+
+    @property
+    def theta(self) -> float:
+        return 1 / self.family.custom.alpha
+
+    def _glance(self) -> dict[str, Any]:
+        """The criteria count theta as a parameter."""
+        found = super()._glance()
+        return found | {"aic": found["aic"] + 2, "bic": found["bic"] + np.log(self.n_complete), "theta": self.theta}
+
+    @property
+    def title(self) -> str:
+        return f"glm_nb({self.formula})"
+
+
+def _best_theta(y: Array, mu: Array, weights: Array) -> float:
+    """The theta at which the score of the likelihood is zero, for given means."""
+    with importing():
+        from scipy.optimize import brentq
+
+    counts, codes = np.unique(y, return_inverse=True)
+    totals = np.bincount(codes, weights)
+
+    def score(log_theta: float) -> float:
+        theta = np.exp(log_theta)
+        gammas = totals @ (special.digamma(counts + theta) - special.digamma(theta))
+        return gammas + weights @ ((mu - y) / (mu + theta) - np.log1p(mu / theta))
+
+    low, high = np.log([_LEAST_THETA, _MOST_THETA])
+    if score(high) >= 0 or score(low) <= 0:
+        return _MOST_THETA if score(high) >= 0 else _LEAST_THETA
+    return float(np.exp(brentq(score, low, high, xtol=1e-12)))
+
+
+@offers(takes_rows=True)
+def glm_nb(
+    formula: str, data: DataLike, *, weights: str | None = None, context: Context | None = None
+) -> NegativeBinomialModel:
+    """Fit counts whose variance is `mu + mu^2 / theta`, with a log link, as MASS's `glm.nb`.
+
+    It alternates between the coefficients and `.theta`. The result works wherever a `glm` does, with theta held fixed.
+
+    >>> model = tc.glm_nb("n ~ g", {"g": list("aaaabbbb"), "n": [0, 1, 2, 9, 1, 5, 8, 26]})
+    >>> round(model.theta, 2), model.predict({"g": ["a"]}).round(6).to_list()
+    (1.02, [3.0])
+    """
+    model_frame, family, theta = (
+        learn(formula, Rows.of(data), context, weights),
+        resolve_family("poisson", None),
+        np.inf,
+    )
+    for _ in range(100):
+        with gather_notices():  # the last fit gives its warnings
+            fit = GeneralizedLinearModel(model_frame, family, quick=True)
+        before, theta = theta, _best_theta(fit.problem.y, fit.fitted, fit.problem.prior)
+        family = negative_binomial(theta)
+        if abs(1 / theta - 1 / before) < 1e-10 * (1 + 1 / theta):
+            break
+    else:
+        warn(f"theta did not converge in glm_nb({formula}); use fewer terms")
+    if theta == _MOST_THETA:
+        warn(f"theta is infinite in glm_nb({formula}), since the counts are not overdispersed; use family='poisson'")
+    return NegativeBinomialModel(model_frame, family, weights=weights)

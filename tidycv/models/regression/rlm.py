@@ -1,0 +1,80 @@
+"""Robust regression."""
+
+from typing import Any
+
+import numpy as np
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError, SpecError
+from tidycv.core.frames import DataLike
+from tidycv.core.notices import capture_warnings, importing, warn
+from tidycv.formula.design import Design, design
+from tidycv.formula.evaluate import Context
+from tidycv.models.design_model import DesignModel
+from tidycv.models.protocol import offers
+
+_MOST_STEPS = 500
+
+
+def _mad(model: Any, residuals: Array) -> float:
+    """MASS's scale: the median absolute residual over 0.6745, where statsmodels has the exact quartile."""
+    return float(np.median(np.abs(residuals)) / 0.6745)
+
+
+class RobustModel(DesignModel):
+    """The result of `rlm`."""
+
+    def __init__(self, rows: Design, k: float) -> None:
+        with importing():
+            from statsmodels.robust.norms import HuberT
+            from statsmodels.robust.robust_linear_model import RLM
+
+        super().__init__(rows)
+        if rows.classes or rows.y.ndim != 1:
+            raise SpecError(f"rlm needs one numeric response, unlike {self.formula!r}; for classes use glm or multinom")
+        kept, transform = self.orthogonalize(rows)
+        if len(kept) < len(rows.names):
+            aliased = next(name for at, name in enumerate(rows.names) if at not in kept)
+            raise InputError(f"rlm cannot estimate {aliased}, which depends on the columns before it; drop that term")
+        # As in MASS, weights are inverse variances. Convergence is judged on coefficients in units of the response.
+        root, y = np.sqrt(rows.weights[rows.weights > 0]), (rows.y - rows.offset)[rows.weights > 0]
+        basis, unit = rows.x[rows.weights > 0] @ transform * root[:, None], np.std(y * root) * len(y) ** 0.5 or 1
+        with capture_warnings():
+            fit = RLM(y * root / unit, basis, HuberT(k)).fit(_MOST_STEPS, 1e-13, _mad, conv="coefs")
+        self.converged = fit.fit_history["iteration"] < _MOST_STEPS
+        if not self.converged:
+            warn(f"rlm({self.formula}) did not converge; over half the rows may lie exactly on one fit")
+        self.coef = dict(zip(rows.names, (unit * transform @ fit.params).tolist(), strict=True))
+        self.sigma, self.df_test = float(unit * fit.scale), self.nobs - len(kept)
+        # MASS corrects Huber's covariance with the sample variance of psi', and statsmodels with the population's.
+        inside = np.mean(np.abs(fit.resid) <= k * fit.scale)
+        excess = len(kept) * (1 - inside) / (self.nobs * inside)
+        correction = (1 + excess * self.nobs / max(self.nobs - 1, 1)) / (1 + excess)
+        self.vcov = (unit * correction) ** 2 * transform @ fit.bcov_scaled @ transform.T
+
+    def predict_design(self, x: Array, offset: Array) -> Array:
+        return x @ list(self.coef.values()) + offset
+
+    def glance(self) -> dict[str, Any]:
+        return {"nobs": self.nobs, "df_residual": self.df_test, "sigma": self.sigma, "converged": self.converged}
+
+    @property
+    def title(self) -> str:
+        return f"rlm({self.formula})"
+
+
+@offers(takes_rows=True)
+def rlm(
+    formula: str, data: DataLike, *, k: float = 1.345, weights: str | None = None, context: Context | None = None
+) -> RobustModel:
+    """Fit a linear model by Huber's M-estimate, as MASS's `rlm`, but to full convergence.
+
+    A residual beyond `k` robust standard deviations counts in proportion to its size, and not to its square.
+
+    >>> data = {"x": [1, 2, 3, 4, 5, 6, 7], "y": [1.1, 1.9, 3.2, 40, 4.8, 6.1, 7]}
+    >>> round(tc.rlm("y ~ x", data).coef["(Intercept)"], 1)
+    0.1
+    """
+    if not k > 0:
+        raise SpecError(f"k={k} is not allowed; use a positive number, such as 1.345")
+    return RobustModel(design(formula, data, weights=weights, context=context), k)

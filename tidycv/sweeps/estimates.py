@@ -1,0 +1,85 @@
+"""Coefficients, standard errors and measures of fit for every fold of a sweep, computed when they are asked for."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tidycv.core.arrays import Array
+from tidycv.core.threads import one_blas_thread
+from tidycv.linalg.batches import Batch, StackedBatch
+from tidycv.models.protocol import Estimates
+from tidycv.models.regression.backend import MOST_CELLS
+from tidycv.models.regression.measures import Measures
+from tidycv.resample.folds import Folds
+from tidycv.sweeps.full_design import FullDesign
+
+
+def can_estimate(full: FullDesign, folds: Folds) -> bool:
+    """Whether to keep the design and the coefficients for later. Otherwise `tidy` fits each model again."""
+    cells = full.columns.size + len(folds) * len(full.settings) * len(full.columns)
+    return not (full.absorbed or len(full.qr.aliased) or full.family.custom) and 0 < cells <= MOST_CELLS
+
+
+def estimates_of(
+    full: FullDesign, folds: Folds, betas: Array | None, kind: str
+) -> list[Callable[[], Estimates] | None]:
+    """For each setting, a function that gives its estimates from `betas`, of shape (folds, settings, p).
+
+    A formula with a term such as `poly` gets none: each fold's own fit has other columns, of the same span.
+    """
+    return [
+        None
+        if betas is None or any(map(blueprint.varies, blueprint.terms.variables))
+        else partial(_estimates, full, folds, betas[:, at], at, kind)
+        for at, blueprint in enumerate(full.blueprints)
+    ]
+
+
+def training_batch(full: FullDesign, rows: Array | None, counts: Array, **options: Any) -> Batch:
+    """The GLMs on a chunk of `Folds.training_rows`."""
+    if rows is None:
+        weights = counts if full.weights is None else counts * full.weights
+        return Batch(full.family, full.columns, full.y, weights, full.offset, **options)
+    columns = np.ascontiguousarray(full.columns.take(rows, axis=1).transpose(1, 0, 2))
+    weights, offset = counts * full.row_weights[rows], None if full.offset is None else full.offset[rows]
+    return StackedBatch(full.family, columns, full.y[rows], weights, offset, **options)
+
+
+def _fits(full: FullDesign, folds: Folds, betas: Array, at: int) -> Iterator[tuple[Array, Batch, Measures]]:
+    rank, intercept = len(full.positions[at]), full.blueprints[at].terms.intercept
+    for which, rows, counts in folds.training_rows(len(full.columns)):
+        batch = training_batch(full, rows, counts)
+        parts = (full.row_weights, full.response.trials, full.model_frame.complete)
+        prior, trials, complete = (part if part is None or rows is None else part[rows] for part in parts)
+        assert prior is not None
+        eta = batch.linear_predictors(betas[which])
+        yield (
+            which,
+            batch,
+            Measures(full.family, rank, intercept, batch.y, eta, prior, batch.offset, trials, counts * complete),
+        )
+
+
+@np.errstate(all="ignore")
+def _estimates(full: FullDesign, folds: Folds, betas: Array, at: int, kind: str) -> Estimates:
+    to_design = (np.eye(betas.shape[1]) if full.transform is None else full.transform)[full.positions[at]]
+    std_error, df_test = np.empty((len(folds), len(to_design))), np.empty(len(folds))
+    with one_blas_thread():
+        for which, batch, measures in _fits(full, folds, betas, at):
+            hessians = batch.hessian(np.arange(len(which)), betas[which], expected=True)
+            roots = to_design @ full.spans.roots_of(hessians, np.full(len(which), at))
+            std_error[which] = np.sqrt((roots**2).sum(axis=2) * measures.dispersion[:, None])
+            df_test[which] = np.inf if full.family.fixed_dispersion else measures.df_residual
+
+    def glance() -> dict[str, Array]:
+        order, tables = [], []
+        for which, _, measures in _fits(full, folds, betas, at):
+            order.append(which)
+            tables.append(measures.of_lm() if kind == "lm" else measures.of_glm())
+        back = np.argsort(np.concatenate(order))
+        return {name: np.concatenate([table[name] for table in tables])[back] for name in tables[0]}
+
+    blueprint = full.blueprints[at]
+    return Estimates(blueprint.names, betas @ to_design.T, std_error, df_test, glance, blueprint)

@@ -1,0 +1,125 @@
+"""The tables of `tidy` and `glance` for many fits, taken from a sweep wherever it has them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array, offsets_of
+from tidycv.core.checks import listing
+from tidycv.core.notices import warn
+from tidycv.models.base import unwrap
+from tidycv.models.protocol import Estimates
+from tidycv.verbs.fits import built, labelled
+
+Columns = dict[str, Any]
+
+
+@dataclass(eq=False)
+class Part:
+    """Some rows of a stacked table. `owners` gives each one's row in the results frame."""
+
+    owners: Array
+    columns: Columns
+    blueprint: Any = None
+    entangled: tuple[frozenset[str], frozenset[str]] = (frozenset(), frozenset())
+
+
+def parts_of(
+    rows: pl.DataFrame,
+    of_fit: Callable[[Any], Columns],
+    of_sweep: Callable[[Estimates, Array], Columns | None] | None = None,
+) -> Iterator[Part]:
+    """The table of each fit. `of_sweep(estimates, folds)` gives those of many, or None if it cannot."""
+    models, by_sweep = rows["model"].to_list(), dict[Any, list[int]]()
+    for at, model in enumerate(models):
+        by_sweep.setdefault(model.swept if of_sweep and hasattr(type(model), "swept") else None, []).append(at)
+    left = by_sweep.pop(None, [])
+    for swept, places in by_sweep.items():
+        if of_sweep and (columns := of_sweep(swept(), np.array([models[at].fold for at in places]))):
+            yield Part(np.repeat(places, _height(columns) // len(places)), columns, swept().blueprint)
+        else:
+            left += places
+    for at, fit in zip(left, built(models[at] for at in left), strict=True):
+        columns = of_fit(fit)
+        yield Part(np.full(_height(columns), at), columns, _blueprint(fit), getattr(fit, "entangled", Part.entangled))
+
+
+def _height(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
+
+
+def _blueprint(model: Any) -> Any:
+    fit = unwrap(model)
+    while (inner := getattr(fit, "__dict__", {}).get("model")) is not None:
+        fit = unwrap(inner)
+    return getattr(getattr(fit, "design", fit), "blueprint", None)
+
+
+def as_table(columns: Columns) -> pl.DataFrame:
+    return pl.DataFrame(columns, strict=False).fill_nan(None)
+
+
+def join_parts(rows: pl.DataFrame, parts: list[Part]) -> pl.DataFrame:
+    """One labelled table, in the order of the results. A column that some parts lack is null there."""
+    columns: Columns = {}
+    for name in dict.fromkeys(name for part in parts for name in part.columns):
+        pieces = [part.columns.get(name, [None] * len(part.owners)) for part in parts]
+        is_array = all(isinstance(piece, np.ndarray) for piece in pieces)
+        columns[name] = np.concatenate(pieces) if is_array else [x for p in pieces for x in _as_list(p)]
+    owners = np.concatenate([part.owners for part in parts])
+    order = np.argsort(owners, kind="stable")
+    return labelled(rows, owners[order], as_table(columns)[order])
+
+
+def _as_list(values: Any) -> list[Any]:
+    return values.tolist() if isinstance(values, np.ndarray) else values
+
+
+def blank_unlike(rows: pl.DataFrame, parts: list[Part]) -> None:
+    """Blank the coefficients that mean something else in one resample than in the others of its candidate.
+
+    That happens where a resample lacks a factor's reference level, or has an aliased column that others can estimate.
+    """
+    labels, by_candidate, blanked = rows["candidate"].to_list(), dict[str, list[Part]](), dict[str, None]()
+    for part in parts:
+        if part.blueprint and len(part.owners):
+            by_candidate.setdefault(labels[part.owners[0]], []).append(part)
+    for alike in (group for group in by_candidate.values() if len(group) > 1):
+        fullest: dict[Any, Any] = {}
+        for part in alike:
+            for node, shape in zip(part.blueprint.terms.variables, part.blueprint.shapes, strict=True):
+                fullest[node] = max(fullest.get(node, shape), shape, key=lambda shape: len(shape.levels or ()))
+        always_aliased = frozenset.intersection(*(part.entangled[0] for part in alike))
+        for part in alike:
+            names = _recoded(part.blueprint, fullest) | (
+                part.entangled[1] if part.entangled[0] - always_aliased else set()
+            )
+            if (unlike := np.array([term in names for term in part.columns["term"]])).any():
+                blanked |= dict.fromkeys(term for term in part.columns["term"] if term in names)
+                numbers = {name: values for name, values in part.columns.items() if isinstance(values, np.ndarray)}
+                part.columns |= {name: np.where(unlike, np.nan, values) for name, values in numbers.items()}
+    if blanked:
+        warn(
+            f"some resamples lack a reference level or a combination of levels, so {listing(blanked, 4)} would mean "
+            "something else there, and are null; use strata=, or relevel() to a common level"
+        )
+
+
+def _recoded(blueprint: Any, fullest: dict[Any, Any]) -> set[str]:
+    """The columns whose meaning depends on levels that this fit lacked."""
+    changed = set()
+    for at in blueprint.factors:
+        own, usual = blueprint.shapes[at], fullest[blueprint.terms.variables[at]]
+        if own.levels != usual.levels and not (own.contrast is None and own.levels[0] == usual.levels[0]):
+            changed.add(at)
+    # A term with contrasts is measured from a baseline, which is the same term without the factor.
+    moved = [{at for at, _ in coding} for coding in blueprint.codings if any((at, False) in coding for at in changed)]
+    ends, names = offsets_of(blueprint.widths(blueprint.codings)), set()
+    for coding, start, stop in zip(blueprint.codings, ends, ends[1:], strict=False):
+        variables = {at for at, _ in coding}
+        if any(term - changed <= variables <= term for term in moved):
+            names |= set(blueprint.names[start:stop])
+    return names
