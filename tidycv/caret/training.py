@@ -30,9 +30,9 @@ from tidycv.metrics.ranks import roc_auc
 from tidycv.metrics.summaries import Summary
 from tidycv.models.base import Model, Proxy, unwrap
 from tidycv.models.calling import name_of
+from tidycv.models.inference.summary import aligned
 from tidycv.models.prediction import Classes
 from tidycv.models.protocol import Fitter, Setting
-from tidycv.models.regression.summary import aligned
 from tidycv.models.scored import left_side
 from tidycv.resample.drawing.units import SamplingUnits, units_of
 from tidycv.selection.ranking import Ranking

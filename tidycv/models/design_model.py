@@ -10,8 +10,8 @@ from tidycv.core.rows import Rows
 from tidycv.formula.design import Design
 from tidycv.linalg.qr import factorize, invert_triangle
 from tidycv.models.base import FormulaModel, spread
+from tidycv.models.inference import summary
 from tidycv.models.prediction import Classes, Prediction
-from tidycv.models.regression import summary
 
 
 class DesignModel(FormulaModel):

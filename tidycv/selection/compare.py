@@ -7,7 +7,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import proportion
 from tidycv.core.frames import floats
 from tidycv.metrics.metric import Metric
-from tidycv.models.regression.inference import critical_value, two_sided
+from tidycv.models.inference.wald import critical_value, two_sided
 from tidycv.selection.ranking import Ranking
 
 

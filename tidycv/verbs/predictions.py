@@ -7,8 +7,8 @@ import polars as pl
 from tidycv.core.checks import one_of, proportion
 from tidycv.core.frames import DataLike, as_frame, floats
 from tidycv.core.rows import Rows
-from tidycv.models.regression.intervals import has_intervals as has_intervals
-from tidycv.models.regression.intervals import uncertainty_of
+from tidycv.models.inference.intervals import has_intervals as has_intervals
+from tidycv.models.inference.intervals import uncertainty_of
 from tidycv.models.scored import predict_as, require_model, scored_on
 
 

@@ -11,8 +11,8 @@ from tidycv.core.frames import DataLike, as_frame, floats
 from tidycv.core.rows import Rows
 from tidycv.core.schema import label_columns
 from tidycv.formula.syntax.parser import parse_response
+from tidycv.models.inference.wald import coefficient_table, wald
 from tidycv.models.protocol import Estimates, required
-from tidycv.models.regression.inference import coefficient_table, wald
 from tidycv.models.scored import predict_as, require_model, scored_on
 from tidycv.verbs.fits import built, fitted_rows, stacked
 from tidycv.verbs.stacking import Columns, as_table, blank_unlike, join_parts, parts_of

@@ -19,8 +19,9 @@ from tidycv.formula.blueprint import PredictorValues
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.linalg.qr import factorize, invert_triangle
 from tidycv.models.base import FormulaModel, spread
+from tidycv.models.inference import intervals, summary
 from tidycv.models.prediction import Prediction
-from tidycv.models.regression import backend, intervals, summary
+from tidycv.models.regression import backend
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.measures import Measures
 from tidycv.models.regression.problem import Problem, problem_of, proportions, read_response

@@ -19,9 +19,9 @@ from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
 from tidycv.linalg.penalized import Path
 from tidycv.models.base import FormulaModel, spread
+from tidycv.models.inference import summary
 from tidycv.models.prediction import Classes, Prediction
 from tidycv.models.protocol import Setting, alike, offered_by, offers
-from tidycv.models.regression import summary
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.fit import as_truth
 from tidycv.models.regression.problem import read_response

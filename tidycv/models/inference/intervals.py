@@ -12,7 +12,7 @@ from tidycv.models.scored import prediction_of
 
 if TYPE_CHECKING:
     from tidycv.models.regression.fit import Regression
-from tidycv.models.regression.inference import critical_value
+from tidycv.models.inference.wald import critical_value
 
 
 def has_intervals(model: Any) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tidycv.models.regression.inference import coefficient_table
+from tidycv.models.inference.wald import coefficient_table
 
 
 class Text(str):
