@@ -177,10 +177,10 @@ def calibration_curve(
 
 def _binned(pred: Array, truth: Array, weight: Array, bins: int) -> pl.DataFrame:
     """Each run of tied predictions goes to the bin that holds its middle."""
-    sums = {"n": weight, "pred": weight * pred, "truth": weight * truth}
-    ties = tally(pred, np.array([len(pred)]), sums, rounded=True)[0].reverse().filter(pl.col("n") > 0)
-    n = ties["n"].to_numpy()
-    numbers = ((np.cumsum(n) - n / 2) * bins / n.sum()).astype(np.int64).clip(max=bins - 1)
-    starts = np.flatnonzero(np.diff(numbers, prepend=-1))
-    n, pred, truth = (np.add.reduceat(ties[name].to_numpy(), starts) for name in sums)
-    return pl.DataFrame({"bin": np.arange(len(n)) + 1, "n": n, "pred": pred / n, "truth": truth / n})
+    ties, _ = tally(pred, np.array([len(pred)]), {"n": weight, "truth": weight * truth}, rounded=True)
+    pred, n, truth = (column.to_numpy()[::-1] for column in ties)
+    middles = np.cumsum(n) - n / 2
+    starts = np.unique(np.searchsorted(middles, np.arange(bins) * n.sum() / bins))
+    n, pred, truth = (np.add.reduceat(values, starts[starts < len(middles)]) for values in (n, n * pred, truth))
+    table = pl.DataFrame({"n": n, "pred": pred, "truth": truth}).filter(n > 0)
+    return table.select(pl.int_range(1, pl.len() + 1).alias("bin"), "n", pl.col("pred", "truth") / pl.col("n"))

@@ -108,14 +108,14 @@ class Metric:
         if self.needs == "numeric":
             parts = [part.cast(pl.Float64).fill_nan(None) for part in parts]
         complete = pl.all_horizontal(part.is_not_null() for part in parts)
-        return self._standalone(*(part.filter(complete) for part in parts)).fill_nan(None).alias(self.name)
+        return self._standalone(*(part.filter(complete) for part in parts)).alias(self.name)
 
     def _standalone(self, truth: pl.Expr, pred: pl.Expr, weight: pl.Expr | None = None) -> pl.Expr:
         """The score of any complete columns, for `expr`."""
         if self.event is not None:
             truth = truth == self.event
             pred = pred == self.event if self.needs == "class" else pred
-        score = self._apply(truth, pred, weight).cast(pl.Float64)
+        score = self._apply(truth, pred, weight).cast(pl.Float64).fill_nan(None)
         if self.domain and self.needs == "numeric":
             return pl.when(~self.domain.outside(truth, pred).any()).then(score)
         return score
@@ -147,7 +147,8 @@ class Metric:
     def score_fits(self, flat: pl.DataFrame, lengths: Array) -> tuple[Array, Array]:
         """For each fit: its score or NaN, and whether it has a value outside the metric's domain.
 
-        `flat` holds the complete predictions of one fit after another, and `lengths` says how many each has.
+        `flat` comes from `ready_for`. It holds the complete predictions of one fit after another, and `lengths` says
+        how many each has.
         """
         scores, fields = self._scores(flat, lengths), Fields(flat.schema)
         outside = np.zeros(len(lengths), dtype=bool)
@@ -157,8 +158,7 @@ class Metric:
 
     def score(self, flat: pl.DataFrame) -> float | None:
         """The score of one frame of complete predictions, as `collect_predictions` gives them."""
-        if self.needs != "numeric" or "prob" in flat.columns:
-            flat = as_two_classes(flat)
+        flat = ready_for([self], flat)
         if self.needs == "prob" and Fields(flat.schema).classes and lacks_probability(flat).any():
             raise KindError(
                 f"{self.name} needs probabilities, but the model gives only classes; "
@@ -195,6 +195,12 @@ def documented(metric: Metric, text: str, example: float) -> Metric:
         f'>>> table.select(tc.{metric.name}.expr("y", "pred").round(4)).item()\n{example}\n'
     )
     return metric
+
+
+def ready_for(metrics: Sequence[Metric], flat: pl.DataFrame) -> pl.DataFrame:
+    """The predictions in the form that these metrics read. Only metrics of numbers, on numbers, need no change."""
+    are_numbers = "prob" not in flat.columns and all(metric.needs == "numeric" for metric in metrics)
+    return flat if are_numbers else as_two_classes(flat)
 
 
 def require_metrics(metrics: Sequence[Any]) -> list[Metric]:

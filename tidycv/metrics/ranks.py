@@ -28,8 +28,10 @@ def tally(scores: Array, lengths: Array, columns: dict[str, Array], *, rounded: 
     is_new[1:-1] = ~_tied(scores) if rounded else scores[1:] != scores[:-1]
     is_new[offsets] = True
     edges = np.flatnonzero(is_new)
-    sums = {name: np.add.reduceat(values[order], edges[:-1]) for name, values in columns.items()}
-    return pl.DataFrame({"score": scores[edges[:-1]], **sums}), np.diff(np.searchsorted(edges, offsets))
+    table = {name: values[order] for name, values in columns.items()}
+    if not is_new.all():
+        table = {name: np.add.reduceat(values, edges[:-1]) for name, values in table.items()}
+    return pl.DataFrame({"score": scores[edges[:-1]], **table}), np.diff(np.searchsorted(edges, offsets))
 
 
 def _tied(scores: Array) -> Array:
@@ -75,8 +77,9 @@ def _roc_auc(yes: pl.Expr, no: pl.Expr) -> pl.Expr:
 
 
 def _precisions(yes: pl.Expr, no: pl.Expr) -> pl.Expr:
-    """The precision at each threshold. As in yardstick, it is 1 until some row is called an event."""
-    return (yes.cum_sum() / (yes + no).cum_sum()).fill_nan(1)
+    """The precision at each threshold. As in yardstick, it is 1 while the rows called events have no weight."""
+    tiny = np.finfo(float).tiny
+    return (yes.cum_sum() + tiny) / ((yes + no).cum_sum() + tiny)
 
 
 def _average_precision(yes: pl.Expr, no: pl.Expr) -> pl.Expr:
@@ -84,8 +87,9 @@ def _average_precision(yes: pl.Expr, no: pl.Expr) -> pl.Expr:
 
 
 def _pr_auc(yes: pl.Expr, no: pl.Expr) -> pl.Expr:
-    precisions = _precisions(yes, no)
-    return (yes * (precisions + precisions.shift(fill_value=1)) / 2).sum() / yes.sum()
+    """Each precision is a side of two trapezoids. The curve starts at a precision of 1."""
+    widths = yes + yes.shift(-1, fill_value=0)
+    return (yes.first() + (widths * _precisions(yes, no)).sum()) / (2 * yes.sum())
 
 
 roc_auc = documented(

@@ -16,8 +16,8 @@ from tidycv.core.rows import Rows
 from tidycv.core.schema import as_results, unnest
 from tidycv.metrics.classes import accuracy, log_loss
 from tidycv.metrics.direct import require_weights, weights_for
-from tidycv.metrics.fields import as_two_classes, by_fit, field, is_zero_one, lacks_probability
-from tidycv.metrics.metric import Metric, require_metrics
+from tidycv.metrics.fields import by_fit, field, is_zero_one, lacks_probability
+from tidycv.metrics.metric import Metric, ready_for, require_metrics
 from tidycv.metrics.numeric import mae, rmse
 from tidycv.models.scored import Origin, Scored, scored_on
 
@@ -153,9 +153,7 @@ class StackedPredictions:
     def score(self, metrics: Sequence[Metric], pools: Array | None = None) -> Array:
         """The scores, of shape (metrics, fits) or (metrics, pools), with NaN where there is none."""
         flat, lengths = self.complete(list({metric.weights for metric in metrics if metric.weights}), pools)
-        if "prob" in flat.columns or any(metric.needs != "numeric" for metric in metrics):
-            flat = as_two_classes(flat)
-        table = []
+        flat, table = ready_for(metrics, flat), []
         for metric in metrics:
             if metric.needs == "prob" and not flat["truth"].dtype.is_float():
                 self.require_probabilities(metric.name)

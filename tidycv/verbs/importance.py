@@ -13,17 +13,28 @@ from tidycv.core.notices import gather_notices, warn
 from tidycv.core.rng import Seed, as_rng
 from tidycv.core.rows import Rows
 from tidycv.core.schema import as_results
-from tidycv.core.variables import missing
+from tidycv.core.variables import Variable, missing, take
 from tidycv.fitting.predictions import scored_frame
 from tidycv.metrics.direct import weights_for
-from tidycv.metrics.fields import as_two_classes
-from tidycv.metrics.metric import Metric, require_metrics
+from tidycv.metrics.metric import Metric, ready_for, require_metrics
 from tidycv.metrics.stacked import StackedPredictions
 from tidycv.metrics.summaries import Summary
 from tidycv.models.scored import Scored
 from tidycv.verbs.grids import predictors_of
 
-_BATCH_ROWS = 50_000
+_BATCH_ROWS = 250_000
+
+
+class _Shuffled(Rows):
+    """Some rows with one column shuffled. The other columns are converted only once, for all such versions."""
+
+    def __init__(self, unshuffled: Rows, shuffled: pl.Series) -> None:
+        frame = unshuffled.frame.clone()
+        super().__init__(frame.replace_column(frame.get_column_index(shuffled.name), shuffled))
+        self._unshuffled, self._name = unshuffled, shuffled.name
+
+    def __getitem__(self, name: str) -> Variable:
+        return super().__getitem__(name) if self.names[name] == self._name else self._unshuffled[name]
 
 
 def permutation_importance(
@@ -107,22 +118,22 @@ def _losses(
             flat = flat.with_columns(pl.concat([weights_for(test, metric.weights)] * copies))
         if flat["pred"].has_nulls():
             return np.full(copies, np.nan)
-        return metric.score_fits(as_two_classes(flat), np.full(copies, n))[0]
+        return metric.score_fits(ready_for([metric], flat), np.full(copies, n))[0]
 
     # A small held-out part is predicted for several shuffles at a time.
     shuffles, step = shuffles_for(stacked.resample[fit], n), max(1, _BATCH_ROWS // n)
-    names = predictors_of(frame, stacked.results["model"][fit])
-    after: dict[str, list[float]] = {name: [] for name in names if _varies(frame.get_column(name).alias(""))}
+    columns = {name: frame.get_column(name).alias("") for name in predictors_of(frame, stacked.results["model"][fit])}
+    after: dict[str, list[float]] = {name: [] for name, values in columns.items() if _varies(values)}
     for start in range(0, len(shuffles), step):
         shuffle = np.concatenate(shuffles[start : start + step])
-        rows = np.arange(len(shuffle)) % n
+        copies = Rows(pl.concat([frame] * (len(shuffle) // n), rechunk=True))
         # The truth is not shuffled, even where the response reads the same column.
-        copies, shuffled, truth = frame[rows], frame[shuffle], before.take(rows).truth
+        truth = take(before.truth, np.arange(len(shuffle)) % n)
         for name in after:
-            data = copies.clone().replace_column(frame.get_column_index(name), shuffled.get_column(name))
-            after[name].extend(scores(Scored(truth, predict(Rows(data)).prediction)))
+            shuffled = _Shuffled(copies, columns[name].gather(shuffle).alias(name))
+            after[name].extend(scores(Scored(truth, predict(shuffled).prediction)))
     sign, (baseline,) = 1 if metric.direction == "minimize" else -1, scores(before)
-    return {name: sign * float(np.mean(after[name]) - baseline) if name in after else None for name in names}
+    return {name: sign * float(np.mean(after[name]) - baseline) if name in after else None for name in columns}
 
 
 def _varies(values: pl.Series) -> bool:
