@@ -43,11 +43,6 @@ class Ranking:
                 "and add_metrics, and for small held-out parts pass pooled=True"
             )
 
-    @property
-    def cells(self) -> StackedPredictions:
-        """The name under which `caret` reads `stacked`."""
-        return self.stacked
-
     def within(self, limit: float) -> Array:
         """The candidates whose loss is at most `limit`, in the order given."""
         return np.flatnonzero(self.loss <= (limit + _TIE * abs(limit) if np.isfinite(limit) else limit))

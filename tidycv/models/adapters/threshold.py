@@ -12,6 +12,7 @@ from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.variables import Variable, from_series
 from tidycv.formula.syntax.parser import parse_response
+from tidycv.models.adapters.wrapping import WrappedModel
 from tidycv.models.base import Model, unwrap
 from tidycv.models.calling import Wrapper, call_fitter, name_of
 from tidycv.models.prediction import BINARY, Classes, Prediction
@@ -25,7 +26,7 @@ def is_above(prob: Array, threshold: float) -> Array:
     return np.where(np.isnan(prob), -1, prob > threshold + margin)
 
 
-class ThresholdedModel(Model):
+class ThresholdedModel(WrappedModel, Model):
     """Acts as `.model`, but predicts the second class where its probability is above `.threshold`."""
 
     def __init__(self, model: Any, threshold: float) -> None:
@@ -34,10 +35,9 @@ class ThresholdedModel(Model):
         if len(self.classes.labels) > 2:
             raise KindError(f"a threshold needs two classes, but the model has {len(self.classes.labels)}")
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "model":  # pickle probes an instance that is still empty
-            raise AttributeError(name)
-        return getattr(self.model, name)
+    # A threshold changes neither the rows nor the design, so these are passed on too.
+    blueprint = property(lambda self: self.model.blueprint)
+    design = property(lambda self: self.model.design)
 
     def __repr__(self) -> str:
         return f"{self.model!r} at threshold {self.threshold:g}"
@@ -61,15 +61,13 @@ class ThresholdedModel(Model):
         return super()._predict(data, type, unseen)
 
 
-class _UsersClassifier(Model):
+class _UsersClassifier(WrappedModel, Model):
     """A user's `.model` of two classes, with what it may not know itself: its truth and its classes."""
 
     def __init__(self, model: Any, formula: str, train: Rows, context: Any) -> None:
         self.model, self.formula = model, formula
         self._left = None if hasattr(model, "response") else LeftSide(parse_response(formula), train, context)
         self.classes = Classes.of(self.truth(train))
-
-    __getattr__ = ThresholdedModel.__getattr__
 
     def __repr__(self) -> str:
         return repr(self.model)
