@@ -143,6 +143,10 @@ def test_numbers_for_a_zero_one_response_score_as_probabilities_even_beside_a_cl
     assert_close(tc.collect_metrics(both, tc.rmse)["mean"], pl.concat(apart)[[1, 4]])
 
 
+def test_a_column_name_is_no_pattern():
+    assert pl.DataFrame({"y": [9], "^y$": [1], "*": [3]}).select(tc.mae.expr("^y$", "*")).item() == 2
+
+
 def test_log_loss_is_clipped():
     assert pl.select(tc.log_loss.expr(pl.lit(True), pl.lit(0.0))).item() == pytest.approx(-np.log(np.finfo(float).eps))
 

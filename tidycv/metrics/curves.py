@@ -179,8 +179,8 @@ def _binned(pred: Array, truth: Array, weight: Array, bins: int) -> pl.DataFrame
     """Each run of tied predictions goes to the bin that holds its middle."""
     ties, _ = tally(pred, np.array([len(pred)]), {"n": weight, "truth": weight * truth}, rounded=True)
     pred, n, truth = (column.to_numpy()[::-1] for column in ties)
-    middles = np.cumsum(n) - n / 2
-    starts = np.unique(np.searchsorted(middles, np.arange(bins) * n.sum() / bins))
-    n, pred, truth = (np.add.reduceat(values, starts[starts < len(middles)]) for values in (n, n * pred, truth))
+    numbers = ((np.cumsum(n) - n / 2) * bins / n.sum()).astype(np.int64)
+    starts = np.flatnonzero(np.diff(numbers, prepend=-1))
+    n, pred, truth = (np.add.reduceat(values, starts) for values in (n, n * pred, truth))
     table = pl.DataFrame({"n": n, "pred": pred, "truth": truth}).filter(n > 0)
     return table.select(pl.int_range(1, pl.len() + 1).alias("bin"), "n", pl.col("pred", "truth") / pl.col("n"))

@@ -31,6 +31,11 @@ def _weight_parameter(function: Callable[..., pl.Expr]) -> inspect.Parameter | N
     return third if third.default in (None, third.empty) or "weight" in third.name else None
 
 
+def _column(name: str) -> pl.Expr:
+    """The column of exactly this name, even if polars would read the name as a pattern."""
+    return pl.col(f"^{pl.escape_regex(name)}$" if name == "*" or name.startswith("^") else name)
+
+
 class Metric:
     """A score, made from a function `expr(truth, pred)` that returns a polars expression.
 
@@ -104,7 +109,7 @@ class Metric:
     def expr(self, truth: pl.Expr | str, pred: pl.Expr | str, weight: pl.Expr | str | None = None) -> pl.Expr:
         """The metric as an expression for any `select` or `group_by`. It skips incomplete rows."""
         given = [part for part in (truth, pred, self.weights if weight is None else weight) if part is not None]
-        parts = [pl.col(part) if isinstance(part, str) else part for part in given]
+        parts = [_column(part) if isinstance(part, str) else part for part in given]
         if self.needs == "numeric":
             parts = [part.cast(pl.Float64).fill_nan(None) for part in parts]
         complete = pl.all_horizontal(part.is_not_null() for part in parts)

@@ -9,6 +9,7 @@ import polars as pl
 
 from tidycv.core.arrays import quantiles
 from tidycv.core.checks import SpecError, brief
+from tidycv.core.deviance import unit_deviance
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.metrics.direct import scored_for
@@ -59,14 +60,6 @@ def deviance_tweedie(power: float) -> Metric:
 
 
 def _deviance(name: str, power: float) -> Metric:
-    def unit(y: pl.Expr, mu: pl.Expr) -> pl.Expr:
-        if power == 1:
-            return y * (y.clip(1e-300) / mu).log() - y + mu
-        if power == 2:
-            return (y - mu) / mu - (y / mu).log()
-        a, b = 1 - power, 2 - power
-        return y.clip(0) ** b / (a * b) - y * mu**a / a + mu**b / b
-
     if power == 0:
         return Metric(name, _mse)
     if power >= 2:
@@ -75,7 +68,11 @@ def _deviance(name: str, power: float) -> Metric:
         domain = Domain("positive predictions and truths of at least 0", lambda y, mu: (y < 0) | (mu <= 0))
     else:
         domain = Domain("positive predictions", lambda y, mu: mu <= 0)
-    return Metric(name, lambda y, mu, weight=None: 2 * average(unit(y, mu), weight), domain=domain)
+
+    def mean_deviance(y: pl.Expr, mu: pl.Expr, weight: Weight = None) -> pl.Expr:
+        return average(unit_deviance(y, mu, power, pl.Expr.log), weight)
+
+    return Metric(name, mean_deviance, domain=domain)
 
 
 mse = documented(Metric("mse", _mse), "The mean squared error.", 0.4167)
