@@ -13,7 +13,7 @@ from tidycv.core.rows import Rows
 from tidycv.core.variables import Variable, from_series
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.models.adapters.wrapping import WrappedModel
-from tidycv.models.base import Model, unwrap
+from tidycv.models.base import Model
 from tidycv.models.calling import Wrapper, call_fitter, name_of
 from tidycv.models.prediction import BINARY, Classes, Prediction
 from tidycv.models.protocol import Fitter
@@ -104,6 +104,6 @@ class Thresholded(Wrapper):
 
     def wrap(self, model: Any, formula: str, data: DataLike, params: dict[str, Any]) -> ThresholdedModel:
         """Set the threshold on a model that `fitter` has already fitted."""
-        if not isinstance(unwrap(model), Model):
+        if not (hasattr(model, "prediction") and hasattr(model, "truth")):
             model = _UsersClassifier(model, formula, Rows.of(data), params.get("context"))
         return ThresholdedModel(model, self.threshold)
