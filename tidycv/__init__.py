@@ -49,7 +49,9 @@ from tidycv.models.regression.lm import lm
 from tidycv.models.regression.multinom import multinom
 from tidycv.models.regression.rlm import rlm
 from tidycv.models.selecting.glmnet import glmnet, penalty_grid
-from tidycv.plots.comparison import plot_comparison
+from tidycv.plots.coefficients import plot_coefficients
+from tidycv.plots.comparison import plot_comparison, plot_importance
+from tidycv.plots.curves import plot_calibration, plot_gain, plot_roc
 from tidycv.plots.fits import geom_ref_line, plot_fit, plot_residuals
 from tidycv.plots.resamples import plot_resamples
 from tidycv.plots.scores import plot_metrics
@@ -153,11 +155,16 @@ __all__ = [
     "penalty_grid",
     "permutation_importance",
     "permute",
+    "plot_calibration",
+    "plot_coefficients",
     "plot_comparison",
     "plot_fit",
+    "plot_gain",
+    "plot_importance",
     "plot_metrics",
     "plot_resamples",
     "plot_residuals",
+    "plot_roc",
     "pr_auc",
     "precision",
     "qae",

@@ -9,7 +9,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.frames import column
 from tidycv.core.levels import as_factor
 from tidycv.core.schema import as_resamples
-from tidycv.plots.style import BLUE, GREEN, ORANGE, canvas, plain
+from tidycv.plots.style import BLUE, GREEN, ORANGE, canvas, plain, plotnine
 from tidycv.resample.split import Split
 from tidycv.resample.table import shared_data
 
@@ -36,8 +36,7 @@ def plot_resamples(resamples: pl.DataFrame | Split, order_by: str | None = None)
     >>> tc.plot_resamples(tc.crossv_kfold(tc.datasets.cubic(), seed=1)).labels.x
     'row'
     """
-    import plotnine as p9
-
+    p9 = plotnine()
     notes = []
     if isinstance(resamples, Split):
         data, ids = resamples.data, ["Split"]

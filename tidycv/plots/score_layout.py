@@ -6,16 +6,6 @@ import polars as pl
 from tidycv.core.checks import SpecError
 from tidycv.core.schema import SCORE_COLUMNS
 from tidycv.formula.syntax.parser import parse_response
-from tidycv.metrics import classes, numeric
-from tidycv.metrics.metric import Metric
-
-
-def _sign(name: str) -> float | None:
-    """1 if lower is better and -1 if higher is. A table of scores cannot tell that of a user's own metric."""
-    for known in (*vars(numeric).values(), *vars(classes).values()):
-        if isinstance(known, Metric) and f"{name}_".startswith(f"{known.name}_"):
-            return 1.0 if known.direction == "minimize" else -1.0
-    return 1.0 if name.startswith("deviance_tweedie") else None
 
 
 def _looks_comparable(scores: pl.DataFrame) -> bool:
@@ -28,21 +18,31 @@ def _looks_comparable(scores: pl.DataFrame) -> bool:
 
 
 def best_marks(scores: pl.DataFrame) -> pl.Series:
-    """Flags the best validation score of each metric, unless the candidates should not be ranked."""
-    is_ranked = (scores["set"] == "valid") & _looks_comparable(scores.filter(set="valid"))
-    signs = pl.Series([_sign(name) for name in scores["metric"]], dtype=pl.Float64)
-    table = pl.DataFrame({"metric": scores["metric"], "loss": (scores["mean"] * signs).set(~is_ranked, None)})
-    return table.select((pl.col("loss").rank("ordinal").over("metric") == 1).fill_null(False)).to_series()
+    """Flag the best validation score of each metric, unless the candidates should not be ranked."""
+    if "direction" not in scores.columns or not _looks_comparable(scores.filter(set="valid")):
+        return pl.repeat(False, scores.height, eager=True)
+    loss = pl.when(direction="minimize").then("mean").otherwise(-pl.col("mean"))
+    place = pl.when(set="valid").then(loss).rank("ordinal").over("metric")
+    return scores.select((place == 1).fill_null(False)).to_series()
 
 
-def telling_labels(scores: pl.DataFrame, given: list[str]) -> list[str]:
-    """`given`, then as few more label columns as tell all candidates apart."""
-    own = [name for name in scores.columns if name not in (*SCORE_COLUMNS, "set", "candidate", "formula")]
-    chosen = list(dict.fromkeys(given))
-    for name in (*own, "formula", "candidate"):
-        if name in scores and name not in chosen and scores[[*chosen, name]].n_unique() > scores[chosen].n_unique():
+def other_settings(scores: pl.DataFrame, x: str, color: str | None) -> list[str]:
+    """The columns beside `x` in which candidates differ. A line may join only candidates that agree in all of them.
+
+    They are `color` and the grid columns that vary, then the formula or the label if candidates are still alike.
+    """
+
+    def distinct(names: list[str]) -> int:
+        return len(set(zip(*(scores.get_column(name).to_list() for name in names), strict=True)))
+
+    grid = [name for name in scores.columns if name not in (*SCORE_COLUMNS, "set", "candidate", "formula")]
+    chosen = [x, *([color] if color else [])]
+    if scores.get_column(x).dtype.is_numeric():
+        chosen += [name for name in grid if distinct([name]) > 1]
+    for name in (*grid, "formula", "candidate"):
+        if name in scores.columns and distinct([*chosen, name]) > distinct(chosen):
             chosen.append(name)
-    return chosen
+    return list(dict.fromkeys(chosen))[1:]
 
 
 def whole_breaks(values: pl.Series) -> list[int]:

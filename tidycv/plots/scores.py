@@ -1,14 +1,30 @@
 """A plot of scores."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from tidycv.core.checks import listing
+from tidycv.core.checks import InputError, listing
 from tidycv.core.frames import column
 from tidycv.core.schema import beside, require_frame
-from tidycv.plots.score_layout import best_marks, telling_labels, whole_breaks, with_limits
-from tidycv.plots.style import PALETTE, RED, canvas, caption, categories, colour_scale, plain
+from tidycv.plots.score_layout import best_marks, other_settings, whole_breaks, with_limits
+from tidycv.plots.style import (
+    LEGEND_WIDTH,
+    PALETTE,
+    RED,
+    as_pandas,
+    canvas,
+    caption,
+    categories,
+    colour_scale,
+    height_for,
+    joined_labels,
+    log_scale,
+    plain,
+    plotnine,
+    with_colours,
+)
 
 if TYPE_CHECKING:
     from plotnine import ggplot
@@ -19,93 +35,107 @@ _MOST_LEVEL_LINES = 4
 
 
 def plot_metrics(
-    scores: pl.DataFrame, x: str = "candidate", *, log_y: bool = False, color: str | None = None, clip: bool = True
+    scores: pl.DataFrame,
+    x: str = "candidate",
+    *,
+    log_x: bool = False,
+    log_y: bool = False,
+    color: str | None = None,
+    clip: bool = True,
 ) -> "ggplot":
     """Plot the table from `collect_metrics` against a grid column or `"candidate"`, with a panel per metric.
 
     Bars reach one standard error each way, and a ring marks the best validation score. Training scores are dashed.
-    Whatever else tells candidates apart gives the colour, unless `color` names a column. A candidate without a
-    value of `x` is a level line. Scores far from the rest sit at the edge, labelled with their values, so that
-    they do not flatten the others; `log_y=True` or `clip=False` draws them where they are.
+    A line joins candidates that differ only in `x`. The other settings give the colour, unless `color` names a
+    column. A candidate without a value of `x` is a level line. Scores far from the rest sit at the edge, labelled
+    with their values, so that they do not flatten the others; `log_y=True` or `clip=False` draws them where they
+    are. `log_x=True` suits a penalty.
 
     >>> folds = tc.crossv_kfold(tc.datasets.cubic(), seed=1)
     >>> results = tc.map_models(folds, tc.lm, "y ~ poly(x, degree)", grid={"degree": range(1, 9)})
     >>> tc.plot_metrics(tc.collect_metrics(results), x="degree", log_y=True).labels.x
     'degree'
     """
-    import plotnine as p9
-
+    p9 = plotnine()
     scores = require_frame(scores, ("candidate", "set", "metric", "mean", "std_err"), "scores", "collect_metrics")
     is_numeric, shown = column(scores, x, "x").dtype.is_numeric(), scores.filter(pl.col("mean").is_finite())
     if not shown[x].count():
-        raise ValueError(f"no candidate has both a score and a value of {x!r}; see n_failed, or use x='candidate'")
-    if log_y and (shown["mean"] <= 0).any():
-        raise ValueError("log_y=True needs positive scores, and some are not; leave it off, or filter the metrics")
+        raise InputError(f"no candidate has both a score and a value of {x!r}; see n_failed, or use x='candidate'")
     table, legend = _table(shown, x, color and column(shown, color, "color").name, log_y, clip)
     level, table = table.filter(pl.col("x").is_null()), table.drop_nulls("x")
-    hidden = scores.filter(~pl.col("mean").is_finite().fill_null(False))["candidate"].unique(maintain_order=True)
-    notes = [
-        "Scores on the training rows." * (shown["set"] == "train").all(),
-        "Bars: one standard error." * (table["low"] < table["high"]).any(),
-        "Ring: the best." * table["best"].any(),
-        "Triangles: off the scale." * (table["where"] != "inside").any(),
-        f"No score: {listing(hidden, 2)}." * bool(len(hidden)),
-    ]
+    notes = _notes(table, scores)
 
-    plot = canvas(table, _size(table, is_numeric, bool(legend)), x="x", y="y", color="colour", group="line")
+    plot = canvas(table, _size(table, is_numeric), x="x", y="y", color="colour", group="line")
     if level["candidate"].n_unique() > _MOST_LEVEL_LINES:
         notes.append(f"Not shown: {level['candidate'].n_unique()} candidates without a value of {x}.")
     elif level.height:
         plot += _level_lines(level, table["x"].max())
-    if is_numeric:
+    if is_numeric and table["metric", "line"].is_duplicated().any():
         plot += p9.geom_line(p9.aes(linetype="set"), _joined, show_legend={"linetype": table["set"].n_unique() > 1})
         plot += p9.scale_linetype_manual(values=_LINE_TYPES)
-        if (table["x"] == table["x"].round()).all():
-            plot += p9.scale_x_continuous(breaks=whole_breaks(table["x"]))
-    plot += _points(is_numeric)
-    plot += colour_scale(table["colour"].n_unique())
-    y_label = (table["metric"][0] if table["metric"].n_unique() == 1 else "score") + " (log scale)" * log_y
-    plot += p9.labs(x=plain(x), y=y_label, color=plain(legend), linetype="rows", caption=caption(*notes))
+    plot += _points(is_numeric, size=2 if table["x"].n_unique() <= 40 else 1)
+    if log_x:
+        plot += log_scale("x", table["x"], f"values of {x!r}")
+    elif is_numeric and (table["x"] == table["x"].round()).all():
+        plot += p9.scale_x_continuous(breaks=whole_breaks(table["x"]))
     if log_y:
-        plot += p9.scale_y_log10(labels=lambda breaks: [f"{value:g}" for value in breaks])
+        plot += log_scale("y", shown["mean"], "scores")
+    y_label = table["metric"][0] if table["metric"].n_unique() == 1 else "score"
+    x_label, y_label = plain(x) + " (log scale)" * log_x, y_label + " (log scale)" * log_y
+    plot += p9.labs(x=x_label, y=y_label, linetype="rows", caption=caption(*notes))
     if table["metric"].n_unique() > 1:
         plot += p9.facet_wrap("metric", ncol=2 + is_numeric, scales="free_y" if is_numeric else "free_x")
-    if not legend:
-        plot += p9.guides(color="none")
+    plot = with_colours(plot, table["colour"], legend) if legend else plot + colour_scale(table["colour"], guide=None)
     return plot if is_numeric else plot + p9.coord_flip()
+
+
+def _notes(table: pl.DataFrame, scores: pl.DataFrame) -> list[str]:
+    """The sentences of the caption that apply."""
+    hidden = scores.filter(~pl.col("mean").is_finite().fill_null(False))["candidate"].unique(maintain_order=True)
+    notes = {
+        "Scores on the training rows.": (scores["set"] == "train").all(),
+        "Bars: one standard error.": (table["low"] < table["high"]).any(),
+        "Ring: the best.": table["best"].any(),
+        "Triangles: off the scale.": (table["where"] != "inside").any(),
+        f"No score: {listing(hidden, 2)}.": len(hidden),
+    }
+    return [note for note, applies in notes.items() if applies]
 
 
 def _table(scores: pl.DataFrame, x: str, color: str | None, log_y: bool, clip: bool) -> tuple[pl.DataFrame, str]:
     """The scores beside the columns that the plot maps, and the title of the colour legend, if there is one."""
-
-    def text(names: list[str]) -> pl.Series:
-        rows = zip(*(scores[name] for name in names), strict=True)
-        return pl.Series([", ".join(map(str, row)) for row in rows])
-
-    is_numeric, sets = scores[x].dtype.is_numeric(), scores["set"].replace(_SETS)
-    placed = scores[x].is_not_null() | (not is_numeric)
-    others = telling_labels(scores.filter(placed), [x, color] if color else [x])[1:]
-    coloured = [color] if color else others if others and text(others).n_unique() <= len(PALETTE) else others[:1]
-    colour = text(coloured) if coloured else sets
+    along, sets = scores[x].alias("x"), scores["set"].replace(_SETS)
+    if not along.dtype.is_numeric():
+        along = joined_labels(scores, [x])
+        along = categories(along, along.unique(maintain_order=True).reverse())
+    placed = along.is_not_null()
+    others = other_settings(scores.filter(placed), x, color)
+    coloured = [color] if color else others
+    if len(coloured) > 1 and joined_labels(scores.filter(placed), coloured).n_unique() > len(PALETTE):
+        coloured = coloured[:1]
+    colour = joined_labels(scores, coloured) if coloured else sets
+    if colour.n_unique() > len(PALETTE) + 1 and scores[coloured[0]].dtype.is_numeric():
+        colour = scores[coloured[0]].alias("colour")
+    else:
+        colour = categories(colour, colour.filter(placed).unique(maintain_order=True), LEGEND_WIDTH)
     drawn = with_limits(scores["set", "metric", "mean", "std_err"].with_columns(best=best_marks(scores)), log_y, clip)
     drawn = drawn.drop("mean", "std_err").with_columns(
-        x=scores[x] if is_numeric else categories(text([x]), text([x]).unique(maintain_order=True).reverse()),
+        x=along,
         metric=categories(scores["metric"]),
         set=categories(sets),
-        colour=categories(colour, colour.filter(placed).unique(maintain_order=True), 30),
-        line=text(["set", *others]),
+        colour=colour,
+        line=joined_labels(scores, ["set", *others]),
     )
-    legend = ", ".join(coloured) or "rows" * (sets.n_unique() > 1)
+    legend = ", ".join(coloured) or ("rows" if sets.n_unique() > 1 else "")
     return beside(scores.drop("set", "metric"), drawn), legend
 
 
-def _size(table: pl.DataFrame, is_numeric: bool, has_legend: bool) -> tuple[float, float]:
+def _size(table: pl.DataFrame, is_numeric: bool) -> tuple[float, float]:
+    """The figure's width and height in inches. Candidates that are not numbers are listed down its left side."""
     panels = table["metric"].n_unique()
-    across = min(panels, 2 + is_numeric)
-    lines = max(str(label).count("\n") for label in table["x"]) + 1
-    height = 3.6 if is_numeric else 1.2 + (0.22 + 0.16 * lines) * table["x"].n_unique()
-    width = 2.5 + 1.5 * (not is_numeric) + 3.5 * across + 1.5 * has_legend
-    return width, min(height * -(-panels // across) + 0.6, 24)
+    across = min(panels, 3 if is_numeric else 2)
+    margin, height = (2.5, 3.6) if is_numeric else (4, 1.2 + height_for(table["x"]))
+    return margin + 3.5 * across, min(height * math.ceil(panels / across) + 0.6, 24)
 
 
 def _joined(rows: Any) -> Any:
@@ -114,8 +144,8 @@ def _joined(rows: Any) -> Any:
     return rows[rows.duplicated(["metric", "line"], keep=False)]
 
 
-def _points(is_numeric: bool) -> list[Any]:
-    import plotnine as p9
+def _points(is_numeric: bool, size: float) -> list[Any]:
+    p9 = plotnine()
 
     def off_scale(side: str) -> Any:
         def rows_of(rows: Any) -> Any:
@@ -130,7 +160,7 @@ def _points(is_numeric: bool) -> list[Any]:
     shapes = {"inside": "o", "above": "^" if is_numeric else ">", "below": "v" if is_numeric else "<"}
     return [
         p9.geom_linerange(p9.aes(ymin="low", ymax="high"), alpha=0.55, show_legend=False),
-        p9.geom_point(p9.aes(shape="where"), size=2, show_legend={"shape": False}),
+        p9.geom_point(p9.aes(shape="where"), size=size, show_legend={"shape": False}),
         p9.scale_shape_manual(values=shapes),
         *map(off_scale, ("above", "below")),
         p9.geom_point(data=lambda rows: rows[rows["best"]], color=RED, fill="none", size=6, stroke=0.8),
@@ -138,14 +168,14 @@ def _points(is_numeric: bool) -> list[Any]:
 
 
 def _level_lines(level: pl.DataFrame, right: Any) -> list[Any]:
-    import plotnine as p9
+    p9 = plotnine()
 
     def label(row: dict[str, Any]) -> str:
         notes = [row["set"]] * (level["set"].n_unique() > 1) + ["the best"] * row["best"]
         notes += [f"off the scale at {row['mean']:.3g}"] * (row["where"] != "inside")
         return plain(", ".join([row["candidate"], *notes]), 55)
 
-    rows = level.with_columns(x=pl.lit(right), label=pl.Series(map(label, level.to_dicts()))).to_pandas()
+    rows = as_pandas(level.with_columns(x=pl.lit(right), label=pl.Series(map(label, level.to_dicts()))))
     text = p9.aes("x", "y", label="label")
     return [
         p9.geom_hline(p9.aes(yintercept="y"), rows, color="#444444", linetype="dotted"),
