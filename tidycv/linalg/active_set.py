@@ -1,87 +1,154 @@
-"""The exact minimum of a quadratic with a lasso penalty, by an active-set method.
+"""The exact minimum of a quadratic with an elastic-net penalty, by an active-set method.
 
-    minimize  b' H b / 2  -  c' b  +  sum_j lasso_j |b_j|
+    minimize  b' H b / 2  -  c' b  +  sum_j (lasso_j |b_j| + ridge_j b_j^2 / 2)
 
 H is `hessian`, of shape (columns, columns), and c is `linear`. Once the signs of the coefficients are known, the
 nonzero ("active") ones solve a linear system. The search changes signs until the optimality conditions hold: the
-slope `c - H b` is `lasso_j * sign(b_j)` for an active column, and at most `lasso_j` in size for any other.
-The columns should be of similar scale.
+slope `c - H b` balances the penalty for an active column, and is at most `lasso_j` in size for any other.
+The columns should be of similar scale, and those without a penalty must be independent.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from tidycv.core.arrays import Array
 
-_ROUNDING = 1e-13  # of a slope, relative to the terms that it is the sum of
-_DEPENDENT = 1e-11  # the share of a column's sum of squares that lies outside the other active columns
-_TIED = 1e-7  # how near a dropped column's slope must be to its penalty, for it to be as good as an active one
+_ROUNDING = 1e-13  # of a slope, relative to the largest
+_DEPENDENT = 1e-11  # a column is dependent if less than this share of its squares lies outside the other active ones
+_TIED = 1e-7  # a dropped column is as good as an active one if its slope is this near to its penalty
 
 
-def solve_lasso(hessian: Array, linear: Array, lasso: Array, start: Array) -> Array:
-    """The minimum, searched from `start`. Columns without a penalty must be independent.
+class Shrinkage(NamedTuple):
+    """What a penalty of 1 charges each column for its coefficient's size, and for half its square."""
 
-    With dependent columns there may be many minima, which predict new rows differently. The one returned favours
-    earlier columns, and does not depend on `start`.
+    lasso: Array
+    ridge: Array
+
+    def take(self, columns: Array) -> "Shrinkage":
+        return Shrinkage(self.lasso[columns], self.ridge[columns])
+
+    def cost(self, beta: Array) -> float:
+        return float(self.lasso @ np.abs(beta) + self.ridge @ beta**2 / 2)
+
+
+class ActiveSet:
+    """Minimizes for one Hessian and many penalties or linear terms, each time from the last minimum, `beta`.
+
+    `active` lists the active columns in the order in which they entered. The Cholesky factor of their block of the
+    Hessian is kept, so that only its rows after the first change are computed again.
     """
-    beta, is_unique = _search(hessian, linear, lasso, start)
-    if is_unique:
-        return beta
-    # Slightly dearer later columns leave one minimum. Square roots keep sums of these surcharges from tying again.
-    surcharge = 1e-3 * np.sqrt((np.arange(len(lasso)) + np.pi) / len(lasso))
-    beta, _ = _search(hessian, linear, lasso * (1 + surcharge), beta)
-    return _search(hessian, linear, lasso, beta)[0]
 
+    def __init__(self, hessian: Array, shrinkage: Shrinkage, start: Array) -> None:
+        self.hessian, self.shrinkage, self.beta = hessian, shrinkage, start.copy()
+        self._diagonal, self._has_ridge = hessian.diagonal().copy(), bool(shrinkage.ridge.any())
+        self._signs = np.where(shrinkage.lasso == 0, 1.0, np.sign(start))
+        self._active = np.argsort(-np.abs(start) - np.abs(self._signs), kind="stable")[: np.count_nonzero(self._signs)]
+        self._root, self._factored = np.empty((0, 0)), 0
+        self._penalty, self._ridge = np.nan, shrinkage.ridge
+        self.slope = np.zeros(len(start))
 
-def _search(hessian: Array, linear: Array, lasso: Array, start: Array) -> tuple[Array, bool]:
-    """A minimum, and whether it is sure to be the only one."""
-    beta, is_free = start.copy(), lasso == 0
-    signs = np.where(is_free, 1.0, np.sign(beta))
-    rounding = _ROUNDING * np.abs(linear).max(initial=0)
-    visited = set()
-    while True:
-        is_regular = _descend(hessian, linear, lasso, beta, signs)
-        slope = linear - hessian @ beta
-        excess = np.where(signs == 0, np.abs(slope) - lasso, -np.inf)
-        entering = np.flatnonzero(excess > rounding)
-        # Each round lowers the objective, so only rounding can bring the same signs back.
-        if not len(entering) or signs.tobytes() in visited:
-            beta[(np.abs(beta) * hessian.diagonal() < rounding) & ~is_free] = 0
-            return beta, is_regular and not (excess > -_TIED * lasso).any()
-        visited.add(signs.tobytes())
-        if len(entering) > (most := 8 + np.count_nonzero(signs) // 2):
-            entering = entering[np.argsort(-excess[entering], kind="stable")[:most]]
-        signs[entering] = np.sign(slope[entering])
+    def minimize(self, linear: Array, penalty: float, likely_slope: Array | None = None) -> Array:
+        """The minimum. A guess at its slope saves time, by saying which columns will enter.
 
+        With dependent columns there may be many minima, which predict new rows differently. The one returned favours
+        earlier columns, and does not depend on where the search started.
+        """
+        lasso = penalty * self.shrinkage.lasso
+        if self._has_ridge and penalty != self._penalty:
+            self._penalty, self._ridge, self._factored = penalty, penalty * self.shrinkage.ridge, 0
+        if likely_slope is not None:
+            self._enter(likely_slope, self._excess(likely_slope, lasso), 0)
+        if not self._search(linear, lasso):
+            # Slightly dearer later columns leave one minimum. Square roots keep sums of surcharges from tying again.
+            surcharge = 1e-3 * np.sqrt((np.arange(len(lasso)) + np.pi) / len(lasso))
+            self._search(linear, lasso * (1 + surcharge))
+            self._search(linear, lasso)
+        return self.beta.copy()
 
-def _descend(hessian: Array, linear: Array, lasso: Array, beta: Array, signs: Array) -> bool:
-    """Move `beta` to the minimum for these `signs`, dropping each column whose coefficient reaches 0 on the way.
+    def _search(self, linear: Array, lasso: Array) -> bool:
+        """Move to a minimum, and return whether it is sure to be the only one."""
+        rounding, visited = _ROUNDING * np.abs(linear).max(initial=0), set()
+        while True:
+            is_regular = self._descend(linear, lasso, rounding)
+            self.slope = linear - self.hessian @ self.beta
+            excess = self._excess(self.slope, lasso)
+            if not np.count_nonzero(excess > -_TIED * lasso):
+                return is_regular
+            # Each round lowers the objective, so only rounding can bring the same signs back.
+            if (signs := self._signs.tobytes()) in visited or not self._enter(self.slope, excess, rounding):
+                return False
+            visited.add(signs)
 
-    Changes both in place, and returns whether the columns that remain are independent.
-    """
-    while len(active := np.flatnonzero(signs)):
-        current, pull = beta[active], lasso[active] * signs[active]
-        block = hessian.take(active, axis=0).take(active, axis=1)
-        target, is_regular = _solve(block, linear[active] - pull, current)
-        crossing = np.flatnonzero(target * pull < 0)
-        if not len(crossing):
-            beta[active] = target
-            return is_regular
-        shares = current[crossing] / (current[crossing] - target[crossing])
-        beta[active] = current + shares.min() * (target - current)
-        dropped = active[crossing[shares == shares.min()]]
-        beta[dropped] = signs[dropped] = 0
-    return True
+    def _excess(self, slope: Array, lasso: Array) -> Array:
+        """By how much each inactive column's slope exceeds its penalty."""
+        excess = np.abs(slope) - lasso
+        excess[self._active] = -np.inf
+        return excess
 
+    def _enter(self, slope: Array, excess: Array, rounding: float) -> bool:
+        """Make the columns with the largest excess active, and return whether there were any."""
+        (entering,) = (excess > rounding).nonzero()
+        if len(entering):
+            entering = entering[(-excess[entering]).argsort(kind="stable")[: 8 + len(self._active) // 2]]
+            self._signs[entering] = np.sign(slope[entering])
+            self._active = np.concatenate((self._active, entering))
+        return bool(len(entering))
 
-def _solve(block: Array, right: Array, current: Array) -> tuple[Array, bool]:
-    """Solve `block @ target = right`, and say whether `block` is regular.
+    def _descend(self, linear: Array, lasso: Array, rounding: float) -> bool:
+        """Move to the minimum for the present signs, dropping each column whose coefficient reaches 0 on the way.
 
-    If it is singular, a small pull towards `current` makes it regular. Along a direction that lowers the penalty
-    and leaves the fit alone, the target then lies very far off, so that a coefficient reaches 0 on the way.
-    """
-    root, target, failed = lapack.dposv(block.T, right, lower=True)
-    if not failed and (root.diagonal() ** 2 > _DEPENDENT * block.diagonal()).all():
-        return target, True
-    damped = block + _DEPENDENT * np.diag(block.diagonal() + 1e-100)
-    return current + np.linalg.solve(damped, right - block @ current), False
+        Returns whether the columns that remain are independent.
+        """
+        while len(active := self._active):
+            current, pull = self.beta[active], (lasso * self._signs)[active]
+            right, is_regular = linear[active] - pull, self._factorize()
+            target = lapack.dpotrs(self._root, right, lower=True)[0] if is_regular else self._damped(right, current)
+            # A coefficient that is 0 but for rounding counts as having crossed it.
+            (crossing,) = (target * pull * self._diagonal[active] < rounding * np.abs(pull)).nonzero()
+            if not len(crossing):
+                self.beta[active] = target
+                return is_regular
+            distance = np.abs(current[crossing])
+            shares = distance / (distance + np.abs(target[crossing]) + 1e-300)
+            self.beta[active] = current + (share := shares.min()) * (target - current)
+            dropped = crossing[shares == share]
+            self.beta[active[dropped]] = self._signs[active[dropped]] = 0
+            self._active, self._factored = active[self._signs[active] != 0], min(self._factored, dropped[0])
+        return True
+
+    def _rows(self, first: int) -> Array:
+        """The active block of the Hessian, with the ridge on its diagonal, from row `first` on."""
+        columns = self._active[first:]
+        rows = self.hessian.take(columns, axis=0).take(self._active, axis=1)
+        if self._has_ridge:
+            rows.flat[first :: len(self._active) + 1] += self._ridge[columns]
+        return rows
+
+    def _factorize(self) -> bool:
+        """Bring the lower Cholesky factor of the active block up to date; False if that block is singular."""
+        known, size = self._factored, len(self._active)
+        if known < len(self._root):
+            self._root = self._root[:known, :known].copy(order="F")
+        if known == size:
+            return True
+        rows = self._rows(known)
+        border = lapack.dtrtrs(self._root, rows[:, :known].T, lower=True)[0] if known else rows[:, :0].T
+        corner, failed = lapack.dpotrf(rows[:, known:] - border.T @ border, lower=True)
+        if failed or np.count_nonzero(corner.diagonal() ** 2 <= _DEPENDENT * rows.diagonal(known)):
+            return False
+        root = np.empty((size, size), order="F")  # its upper triangle is never read
+        root[:known, :known], root[known:, :known], root[known:, known:] = self._root, border.T, corner
+        self._root, self._factored = root, size
+        return True
+
+    def _damped(self, right: Array, current: Array) -> Array:
+        """Solve a singular system, made regular by a slight pull towards `current`.
+
+        Along a direction that lowers the penalty and leaves the fit alone, the solution then lies very far off, so
+        that a coefficient reaches 0 on the way there.
+        """
+        block = self._rows(0)
+        damping = np.diag(_DEPENDENT * block.diagonal() + 1e-100)
+        return current + np.linalg.solve(block + damping, right - block @ current)

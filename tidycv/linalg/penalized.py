@@ -6,39 +6,23 @@ x: (columns, rows), of similar scale. The weights w sum to 1. A path has the sha
 largest penalty first. An intercept is a column like any other, whose `lasso` and `ridge` are 0.
 """
 
-from collections.abc import Callable
+import math
+import operator
+from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.linalg.active_set import solve_lasso
+from tidycv.linalg.active_set import ActiveSet, Shrinkage
 from tidycv.linalg.qr import cross_products
 
 _MOST_STEPS = 60
-_CONVERGED = 1e-7  # a Newton step this short in the linear predictor leaves an error of about its square
+_TOLERANCE = 1e-7  # for the largest error in a linear predictor
 _FEW_COLUMNS = 150
-
-
-class Shrinkage(NamedTuple):
-    """For each column, what a penalty of 1 charges for its coefficient's size and for half its square."""
-
-    lasso: Array
-    ridge: Array
-
-    def take(self, columns: Array) -> "Shrinkage":
-        return Shrinkage(self.lasso[columns], self.ridge[columns])
-
-    def times(self, penalty: float) -> "Shrinkage":
-        return Shrinkage(penalty * self.lasso, penalty * self.ridge)
-
-    def cost(self, beta: Array) -> float:
-        return float(self.lasso @ np.abs(beta) + self.ridge @ beta**2 / 2)
-
-    def minimize(self, hessian: Array, linear: Array, start: Array) -> Array:
-        """The minimum of `b' hessian b / 2 - linear' b + cost(b)`."""
-        return solve_lasso(hessian + np.diag(self.ridge) if self.ridge.any() else hessian, linear, self.lasso, start)
+_STRETCH = 12  # penalties to fit between two checks of all the columns
 
 
 class Loss(NamedTuple):
@@ -69,80 +53,142 @@ class ElasticNet:
     def take(self, columns: Array) -> "ElasticNet":
         return replace(self, x=self.x[columns], shrinkage=self.shrinkage.take(columns))
 
-    def scores(self, betas: Array) -> Array:
-        """Each row's weighted score, for one vector of coefficients or for a path."""
-        eta = betas @ self.x + self.offset
+    def eta(self, betas: Array) -> Array:
+        """The linear predictors, for one vector of coefficients or for a path."""
+        return betas @ self.x + self.offset
+
+    def scores(self, eta: Any) -> Array:
         return self.weights * (self.loss.score(self.y, eta) if self.loss else self.y - eta)
 
 
-def fit_path(problem: ElasticNet, penalties: Array, start: Array) -> Path:
+def fit_path(problem: ElasticNet, penalties: Array) -> Path:
     """The fit at each of some descending penalties."""
-    if len(problem.x) > max(_FEW_COLUMNS, len(problem.y) // 10) and problem.shrinkage.lasso.any():
-        return _screened_path(problem, penalties, start)
-    return _dense_path(problem, penalties, start)
+    count, rows = problem.x.shape
+    if problem.shrinkage.lasso.any():
+        if count > max(_FEW_COLUMNS, rows // 10):
+            return _screened_path(problem, penalties)
+    elif np.count_nonzero(problem.shrinkage.ridge) > rows:
+        return _wide_ridge_path(problem, penalties)
+    return _dense_path(problem, penalties, np.zeros(count))
 
 
 def least_squares_path(hessian: Array, linear: Array, shrinkage: Shrinkage, penalties: Array, start: Array) -> Path:
     """The path for squared error, from the cross-products X'WX and X'Wy."""
-    betas = np.empty((len(penalties), len(linear)))
+    solver, betas = ActiveSet(hessian, shrinkage, start), np.empty((len(penalties), len(linear)))
+    slopes: deque[tuple[float, Array]] = deque(maxlen=2)
     for at, penalty in enumerate(penalties.tolist()):
-        betas[at] = start = shrinkage.times(penalty).minimize(hessian, linear, start)
+        betas[at] = solver.minimize(linear, penalty, _extrapolate(slopes, penalty) if slopes else None)
+        slopes.append((penalty, solver.slope))
     return Path(betas, np.ones(len(penalties), dtype=bool))
 
 
+def _extrapolate(known: Sequence[tuple[float, Array]], penalty: float) -> Array:
+    """Follow the polynomial through the values at the last few penalties, unless the next penalty is far from them."""
+    knots = [knot for knot, _ in known]
+    if len(knots) == 1 or knots[-1] - penalty > 2 * min(map(operator.sub, knots, knots[1:])):
+        return known[-1][1]
+    weights = [math.prod((penalty - other) / (knot - other) for other in knots if other != knot) for knot in knots]
+    return np.dot(weights, [value for _, value in known])
+
+
 def _dense_path(problem: ElasticNet, penalties: Array, start: Array) -> Path:
-    x, weights = problem.x, problem.weights
     if problem.loss is None:
-        linear = x @ (weights * (problem.y - problem.offset))
-        return least_squares_path(cross_products(x, weights), linear, problem.shrinkage, penalties, start)
-    path = Path(np.empty((len(penalties), len(x))), np.zeros(len(penalties), dtype=bool))
-    for at, penalty in enumerate(penalties.tolist()):
-        path.betas[at], path.converged[at] = newton(problem, penalty, start)
-        start = path.betas[at] if path.converged[at] else start
-    return path
+        hessian, linear = cross_products(problem.x, problem.weights), problem.x @ problem.scores(problem.offset)
+        return least_squares_path(hessian, linear, problem.shrinkage, penalties, start)
+    newton = _Newton(problem, problem.loss, start)
+    return Path(*map(np.array, zip(*map(newton.fit, penalties.tolist()), strict=True)))
 
 
-def newton(problem: ElasticNet, penalty: float, beta: Array) -> tuple[Array, bool]:
-    """One fit, and whether it converged. Each step minimizes the penalty plus the loss's quadratic expansion."""
-    assert problem.loss
-    x, y, weights, loss = problem.x, problem.y, problem.weights, problem.loss
-    shrinkage = problem.shrinkage.times(penalty)
-    for _ in range(_MOST_STEPS):
-        eta = beta @ x + problem.offset
-        hessian = cross_products(x, weights * loss.curvature(y, eta))
-        target = shrinkage.minimize(hessian, hessian @ beta + x @ (weights * loss.score(y, eta)), beta)
-        change = (target - beta) @ x
-        length = np.abs(change).max()
-        if length < _CONVERGED * (1 + np.abs(eta).max() / 100):
-            return target, True
-        # The curvature changes little within a short step. A long one is halved while the objective rises at its end.
-        share, extra_cost = 1.0, shrinkage.cost(target) - shrinkage.cost(beta)
-        with np.errstate(all="ignore"):
-            while share * length > 0.5 and not (weights * change) @ loss.score(y, eta + share * change) >= extra_cost:
-                share /= 2
-        beta = target if share == 1 else beta + share * (target - beta)
-    return beta, False
+class _Newton:
+    """Proximal Newton steps: each minimizes the penalty plus a quadratic expansion of the loss.
+
+    The first fit takes a new Hessian at every step. A Hessian costs as much as many steps, so later fits, which
+    start close to their answer, keep it for as long as the steps shrink quickly.
+    """
+
+    def __init__(self, problem: ElasticNet, loss: Loss, start: Array) -> None:
+        self.problem, self.loss, self.beta = problem, loss, start
+        self.reach = np.maximum(problem.x.max(axis=1), -problem.x.min(axis=1))
+        self.fits: deque[tuple[float, Array, Array]] = deque(maxlen=3)  # penalty, coefficients, slope of the loss
+        self._renew_hessian(problem.eta(start))
+
+    def _renew_hessian(self, eta: Array) -> None:
+        problem = self.problem
+        hessian = cross_products(problem.x, problem.weights * self.loss.curvature(problem.y, eta))
+        self.solver, self.hessian_eta = ActiveSet(hessian, problem.shrinkage, self.beta), eta
+
+    def fit(self, penalty: float) -> tuple[Array, bool]:
+        """The coefficients at the next penalty, and whether they converged."""
+        problem, last_length, is_slow = self.problem, np.inf, False
+        if self.fits:
+            linears = [(known, self.solver.hessian @ beta + slope) for known, beta, slope in self.fits]
+            self._step_towards(self.solver.minimize(_extrapolate(linears, penalty), penalty), penalty)
+        for _ in range(_MOST_STEPS):
+            eta = problem.eta(self.beta)
+            # Until a linear predictor has moved by 1, no row's curvature has changed by more than a factor of e.
+            if is_slow or np.abs(eta - self.hessian_eta).max() > 1:
+                self._renew_hessian(eta)
+            target = self.solver.minimize(self.solver.hessian @ self.beta + problem.x @ problem.scores(eta), penalty)
+            length = (np.abs(target - self.beta) * self.reach).max()
+            self._step_towards(target, penalty)
+            # Steps shrink by a steady ratio, so the next one tells how large an error is left.
+            ratio = max(length / last_length, 0.01) if last_length < np.inf else 0.05
+            if length * (min(ratio, 1) if self.fits else 1) < _TOLERANCE:
+                target[(np.abs(target) < 1e-12) & (problem.shrinkage.lasso > 0)] = 0  # on the point of entering
+                self.fits.append((penalty, target, self.solver.slope))
+                return target, True
+            last_length, is_slow = length, ratio > 0.2 or not self.fits
+        return self.beta, False
+
+    def _step_towards(self, target: Array, penalty: float) -> None:
+        """Take a short step whole. Halve a long one for as long as the objective is rising at its end."""
+        problem, share, step = self.problem, 1.0, target - self.beta
+        if np.abs(step) @ self.reach > 0.5 and (length := np.abs(change := step @ problem.x).max()) > 0.5:
+            eta = problem.eta(self.beta)
+            extra_cost = penalty * (problem.shrinkage.cost(target) - problem.shrinkage.cost(self.beta))
+            with np.errstate(all="ignore"):
+                while share * length > 0.5 and not change @ problem.scores(eta + share * change) >= extra_cost:
+                    share /= 2
+        self.beta = target if share == 1 else self.beta + share * step
 
 
-def _screened_path(problem: ElasticNet, penalties: Array, start: Array) -> Path:
+def _wide_ridge_path(problem: ElasticNet, penalties: Array) -> Path:
+    """Ridge coefficients lie in the span of the rows, so a basis of that span can stand for the penalized columns."""
+    ridge = problem.shrinkage.ridge
+    free, penalized = np.flatnonzero(ridge == 0), np.flatnonzero(ridge)
+    scales = ridge[penalized, None] ** -0.5
+    basis, lengths, rotated = np.linalg.svd(problem.x[penalized] * scales, full_matrices=False)
+    rank = np.count_nonzero(lengths > 1e-13 * lengths[0])
+    scale = np.sqrt(len(problem.y))  # gives the new columns a mean square of 1
+    charges = np.concatenate((ridge[free], (scale / lengths[:rank]) ** 2))
+    x = np.vstack((problem.x[free], scale * rotated[:rank]))
+    found = _dense_path(replace(problem, x=x, shrinkage=Shrinkage(0 * charges, charges)), penalties, 0 * charges)
+    betas = np.empty((len(penalties), len(ridge)))
+    betas[:, free] = found.betas[:, : len(free)]
+    betas[:, penalized] = (found.betas[:, len(free) :] * scale / lengths[:rank]) @ (basis[:, :rank] * scales).T
+    return Path(betas, found.converged)
+
+
+def _screened_path(problem: ElasticNet, penalties: Array) -> Path:
     """Fit a stretch of the path on the likeliest columns, and keep as much of it as no other column would improve."""
     lasso = problem.shrinkage.lasso
     per_penalty = np.divide(1, lasso, out=np.zeros(len(lasso)), where=lasso > 0)
 
-    def entry_penalties(betas: Array) -> Array:
-        """For each column, the penalty below which it would enter these fits."""
-        return np.abs(problem.scores(betas) @ problem.x.T) * per_penalty
+    def entry_penalties(eta: Array) -> Array:
+        """For each column, the penalty below which it would enter the fits with these linear predictors."""
+        return np.abs(problem.scores(eta) @ problem.x.T) * per_penalty
 
     path = Path(np.zeros((len(penalties), len(lasso))), np.zeros(len(penalties), dtype=bool))
-    entry, missed, done = entry_penalties(start), lasso == 0, 0
+    start, missed, done = np.zeros(len(lasso)), lasso == 0, 0
+    entry = entry_penalties(problem.eta(start))
     while done < len(penalties):
         chosen = missed | (start != 0)
         chosen[np.argsort(-entry)[: 50 + 2 * np.count_nonzero(start)]] = True
-        columns, stretch = np.flatnonzero(chosen), slice(done, done + 12)
-        found = _dense_path(problem.take(columns), penalties[stretch], start[columns])
+        columns, stretch = np.flatnonzero(chosen), slice(done, done + _STRETCH)
+        found = _dense_path(smaller := problem.take(columns), penalties[stretch], start[columns])
         path.betas[stretch], path.converged[stretch] = 0, found.converged
         path.betas[stretch, columns] = found.betas
-        entries = entry_penalties(path.betas[stretch])
+        entries = entry_penalties(smaller.eta(found.betas))
         # A column that only ties with an active one is missed too, since the tie may be settled in its favour.
         misses = (entries > (1 - 1e-6) * penalties[stretch, None]) & ~chosen
         good = int(np.append(misses.any(axis=1), True).argmax())

@@ -9,7 +9,8 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, brief, suggest
 from tidycv.formula.blueprint import Blueprint
-from tidycv.linalg.penalized import Loss, Shrinkage
+from tidycv.linalg.active_set import Shrinkage
+from tidycv.linalg.penalized import Loss
 from tidycv.models.regression.families import Family
 
 PenaltyFactor = Mapping[str, float] | Sequence[float] | None

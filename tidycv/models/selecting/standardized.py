@@ -68,20 +68,20 @@ class Standardized:
         """The solver's coefficients under an infinite penalty."""
         beta, count = np.zeros(len(self.net.x)), len(self.free)
         if count:
-            beta[:count] = fit_path(self.net.take(np.arange(count)), np.zeros(1), beta[:count]).betas[0]
+            beta[:count] = fit_path(self.net.take(np.arange(count)), np.zeros(1)).betas[0]
         return beta
 
     def largest_penalty(self) -> float:
         """R's first penalty: the smallest that drops every penalized column, with a mixture of at least 0.001."""
         count = len(self.free)
-        slopes = self.net.x[count:] @ self.net.scores(self.null_fit())
+        slopes = self.net.x[count:] @ self.net.scores(self.net.eta(self.null_fit()))
         return float(
             np.abs(slopes / (self.factors * self.units)[count:]).max(initial=0) / max(self.rules.mixture, 1e-3)
         )
 
     def path(self, penalties: Array) -> Path:
         """The coefficients of the design's columns at each of some descending penalties."""
-        betas, converged = fit_path(self.net, penalties, np.zeros(len(self.net.x)))
+        betas, converged = fit_path(self.net, penalties)
         return Path(self.coefficients(betas), converged)
 
     def coefficients(self, betas: Array) -> Array:
