@@ -9,7 +9,7 @@ largest penalty first. An intercept is a column like any other, whose `lasso` an
 import math
 import operator
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,19 +17,12 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.linalg.active_set import ActiveSet, Shrinkage
+from tidycv.linalg.batches import Likelihood
 from tidycv.linalg.qr import cross_products
 
 _MOST_STEPS = 60
 _TOLERANCE = 1e-7  # for the largest error in a linear predictor
-_FEW_COLUMNS = 150
 _STRETCH = 12  # penalties to fit between two checks of all the columns
-
-
-class Loss(NamedTuple):
-    """A convex loss, as functions of `(y, eta)`: its derivative by `eta`, negated, and its second derivative."""
-
-    score: Callable[[Array, Array], Array]
-    curvature: Callable[[Array, Array], Array]
 
 
 class Path(NamedTuple):
@@ -41,13 +34,13 @@ class Path(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ElasticNet:
-    """The arrays of one problem. Without a `loss`, it is half the squared error."""
+    """The arrays of one problem. The loss is minus a concave log-likelihood, or if None, half the squared error."""
 
     x: Array
     y: Array
     weights: Array
     offset: Array | float
-    loss: Loss | None
+    loss: Likelihood | None
     shrinkage: Shrinkage
 
     def take(self, columns: Array) -> "ElasticNet":
@@ -61,11 +54,16 @@ class ElasticNet:
         return self.weights * (self.loss.score(self.y, eta) if self.loss else self.y - eta)
 
 
+def is_wide(columns: int, rows: int) -> bool:
+    """Whether the cross-products of all the columns would cost more than finding the few that matter."""
+    return columns > max(150, rows // 10)
+
+
 def fit_path(problem: ElasticNet, penalties: Array) -> Path:
     """The fit at each of some descending penalties."""
     count, rows = problem.x.shape
     if problem.shrinkage.lasso.any():
-        if count > max(_FEW_COLUMNS, rows // 10):
+        if is_wide(count, rows):
             return _screened_path(problem, penalties)
     elif np.count_nonzero(problem.shrinkage.ridge) > rows:
         return _wide_ridge_path(problem, penalties)
@@ -106,7 +104,7 @@ class _Newton:
     start close to their answer, keep it for as long as the steps shrink quickly.
     """
 
-    def __init__(self, problem: ElasticNet, loss: Loss, start: Array) -> None:
+    def __init__(self, problem: ElasticNet, loss: Likelihood, start: Array) -> None:
         self.problem, self.loss, self.beta = problem, loss, start
         self.reach = np.maximum(problem.x.max(axis=1), -problem.x.min(axis=1))
         self.fits: deque[tuple[float, Array, Array]] = deque(maxlen=3)  # penalty, coefficients, slope of the loss

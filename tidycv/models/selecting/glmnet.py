@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,73 +10,30 @@ import polars as pl
 
 from tidycv.core.arrays import Array, rows_unless_all
 from tidycv.core.checks import InputError, KindError, whole_number
-from tidycv.core.frames import DataLike, floats
+from tidycv.core.frames import DataLike
 from tidycv.core.notices import gather_notices, warn
 from tidycv.core.rows import Rows
 from tidycv.core.threads import one_blas_thread
-from tidycv.core.variables import Variable
-from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
 from tidycv.linalg.penalized import Path
-from tidycv.models.base import FormulaModel, spread
 from tidycv.models.inference import summary
-from tidycv.models.prediction import Classes, Prediction
 from tidycv.models.protocol import Setting, alike, offered_by, offers
-from tidycv.models.regression.families import Family
-from tidycv.models.regression.fit import as_truth
 from tidycv.models.regression.problem import read_response
 from tidycv.models.scored import Scored
+from tidycv.models.selecting.coefficients import CoefficientModel
 from tidycv.models.selecting.penalties import PenaltyFactor, PenaltyRules, checked_penalty
 from tidycv.models.selecting.standardized import Standardized
 
 
-class PenalizedModel(FormulaModel):
-    """The result of `glmnet`. It holds the coefficients `beta`, and no training rows."""
+class PenalizedModel(CoefficientModel):
+    """The result of `glmnet`."""
 
     vcov = None
 
-    def __init__(
-        self,
-        blueprint: Blueprint,
-        nobs: int,
-        family: Family,
-        classes: Classes | None,
-        penalty: float,
-        mixture: float,
-        beta: Array,
-    ) -> None:
-        super().__init__(blueprint, nobs)
-        self.family, self.classes, self.penalty, self.mixture, self.beta = family, classes, penalty, mixture, beta
-
-    @property
-    def coef(self) -> dict[str, float]:
-        """The coefficients under R's names, in the units of the data. A dropped one is exactly 0."""
-        return dict(zip(self.blueprint.names, self.beta.tolist(), strict=True))
-
-    def linear(self, data: Rows, unseen: str, betas: Array) -> Array:
-        """The linear predictors of new rows, for one vector of coefficients or for a path."""
-        predictors, rows = self.evaluate(data, unseen)
-        with one_blas_thread():
-            eta = spread(betas @ predictors.matrix(rows), rows, len(data))
-        return eta if predictors.offset is None else eta + predictors.offset
-
-    def from_linear(self, eta: Array) -> Prediction:
-        with np.errstate(all="ignore"):
-            return Prediction.of_second(self.family.link.inverse(eta), self.classes)
-
-    def prediction(self, data: Rows, unseen: str) -> Prediction:
-        return self.from_linear(self.linear(data, unseen, self.beta))
-
-    def truth(self, data: Rows) -> Variable:
-        return as_truth(super().truth(data))
-
-    def _predict(self, data: Rows, type: str, unseen: str) -> pl.Series | pl.DataFrame:
-        if type == "link":
-            return floats("pred", self.linear(data, unseen, self.beta))
-        if type == "response" and self.classes:
-            return floats("pred", self.prediction(data, unseen).values[1])
-        return super()._predict(data, type, unseen)
+    def __init__(self, training: "Training", penalty: float, beta: Array) -> None:
+        super().__init__(training.blueprint, training.nobs, training.rules.family, training.response.classes, beta)
+        self.penalty, self.mixture = penalty, training.rules.mixture
 
     def uncertainty(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise KindError(
@@ -110,12 +68,12 @@ class Training:
     """The training rows under a formula and glmnet's other arguments, ready to be fitted at any penalty."""
 
     def __init__(self, formula: str, data: Rows, args: Mapping[str, Any]) -> None:
-        self.rules = PenaltyRules.checked(args["family"], args["mixture"], args["standardize"], args["penalty_factor"])
+        self.rules = PenaltyRules.checked(args)
         self.model_frame = learn(formula, data, args["context"], args["weights"])
         self.blueprint = self.model_frame.predictors.blueprint
         with gather_notices():  # without a likelihood to report, counts need not be whole
             self.response = read_response(self.model_frame, self.rules.family)
-        self.factors = self.rules.factors(self.blueprint)
+        self.factors, self.nobs = self.rules.factors(self.blueprint), int(self.response.usable.sum())
 
     @cached_property
     def standardized(self) -> Standardized:
@@ -139,10 +97,6 @@ class Training:
             if len(positive) < len(distinct):
                 parts.append(self._standardize(np.where(np.isinf(self.factors), np.inf, 0)).path(np.zeros(1)))
         return Path(*(np.concatenate(part)[places] for part in zip(*parts, strict=True)))
-
-    def model(self, penalty: float, beta: Array) -> PenalizedModel:
-        nobs, rules = int(self.response.usable.sum()), self.rules
-        return PenalizedModel(self.blueprint, nobs, rules.family, self.response.classes, penalty, rules.mixture, beta)
 
 
 @offers(takes_rows=True, simpler={"penalty": "larger"})
@@ -181,7 +135,7 @@ def glmnet(
             "glmnet did not converge, most likely because unpenalized columns separate the outcomes, so that their "
             "coefficients have no finite estimate; use a larger penalty, and no penalty_factor of 0"
         )
-    return training.model(penalty, betas[0])
+    return PenalizedModel(training, penalty, betas[0])
 
 
 @offered_by(glmnet, "predict_many")
@@ -192,11 +146,8 @@ def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[S
         penalties = np.array([checked_penalty(setting.args.get("penalty")) for setting in group])
         training = Training(group[0].formula, train, group[0].args)
         betas, converged = training.path(penalties)
-        model = training.model(penalties[0], betas[0])
-        truth = model.truth(new)
-        for setting, eta, is_done in zip(group, model.linear(new, "warn", betas), converged, strict=True):
-            if is_done:
-                found[setting] = Scored(truth, model.from_linear(eta))
+        scored = PenalizedModel(training, penalties[0], betas[0]).scored_with(betas, new)
+        found.update(compress(zip(group, scored, strict=True), converged))
     return [found.get(setting) for setting in settings]
 
 

@@ -10,8 +10,8 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, brief, suggest
 from tidycv.formula.blueprint import Blueprint
 from tidycv.linalg.active_set import Shrinkage
-from tidycv.linalg.penalized import Loss
 from tidycv.models.regression.families import Family
+from tidycv.models.selecting.arguments import bounded_number
 
 PenaltyFactor = Mapping[str, float] | Sequence[float] | None
 
@@ -23,17 +23,8 @@ _FAMILIES = {
 }
 
 
-def _number(name: str, value: Any, most: float, rule: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
-        hint = f"; to try many, pass grid={{{name!r}: [...]}} to map_models or fit_with" if np.iterable(value) else ""
-        raise KindError(f"{name} must be one number, not {brief(value)}{hint}")
-    if not 0 <= value <= most:
-        raise SpecError(f"{name}={value} is not allowed; use {rule}")
-    return float(value)
-
-
 def checked_penalty(penalty: Any) -> float:
-    return _number("penalty", penalty, 1e300, "a finite number of at least 0, such as one from penalty_grid()")
+    return bounded_number("penalty", penalty, 1e300, "a finite number of at least 0, such as one from penalty_grid()")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +37,8 @@ class PenaltyRules:
     penalty_factor: PenaltyFactor
 
     @staticmethod
-    def checked(family: Any, mixture: Any, standardize: Any, penalty_factor: PenaltyFactor) -> "PenaltyRules":
+    def checked(args: Mapping[str, Any]) -> "PenaltyRules":
+        family, standardize = args["family"], args["standardize"]
         if not isinstance(family, str) or family.lower() not in _FAMILIES:
             raise SpecError(
                 f"glmnet does not offer family={brief(family)}; "
@@ -54,19 +46,13 @@ class PenaltyRules:
             )
         if not isinstance(standardize, bool | np.bool_):
             raise KindError(f"standardize must be True or False, not {brief(standardize)}")
-        mixture = _number("mixture", mixture, 1, "a number between 0 (ridge) and 1 (lasso)")
-        return PenaltyRules(_FAMILIES[family.lower()], mixture, bool(standardize), penalty_factor)
+        mixture = bounded_number("mixture", args["mixture"], 1, "a number between 0 (ridge) and 1 (lasso)")
+        return PenaltyRules(_FAMILIES[family.lower()], mixture, bool(standardize), args["penalty_factor"])
 
     @property
-    def loss(self) -> Loss | None:
-        """Half the family's deviance, or None for squared error."""
-        family = self.family
-        if family.name == "gaussian":
-            return None
-        return Loss(
-            lambda y, eta: family.score(y, eta, family.link.inverse(eta)),
-            lambda y, eta: family.curvature(y, eta, family.link.inverse(eta)),
-        )
+    def loss(self) -> Family | None:
+        """The likelihood for the solver, or None for squared error."""
+        return None if self.family.is_linear else self.family
 
     def factors(self, blueprint: Blueprint) -> Array:
         """Each design column's penalty factor, with 0 for the intercept. As in R, they are scaled to average 1."""
@@ -79,7 +65,7 @@ class PenaltyRules:
     def shrinkage(self, factors: Array, units: Array, response_spread: float) -> Shrinkage:
         """The charges for coefficients that are multiplied by `units` before they are penalized."""
         # R scales a gaussian response to a spread of 1. That cancels out of the lasso part, but not of the ridge part.
-        scale = response_spread if self.family.name == "gaussian" and response_spread else 1
+        scale = response_spread if self.family.is_linear and response_spread else 1
         return Shrinkage(self.mixture * factors * units, (1 - self.mixture) * factors * units**2 / scale)
 
 
@@ -106,4 +92,4 @@ def _given_factors(given: PenaltyFactor, blueprint: Blueprint) -> Array:
             "name the terms in a dict, such as {'x': 0}"
         )
     rule = "0 to leave a term unpenalized, a positive number, or inf to leave it out"
-    return np.array([_number("a penalty_factor", value, np.inf, rule) for value in values])
+    return np.array([bounded_number("a penalty_factor", value, np.inf, rule) for value in values])

@@ -4,23 +4,24 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
+from tidycv.core.threads import thread_map
+from tidycv.linalg.greedy import ALIASED
 from tidycv.linalg.penalized import ElasticNet, Path, fit_path
 from tidycv.linalg.qr import factorize, invert_triangle
 from tidycv.models.selecting.penalties import PenaltyRules
-
-_ALIASED = 1e-7  # as in lm
 
 
 class Standardized:
     """The problem `net`, whose columns are an orthonormal basis of the unpenalized ones, then the penalized ones.
 
-    `columns` is the design, (columns, rows), and `factors` has its penalty factors. Columns are centred if there is
-    an intercept, and scaled. One that is constant, has an infinite factor, or is unpenalized and aliased is left out.
+    `x` is the design, (columns, rows), and is overwritten. `factors` has its penalty factors. Columns are centred if
+    there is an intercept, and scaled. One that is constant, has an infinite factor, or is unpenalized and aliased is
+    left out. `units` are what each coefficient of `net` is multiplied by before it is penalized.
     """
 
     def __init__(
         self,
-        columns: Array,
+        x: Array,
         y: Array,
         weights: Array | None,
         offset: Array | None,
@@ -33,17 +34,18 @@ class Standardized:
         shift = 0.0 if offset is None else offset
         self.level = self._null_intercept(y, weights, shift)
 
-        x, self.centres, self.scales, spreads = _standardize(columns, weights, intercept)
+        self.centres, self.scales, spreads = _standardize(x, weights, intercept)
         is_used = (spreads > 0) & np.isfinite(factors)
         is_used[:intercept] = True
         free, self.penalized = np.flatnonzero(is_used & (factors == 0)), np.flatnonzero(is_used & (factors > 0))
         self.free, self.to_free = free, np.eye(len(free))
         if len(free) > intercept:
-            qr = factorize(np.vstack((x[free], np.zeros(len(y)))), weights, _ALIASED)
+            qr = factorize(np.vstack((x[free], np.zeros(len(y)))), weights, ALIASED)
             self.free, self.to_free = free[qr.kept], invert_triangle(qr.r)
         order = np.concatenate((self.free, self.penalized))
         if len(free) > intercept or len(order) < len(x):
-            x = x[order]
+            x[: len(order)] = x[order]
+            x = x[: len(order)]
             x[: len(self.free)] = self.to_free.T @ x[: len(self.free)]
 
         units = (spreads if rules.standardize else 1) / self.scales
@@ -94,21 +96,25 @@ class Standardized:
         return found
 
 
-def _standardize(columns: Array, weights: Array, intercept: bool) -> tuple[Array, Array, Array, Array]:
-    """`(columns - centres) / scales`, then the centres, the scales, and the standard deviations."""
-    with np.errstate(all="ignore"):
-        # Measuring from the first row makes the spread of a constant column exactly 0.
-        x = columns - columns[:, :1]
-        shifts = x @ weights
-        x -= shifts[:, None]
-        means, spreads = columns[:, 0] + shifts, np.sqrt(np.einsum("ji,ji,i->j", x, x, weights))
+def _standardize(x: Array, weights: Array, intercept: bool) -> tuple[Array, Array, Array]:
+    """Turn `x` into `(x - centres) / scales`, and give the centres, the scales and the standard deviations."""
+    centres, scales, spreads = np.zeros(len(x)), np.ones(len(x)), np.zeros(len(x))
+    reference = int(weights.argmax())
+
+    @np.errstate(all="ignore")
+    def in_place(part: slice) -> None:
+        # Measuring from one row makes the spread of a constant column exactly 0.
+        origins = x[part, reference].copy()
+        centred = np.subtract(x[part], origins[:, None], out=x[part] if intercept else None)
+        shifts = centred @ weights
+        centred -= shifts[:, None]
+        spreads[part], means = np.sqrt(centred**2 @ weights), origins + shifts
+        centres[part] = means if intercept else 0
+        scales[part] = np.where(spreads[part] > 0, np.hypot(spreads[part], means - centres[part]), 1)
+        x[part] *= 1 / scales[part, None]
+
+    step = max(1, 2**16 // x.shape[1])
+    list(thread_map(in_place, [slice(start, start + step) for start in range(intercept, len(x), step)], x.size))
     if not np.isfinite(spreads).all():
         raise InputError("a column is too large for floating point once it is squared; rescale it")
-    if intercept:
-        x[0], means[0] = 1, 0
-        centres, scales = means, np.where(spreads > 0, spreads, 1)
-    else:
-        x[:] = columns
-        centres, scales = np.zeros(len(x)), np.where(spreads > 0, np.hypot(means, spreads), 1)
-    x *= 1 / scales[:, None]
-    return x, centres, scales, spreads
+    return centres, scales, spreads
