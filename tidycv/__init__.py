@@ -49,6 +49,8 @@ from tidycv.models.regression.lm import lm
 from tidycv.models.regression.multinom import multinom
 from tidycv.models.regression.rlm import rlm
 from tidycv.models.selecting.glmnet import glmnet, penalty_grid
+from tidycv.models.selecting.stepwise import stepwise
+from tidycv.models.selecting.subsets import regsubsets
 from tidycv.plots.coefficients import plot_coefficients
 from tidycv.plots.comparison import plot_comparison, plot_importance
 from tidycv.plots.curves import plot_calibration, plot_gain, plot_roc
@@ -171,6 +173,7 @@ __all__ = [
     "recall",
     "recipe",
     "reformulate",
+    "regsubsets",
     "resample_partition",
     "rlm",
     "rmse",
@@ -187,6 +190,7 @@ __all__ = [
     "specificity",
     "spread_predictions",
     "spread_residuals",
+    "stepwise",
     "tidy",
     "tune",
     "tuned",

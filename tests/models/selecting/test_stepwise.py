@@ -1,0 +1,90 @@
+import pickle
+from types import SimpleNamespace
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import assert_close, cases, fitter_of, r_data, sample_data
+
+import tidycv as tc
+
+
+def unordered(names):
+    return [sorted(name.replace(":", " ").split()) for name in names]
+
+
+@cases("steps")
+def test_matches_r(case):
+    data = r_data(case["data"])
+    model = tc.stepwise(fitter_of(case), **case["search"])(case["formula"], data, **case["args"])
+    path = model.path.filter(~(pl.col("aic").diff().fill_null(0) > 1e-7))  # R takes such a last step, but hides it
+    assert unordered(path["step"]) == unordered(case["step"])
+    assert_close(path["aic"], case["aic"], 1e-7)
+    assert list(model.coef) == case["term"]
+    assert_close(model.predict(data.drop_nulls().head(5)), case["fitted"], 1e-6)
+
+
+def plain(formula, data, **args):
+    """A third party's fitter, which offers no more than it must."""
+    fit = tc.glm(formula, data, **args)
+    return SimpleNamespace(predict=fit.predict, glance=fit.glance)
+
+
+@pytest.mark.parametrize("k", [2, 6])
+@pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("count", "poisson")])
+def test_any_fitter_with_an_aic_is_refitted_along_the_same_path(response, family, k):
+    formula, data = f"{response} ~ x * g + z + I(2 * z) + w", sample_data()
+    refitted, quick = (tc.stepwise(f, scope="~ . + z:w", k=k)(formula, data, family=family) for f in (plain, tc.glm))
+    assert refitted.formula == quick.formula
+    assert_close(refitted.path["aic"], quick.path["aic"])
+    assert tc.add_residuals(data, refitted)["resid"].null_count() == 0
+
+
+@pytest.mark.parametrize("fitter", [tc.lm, tc.glm, plain])
+def test_models_are_compared_on_the_rows_that_all_can_use(fitter):
+    data = sample_data().with_columns(gappy=pl.when(pl.int_range(60) % 3 > 0).then(pl.int_range(60) % 7))
+    search, formula = tc.stepwise(fitter), "y ~ poly(x, 3, raw=TRUE) + z + gappy"
+    with pytest.warns(UserWarning, match="complete in every term"):
+        model = search(formula, data)
+    assert model.path.equals(search(formula, data.drop_nulls()).path)
+    assert "gappy" not in model.formula
+    assert model.glance()["nobs"] == 60
+
+
+def test_from_an_empty_model_the_dot_of_a_scope_is_every_column():
+    data = sample_data().select("y", "x", "z", "w")
+    assert tc.stepwise(tc.lm, scope="~ .")("y ~ 1", data).formula == "y ~ x + z"
+
+
+def test_the_model_acts_as_the_chosen_fit():
+    data = sample_data()
+    model = pickle.loads(pickle.dumps(tc.stepwise(tc.lm)("y ~ x + z + w", data)))
+    assert tc.tidy(model).equals(tc.tidy(tc.lm("y ~ x + z", data)))
+    assert "- w" in repr(model)
+    assert "too small" in model.summary()
+
+
+def test_selection_on_noise_scores_as_noise():
+    noise = pl.DataFrame(np.random.default_rng(1).normal(size=(50, 21))).rename({"column_0": "y"})
+    results = tc.map_models(tc.crossv_kfold(noise, 5, seed=1), tc.stepwise(tc.lm), "y ~ .")
+    assert tc.collect_metrics(results, tc.rsquare, pooled=True)["mean"].item() < 0
+
+
+@pytest.mark.parametrize(
+    ("fitter", "search", "formula", "args", "message"),
+    [
+        (tc.lm, {"direction": "up"}, "y ~ x", {}, "choose from 'backward'"),
+        (tc.lm, {"k": -1}, "y ~ x", {}, "at least 0"),
+        (tc.lm, {"scope": ["x"]}, "y ~ x", {}, "dict of 'lower' and 'upper'"),
+        (tc.lm, {"scope": {"top": "~ x"}}, "y ~ x", {}, "choose from 'lower'"),
+        (tc.lm, {"scope": "~ z"}, "y ~ x", {}, "which the scope lacks"),
+        (tc.lm, {"scope": {"lower": "~ z"}}, "y ~ x", {}, "which the formula lacks"),
+        (tc.lm, {}, "y ~ x", {"famly": "poisson"}, "'famly'"),
+        (tc.lm, {}, "y ~ factor(round(x, 6))", {}, "give the other terms as scope="),
+        (tc.glm, {}, "count ~ x", {"family": "quasipoisson"}, "has no AIC"),
+        (tc.knn, {}, "y ~ x", {}, "has an aic"),
+    ],
+)
+def test_bad_arguments_are_refused_with_a_fix(fitter, search, formula, args, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        tc.stepwise(fitter, **search)(formula, sample_data(), **args)

@@ -1,0 +1,190 @@
+"""Stepwise selection by AIC, as R's `step`."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.checks import InputError, one_of
+from tidycv.core.frames import DataLike
+from tidycv.core.notices import gather_notices, warn
+from tidycv.core.progress import progress_bar
+from tidycv.core.rows import Rows
+from tidycv.core.threads import one_blas_thread
+from tidycv.formula.model_frame import learn
+from tidycv.formula.syntax.marginality import NamedTerm
+from tidycv.formula.syntax.terms import terms_of
+from tidycv.models.base import Proxy
+from tidycv.models.calling import Wrapper, call_fitter, name_of, parameters_of
+from tidycv.models.inference import summary
+from tidycv.models.protocol import Fitter, offered, offered_by
+from tidycv.models.regression.families import resolve_family
+from tidycv.models.regression.glm import glm
+from tidycv.models.regression.lm import lm
+from tidycv.models.selecting.arguments import bounded_number
+from tidycv.models.selecting.judges import Judge, RefittingJudge, TermList
+from tidycv.models.selecting.regression_judges import GeneralizedJudge, LinearJudge
+from tidycv.models.selecting.scope import Limits, Scope, checked_limits, toggled
+from tidycv.models.selecting.subsets import AFTER_SELECTION
+
+_MOST_STEPS = 1000
+_TIED = 1e-7  # in AIC
+
+
+class Step(NamedTuple):
+    """A change such as "- x", or "" for the first model, and the measures of the model that it gives."""
+
+    step: str
+    df_residual: float
+    deviance: float
+    aic: float
+
+
+class StepwiseModel(Proxy):
+    """Acts as `.model`, the fit of the chosen `.formula`. `.path` shows how the search got there."""
+
+    def __init__(self, model: Any, formula: str, steps: Sequence[Step]) -> None:
+        self.model, self.formula, self.steps = model, formula, tuple(steps)
+
+    def unwrap(self) -> Any:
+        return self.model
+
+    @property
+    def path(self) -> pl.DataFrame:
+        """A row for the first model and for each step: `step`, `df_residual`, `deviance` and `aic`."""
+        schema = dict.fromkeys(Step._fields, pl.Float64()) | {"step": pl.String()}
+        return pl.DataFrame(self.steps, schema, orient="row").fill_nan(None).cast({"df_residual": pl.Int64})
+
+    def _path_text(self) -> str:
+        return summary.aligned([Step._fields, *((step or "(start)", *rest) for step, *rest in self.steps)])
+
+    def summary(self) -> str:
+        """The path and the chosen model's own summary, as text."""
+        own = self.model.summary() if hasattr(self.model, "summary") else repr(self.model)
+        return summary.Text(f"{self._path_text()}\n\n{own}\n\n{AFTER_SELECTION}")
+
+    def __repr__(self) -> str:
+        return f"{self._path_text()}\n\n{self.model!r}"
+
+
+def search(scope: Scope, judge: Judge) -> Iterator[tuple[TermList, Step]]:
+    """The first model, then each that the search moves to. The last one is chosen."""
+    terms, judged = scope.start, judge.visit(scope.start)
+    if judged.df_residual == 0:
+        raise InputError(
+            f"the first model has as many coefficients as its {judge.nobs:,} rows, so its AIC is not defined; "
+            "start from a smaller formula such as 'y ~ 1', and give the other terms as scope="
+        )
+    if not math.isfinite(judged.aic):
+        raise InputError("this model has no AIC, so stepwise cannot compare its terms; use a family with a likelihood")
+    yield terms, Step("", *judged)
+    for _ in range(_MOST_STEPS):
+        if (change := _best_change(scope, judge, terms)) is None:
+            return
+        step, terms = f"{'-' if change in terms else '+'} {scope.label(change)}", toggled(terms, change)
+        last_aic, judged = judged.aic, judge.visit(terms)
+        yield terms, Step(step, *judged)
+        if not judged.aic < last_aic + _TIED:  # the estimate of the change was wrong, as it can be for a Gamma glm
+            return
+
+
+def _best_change(scope: Scope, judge: Judge, terms: TermList) -> NamedTerm | None:
+    """R's rules: first drop the last term that is wholly aliased, or else make the first change that gains most."""
+    drops, adds = scope.changes(terms)
+    rises = [np.zeros(1)]  # of making no change, which wins a tie
+    if drops:
+        rise, df = judge.dropping(drops)
+        if len(aliased := np.flatnonzero(df == 0)):
+            return drops[aliased[-1]]
+        rises.append(rise)
+    if adds:
+        rise, df = judge.adding(adds)
+        rises.append(np.where(df == 0, np.inf, rise))
+    every = np.concatenate(rises)
+    return [None, *drops, *adds][int((every <= np.fmin.reduce(every) + _TIED).argmax())]
+
+
+@offered_by(lm, "term_judge")
+def _judge_lm(widest: str, data: Rows, args: dict[str, Any], k: float) -> Judge:
+    return LinearJudge.of(learn(widest, data, args["context"], args["weights"]), k)
+
+
+@offered_by(glm, "term_judge")
+def _judge_glm(widest: str, data: Rows, args: dict[str, Any], k: float) -> Judge:
+    family = resolve_family(args["family"], args["link"])
+    return GeneralizedJudge(learn(widest, data, args["context"], args["weights"]), family, k)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Stepwise(Wrapper):
+    """The fitter that `stepwise` makes."""
+
+    fitter: Fitter
+    scope: Limits
+    direction: str | None
+    k: float
+
+    def __repr__(self) -> str:
+        chosen = {"scope": self.scope, "direction": self.direction, "k": None if self.k == 2 else round(self.k, 4)}
+        settings = "".join(f", {name}={value!r}" for name, value in chosen.items() if value is not None)
+        return f"stepwise({name_of(self.fitter)}{settings})"
+
+    @property
+    def sweep(self) -> Any:
+        own = offered(self.fitter, "stepwise_sweep")
+        return own and partial(own, self)
+
+    def scope_of(self, formula: str, data: Rows) -> Scope:
+        for note in terms_of(formula, data.frame.columns).notes:
+            warn(note)
+        return Scope(formula, data.frame.columns, self.scope, self.direction)
+
+    def _judge(self, scope: Scope, data: Rows, args: dict[str, Any]) -> Judge:
+        if own_judge := offered(self.fitter, "term_judge"):
+            return own_judge(scope.widest, data, self.parameters() | args, self.k)
+        return RefittingJudge(self.fitter, scope, data, args, self.k)
+
+    def __call__(self, formula: str, data: DataLike, **args: Any) -> StepwiseModel:
+        rows, path = Rows.of(data), []
+        scope = self.scope_of(formula, rows)
+        # Warnings about models that are passed over would mislead. The chosen one gives its own.
+        with gather_notices(), one_blas_thread(), progress_bar(None, None, unit="step") as tick:
+            judge = self._judge(scope, rows, args)
+            for visited in search(scope, judge):
+                path.append(visited)
+                tick(1)
+        chosen = scope.formula(path[-1][0])
+        model = call_fitter(self.fitter, chosen, rows, args)
+        if model.glance().get("nobs", judge.nobs) != judge.nobs:
+            warn(
+                "stepwise compared its models on the rows that are complete in every term of the scope, and then "
+                "fitted the chosen one to all the rows that it can use; fill or drop the gaps to use the same rows"
+            )
+        return StepwiseModel(model, chosen, [step for _, step in path])
+
+
+def stepwise(fitter: Fitter, *, scope: Limits = None, direction: str | None = None, k: float = 2) -> Fitter:
+    """Make a fitter that adds and drops one term at a time for as long as the AIC falls, as R's `step`.
+
+    The search starts from the formula that the fitter is given. `scope` is the largest model, such as `"~ .^2"`,
+    or a dict with `"lower"` and `"upper"`. `direction` is "backward", "forward" or "both"; by default it is "both"
+    if there is a scope, and else "backward". `k` is the charge for a parameter: `log(n)` gives the BIC.
+
+    `fitter` is `lm`, `glm`, or any whose models have `aic` in `.glance()`. The result acts as the chosen model,
+    and adds `.path`. Under `map_models`, each training part gets a search of its own.
+
+    >>> data = {"x": [1, 2, 3, 4, 5, 6], "z": [0, 1, 1, 1, 1, 0], "y": [1, 3, 2, 5, 4, 6]}
+    >>> model = tc.stepwise(tc.lm)("y ~ x + z", data)
+    >>> model.formula, model.path["step"].to_list()
+    ('y ~ x', ['', '- z'])
+    """
+    parameters_of(fitter)
+    limits = checked_limits(scope)
+    if direction is not None:
+        one_of("direction", direction, ("backward", "forward", "both"))
+    k = bounded_number("k", k, 1e300, "a number of at least 0, such as 2 for AIC or log(n) for BIC")
+    return Stepwise(fitter, scope if scope is None or isinstance(scope, str) else limits, direction, k)
