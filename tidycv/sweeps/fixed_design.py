@@ -1,0 +1,127 @@
+"""One design matrix on all rows, for fitters whose choices depend on the columns themselves and not just their span."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError
+from tidycv.core.threads import thread_map
+from tidycv.core.variables import take
+from tidycv.formula.model_frame import ModelFrame
+from tidycv.linalg.qr import cross_products, inflation_of, inverse_roots, invert_triangle
+from tidycv.models.prediction import Prediction
+from tidycv.models.protocol import Estimates, PredictionBlock, Setting
+from tidycv.models.regression.families import Family
+from tidycv.models.regression.fit import as_truth
+from tidycv.models.regression.problem import Response
+from tidycv.resample.folds import Folds, pieces
+from tidycv.sweeps.products import fold_products, rounding_scale
+
+
+class FixedDesign:
+    """`augmented` is the design and then the response less its offset, as (columns + 1, rows).
+
+    Rows that no fit uses have weight 0, and what they lack is filled in from a row that is used. A formula that
+    learns anything from rows, such as knots, is refused, since each fold must learn that for itself.
+    """
+
+    def __init__(self, model_frame: ModelFrame, response: Response, family: Family, folds: Folds) -> None:
+        self.predictors = predictors = model_frame.predictors
+        if predictors.blueprint.learned.varying or predictors.infinite_anywhere or predictors.unseen:
+            raise InputError("this formula needs a design for each fold")
+        assert model_frame.response
+        self.folds, self.family, self.response, self._complete = folds, family, response, model_frame.complete
+        self._truth = as_truth(model_frame.response)
+        usable, stand_in = response.usable, response.usable.argmax()
+        self.weights = np.where(usable, 1.0 if response.weights is None else response.weights, 0)
+        self.y = np.where(usable, response.y, response.y[stand_in])
+        self.offset = None if predictors.offset is None else np.where(usable, predictors.offset, 0)
+        self.augmented = predictors.matrix(spare=1)
+        self.augmented[:, ~predictors.present] = self.augmented[:, [stand_in]]
+        self.augmented[-1] = self.y if self.offset is None else self.y - self.offset
+
+    def count(self, which: Array, flags: Array) -> Array:
+        """For each of some folds, how many of its training rows are flagged."""
+        return self.folds.train_sums(which, np.asarray(flags.sum()), lambda rows: flags[rows].sum(axis=1), 1).astype(
+            int
+        )
+
+    def sizes(self, which: Array) -> tuple[Array, Array]:
+        """For each of some folds, its number of training rows of positive weight, and of complete ones."""
+        return self.count(which, self.response.usable), self.count(which, self._complete)
+
+    def has_every_level(self, which: Array) -> Array:
+        """Which of some folds would code their factors as the whole data does."""
+        found = np.ones(len(which), dtype=bool)
+        for at in self.predictors.blueprint.factors:
+            levels = self.predictors.blueprint.shapes[at].width(True)
+            codes = np.where(self._complete, self.predictors.arrays[at], levels)
+
+            def tally(lists: Array, codes: Array = codes, levels: int = levels) -> Array:
+                return np.array([np.bincount(codes[rows], minlength=levels + 1)[:levels] for rows in lists])
+
+            found &= self.folds.train_sums(which, tally(np.arange(len(codes))[None])[0], tally, 1).all(axis=1)
+        return found
+
+    def weighted(self, columns: Array) -> Array:
+        return columns if (self.weights == 1).all() else columns * np.sqrt(self.weights)
+
+    def blocks(
+        self,
+        settings: Sequence[Setting],
+        which: Array,
+        columns: Array,
+        betas: Array,
+        done: Array,
+        estimates: Callable[[int], Estimates] | None = None,
+    ) -> Iterator[PredictionBlock]:
+        """The predictions of a run of folds, from coefficients of `columns` in the shape (folds, settings, columns).
+
+        `done` is (folds, settings). `estimates` gives those of the setting at some position, for all the folds.
+        """
+        folds = self.folds
+        rows, starts = folds.rows[folds.slots(which)], folds.offsets - folds.offsets[which[0]]
+        eta = np.empty((len(settings), len(rows)))
+
+        def write(piece: tuple[Array, int, Array]) -> None:
+            part, skipped, lists = piece
+            for fold, targets in zip(part.tolist(), lists, strict=True):
+                start = starts[fold] + skipped
+                np.matmul(
+                    betas[fold - which[0]], columns.take(targets, axis=1), out=eta[:, start : start + len(targets)]
+                )
+
+        list(thread_map(write, pieces(folds.targets, which, 2**17 // len(columns) + 1), len(rows) * len(columns)))
+        if self.predictors.offset is not None:
+            eta += self.predictors.offset[rows]
+        eta[:, ~self.predictors.present[rows]] = np.nan
+        truth = take(self._truth, rows)
+        for at, (setting, line) in enumerate(zip(settings, eta, strict=True)):
+            mean = line if self.family.is_linear else self.family.mean(line)
+            prediction, own = Prediction.of_second(mean, self.response.classes), estimates and partial(estimates, at)
+            yield PredictionBlock(setting, truth, prediction, done[:, at], which[0], own)
+
+
+class FoldTriangles:
+    """The R of a QR factorization of each fold's weighted design and response, from its cross-products."""
+
+    def __init__(self, design: FixedDesign) -> None:
+        self._design, self._means = design, np.zeros(len(design.augmented))
+        if design.predictors.blueprint.terms.intercept:  # centring keeps the cross-products well conditioned
+            self._means[1:] = design.augmented[1:] @ design.weights / design.weights.sum()
+        self._columns = design.weighted(design.augmented - self._means[:, None])
+        self._total = cross_products(self._columns)
+
+    @np.errstate(all="ignore")
+    def of(self, which: Array) -> tuple[Array, Array]:
+        """The triangles of some folds, (folds, columns + 1, columns + 1), and which of them can be trusted."""
+        products = fold_products(self._design.folds, which, self._columns, self._total)
+        roots = inverse_roots(products)
+        trusted = inflation_of(roots, rounding_scale(self._design.folds, which, products, self._total)) < 1e6
+        triangles = np.array([invert_triangle(root) for root in roots])
+        triangles[:, 0] += triangles[:, :1, 0] * self._means
+        # Anywhere near lm's limit for an aliased column, the fit itself must decide.
+        trusted &= inflation_of(roots[:, 1:-1, :-1], (triangles[:, :, 1:-1] ** 2).sum(axis=1)) < 1e12
+        return triangles, trusted & self._design.has_every_level(which)

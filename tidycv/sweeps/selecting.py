@@ -1,0 +1,86 @@
+"""Best subsets and stepwise least squares on many folds, from each fold's cross-products."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError
+from tidycv.core.rows import Rows
+from tidycv.formula.model_frame import learn
+from tidycv.linalg.reduced import Reduced
+from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike, offered_by
+from tidycv.models.regression.families import GAUSSIAN
+from tidycv.models.regression.lm import lm
+from tidycv.models.regression.problem import read_response
+from tidycv.models.selecting.regression_judges import ColumnBank, LinearJudge
+from tidycv.models.selecting.scope import Scope
+from tidycv.models.selecting.stepwise import Stepwise, search
+from tidycv.models.selecting.subsets import choose_columns, regsubsets, sizes_of, subset_coefficients
+from tidycv.resample.folds import Folds
+from tidycv.sweeps.fixed_design import FixedDesign, FoldTriangles
+
+
+def _design(formula: str, setting: Setting, data: Rows, folds: Folds) -> FixedDesign:
+    model_frame = learn(formula, data, setting.args["context"], setting.args["weights"])
+    design = FixedDesign(model_frame, read_response(model_frame, GAUSSIAN), GAUSSIAN, folds)
+    if not 1 < len(design.augmented) <= folds.train_sizes.max():
+        raise InputError("no fold can have independent columns and a residual")
+    return design
+
+
+@offered_by(regsubsets, "sweep")
+def sweep_regsubsets(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
+    for group in alike(settings, but=["size"]):
+        with contextlib.suppress(InputError):
+            design = _design(group[0].formula, group[0], data, folds)
+            triangles, intercept = FoldTriangles(design), design.predictors.blueprint.terms.intercept
+            count, method = len(design.augmented) - 1, group[0].args["method"]
+            sizes = sizes_of(group, count - intercept)
+            for which in folds.chunks(max(count**3, 2**16)) if sizes else ():
+                found, trusted = triangles.of(which)
+                if trusted.any():
+                    columns, y = found[trusted, :-1, :-1].mT, found[trusted, :-1, -1]
+                    flags = choose_columns(columns, y, intercept, [*sizes.values()], method, is_saturated=False)
+                    betas = np.zeros((len(which), len(sizes), count))
+                    betas[trusted] = subset_coefficients(columns, y, flags)
+                    done = np.repeat(trusted[:, None], len(sizes), axis=1)
+                    tick(int(done.sum()))
+                    yield from design.blocks(list(sizes), which, design.augmented[:-1], betas, done)
+
+
+@offered_by(lm, "stepwise_sweep")
+def sweep_stepwise(
+    fitter: Stepwise, settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick
+) -> Iterator[PredictionBlock]:
+    for setting in settings:
+        with contextlib.suppress(InputError):
+            scope = fitter.scope_of(setting.formula, data)
+            design = _design(scope.widest, setting, data, folds)
+            if not design.predictors.present.all():  # then the rows of the final fit depend on the terms chosen
+                continue
+            triangles, count = FoldTriangles(design), len(design.augmented) - 1
+            for which in folds.chunks(count**2):
+                found, done = triangles.of(which)
+                betas, (nobs, complete) = np.zeros((len(which), 1, count)), design.sizes(which)
+                for at in np.flatnonzero(done).tolist():
+                    bank = ColumnBank(design.predictors.blueprint)
+                    betas[at] = _chosen_coefficients(scope, bank, found[at], nobs[at], complete[at], fitter.k)
+                    tick(1)
+                yield from design.blocks([setting], which, design.augmented[:-1], betas, done[:, None])
+
+
+def _chosen_coefficients(scope: Scope, bank: ColumnBank, triangle: Array, nobs: int, complete: int, k: float) -> Array:
+    """One fold's search. The columns of the widest formula that it does not choose get a coefficient of 0."""
+    reduced = Reduced(np.ascontiguousarray(triangle[:-1, :-1].T), triangle[:-1, -1], triangle[-1, -1] ** 2)
+
+    def reduce() -> Reduced:
+        if bank.width > len(reduced.columns):
+            raise InputError("a smaller model codes its factors by other columns")
+        return reduced
+
+    judge, beta = LinearJudge(bank, reduce, nobs, complete, k), np.zeros(bank.width)
+    list(search(scope, judge))
+    beta[judge.current.positions] = judge.current.beta
+    return beta
