@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from helpers import assert_close, sample_data
 from matplotlib.text import Text
+from sklearn.linear_model import PoissonRegressor
 
 import tidycv as tc
 
@@ -125,6 +126,7 @@ class Plain:
         (lambda d: tc.lm("y ~ time", d), "time", "y"),
         (lambda d: Plain("y ~ x + g", d), "x", "y"),
         (lambda d: tc.workflow(tc.recipe("y ~ x + z").step_pca(num_comp=1), tc.lm)("y ~ .", d), "x", "y"),
+        (lambda d: tc.estimator(PoissonRegressor())("count ~ z", d, exposure="w"), "z", "count"),
         (lambda d: tc.lm("y ~ ill", d), "ill", "y"),
         (lambda d: tc.glm("ill ~ z", d, family="binomial"), "z", "probability that ill is TRUE"),
         (lambda d: tc.knn("ill ~ z + g", d), "z", "probability that ill is TRUE"),

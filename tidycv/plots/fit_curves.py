@@ -11,6 +11,7 @@ from plotnine.stats.stat import stat
 
 from tidycv.core.arrays import Array
 from tidycv.core.frames import nan_as_null
+from tidycv.core.notices import gather_notices
 from tidycv.core.rows import Rows
 from tidycv.core.variables import from_series
 from tidycv.models.base import unwrap
@@ -32,7 +33,8 @@ class stat_panel_fit(stat):
     DEFAULT_PARAMS = {"geom": "line", "position": "identity", "na_rm": False, "curve": None}  # noqa: RUF012
 
     def compute_panel(self, data: Any, scales: Any) -> Any:
-        curve = as_pandas(self.params["curve"](data["row"].to_numpy()))
+        with gather_notices():  # they were given when the plot was made
+            curve = as_pandas(self.params["curve"](data["row"].to_numpy()))
         # A stat must answer on the scales of the axes, which may be discrete, dates or logarithmic.
         to_position = scales.x.map if isinstance(scales.x, scale_discrete) else scales.x.transform
         heights = {name: scales.y.transform(curve[name]) for name in ("y", "ymin", "ymax") if name in curve}

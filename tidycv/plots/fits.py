@@ -58,6 +58,8 @@ def plot_fit(
 
     p9, frame = plotnine(), as_frame(data)
     along, predictors = column(frame, x, "x").alias(""), predictors_of(frame, model)
+    if isinstance(exposure := getattr(model, "exposure", None), str):
+        predictors = {exposure: False} | predictors
     if x not in predictors:
         raise SpecError(f"x={x!r} is not a predictor of {model.formula!r}; choose from {list(predictors)}")
     scored = scored_on(model, Rows(frame), "null")
