@@ -1,0 +1,74 @@
+import numpy as np
+import polars as pl
+import pytest
+from drawing import drawn_text, lines_of
+from helpers import assert_close, sample_data
+
+import tidycv as tc
+
+DATA = sample_data()
+FOLDS = tc.crossv_kfold(DATA, 4, seed=1)
+
+
+def test_scores_get_panels_colours_whole_breaks_and_one_best_each():
+    results = tc.map_models(
+        FOLDS, tc.knn, "y ~ x + z", grid={"k": [1, 2, 4], "scale": [True, False]}, include_train=True
+    )
+    plot = tc.plot_metrics(tc.collect_metrics(results, tc.rmse, tc.rsquare), x="k")
+    best = plot.data[plot.data["best"]]
+    assert best["candidate"].tolist() == [tc.select_best(results, metric).label for metric in (tc.rmse, tc.rsquare)]
+    assert {"rmse", "rsquare", "scale", "training", "validation", "1", "2", "4"} <= set(drawn_text(plot))
+
+
+def test_a_candidate_without_x_is_a_level_line_and_can_be_the_best():
+    results = pl.concat(
+        [
+            tc.map_models(FOLDS, tc.lm, {"cubic": "y ~ poly(x, 3) + z + g"}),
+            tc.map_models(FOLDS, tc.knn, "y ~ x", grid={"k": [1, 2]}),
+        ],
+        how="diagonal",
+    )
+    plot = tc.plot_metrics(tc.collect_metrics(results, tc.rmse), x="k")
+    assert not plot.data["best"].any()
+    assert "cubic, the best" in drawn_text(plot)
+
+
+def test_scores_of_different_responses_get_no_ring():
+    with pytest.warns(UserWarning, match="responses"):
+        scores = tc.collect_metrics(tc.map_models(FOLDS, tc.lm, ["y ~ x", "log(y) ~ x"]))
+    assert not tc.plot_metrics(scores).data["best"].any()
+
+
+def test_each_combination_of_the_other_labels_is_a_line():
+    results = tc.map_models(FOLDS, tc.knn, ["y ~ x", "y ~ z"], grid={"k": [1, 2], "scale": [True, False]})
+    table = tc.plot_metrics(tc.collect_metrics(results, tc.rmse), x="k", color="scale").data
+    assert (table["line"].nunique(), table["colour"].nunique()) == (4, 2)
+
+
+def test_a_wild_score_does_not_flatten_the_rest():
+    results = tc.map_models(
+        tc.crossv_kfold(tc.datasets.cubic(), repeats=20, seed=1), tc.lm, "y ~ poly(x, d)", grid={"d": range(1, 13)}
+    )
+    scores = tc.collect_metrics(results, tc.rmse)
+    table = tc.plot_metrics(scores, x="d").data
+    assert scores["mean"].max() > 50 * scores["mean"].min()
+    assert table["high"].max() < 10 * table["y"].min()
+    assert table["where"].tolist()[-1] == "above"
+    for options in ({"log_y": True}, {"clip": False}):
+        assert_close(tc.plot_metrics(scores, x="d", **options).data["y"], scores["mean"])
+
+
+def test_the_ring_follows_the_direction_and_not_the_name():
+    skill = tc.Metric("mae_skill", lambda y, p: -(y - p).abs().mean(), "maximize")
+    table = tc.plot_metrics(tc.collect_metrics(tc.map_models(FOLDS, tc.lm, ["y ~ 1", "y ~ x"]), skill)).data
+    assert table["best"].tolist() == [False, True]
+
+
+def test_a_random_grid_is_not_joined():
+    grid = pl.DataFrame({"penalty": np.geomspace(0.01, 1, 12), "mixture": np.linspace(0.1, 1, 12)})
+    scores = tc.collect_metrics(tc.map_models(FOLDS, tc.glmnet, "y ~ x + z", grid=grid), tc.rmse)
+    assert lines_of(tc.plot_metrics(scores, "penalty", log_x=True)) == [[]]
+    ((line,),) = lines_of(tc.plot_metrics(scores.drop("mixture"), "penalty", log_x=True))
+    assert_close(line[:, 0], np.log10(grid["penalty"]))
+    with pytest.raises(ValueError, match="log_x=True needs positive"):
+        tc.plot_metrics(scores.with_columns(pl.col("penalty") - 0.01), "penalty", log_x=True)
