@@ -21,7 +21,7 @@ def objects(name: str, values: Sequence[Any]) -> pl.Series:
 
 
 def nest(flat: pl.DataFrame, offsets: Array, missing: Array | None = None) -> pl.Series:
-    """Cut the rows of `flat` into a `predictions` column, without copying. The `missing` lists must be empty."""
+    """Cut `flat` at `offsets` into a `predictions` column, without copying. The `missing` lists must be empty."""
     structs = flat.rechunk().to_struct()
     mask = pa.array(missing) if missing is not None and missing.any() else None
     lists = pa.LargeListArray.from_arrays(offsets, structs.to_arrow(), mask=mask)
@@ -61,7 +61,7 @@ def as_results(frame: Any, *columns: str) -> pl.DataFrame:
 
 
 def label_columns(results: pl.DataFrame) -> list[str]:
-    """The columns beyond the schema that can label a row: the grid, `by`, and a user's own."""
+    """The extra columns of a results frame that can label a row: the grid, `by`, and a user's own."""
     return [name for name, dtype in results.schema.items() if name not in RESULTS_COLUMNS and dtype != pl.Object]
 
 

@@ -36,7 +36,8 @@ def plot_comparison(comparison: pl.DataFrame, *, top: int = 25) -> "ggplot":
     sizes = np.abs(table["diff"].to_numpy())
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     if len(sizes) > 2 and sizes.max() > 20 * np.median(sizes):
-        plot += _signed_log_scale(np.median(sizes), np.nanmax(np.abs(table["diff", "conf_low", "conf_high"])))
+        extents = np.abs(table["diff", "conf_low", "conf_high"].to_numpy())
+        plot += _signed_log_scale(np.median(sizes), extents[np.isfinite(extents)].max())
         notes.append("The axis is logarithmic away from zero.")
     plot += p9.geom_point(color=BLUE, size=2.5)
     return plot + p9.labs(x="difference from the best", y="", caption=caption(*notes))

@@ -58,9 +58,11 @@ def whole_breaks(values: pl.Series) -> list[int]:
 def with_limits(table: pl.DataFrame, log_y: bool, clip: bool) -> pl.DataFrame:
     """Add what is drawn of each score: `y`, the bar from `low` to `high`, and `where` it lies on the scale."""
     mean, error = pl.col("mean"), pl.col("std_err").fill_null(0)
-    floor, ceiling = (mean.min() / 2).over("metric") if log_y else pl.lit(-np.inf), pl.lit(np.inf)
+    floor, ceiling = pl.lit(-np.inf), pl.lit(np.inf)
+    if log_y:  # a bar may reach below 0, which has no logarithm
+        floor = (mean.min() / 2).over("metric")
     if clip and not log_y:
-        # The scale ends where a score is several times further from the best than is usual.
+        # A score is off the scale if it lies several times further from the best than the typical score does.
         top = pl.coalesce(mean.filter("best").first(), mean.median())
         reach = 4 * (mean - top).abs().quantile(0.4, "higher") + 2 * top.abs()
         floor, ceiling = (top - reach).over("metric"), (top + reach).over("metric")
