@@ -5,13 +5,15 @@ from unittest import mock
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 import pytest
 from helpers import assert_close, sample_data
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import tidycv as tc
 from tidycv.fitting.candidate import Candidate
+from tidycv.sweeps import own_design
 
 
 def outcome(resamples, fitter, formulas, **args):
@@ -24,11 +26,25 @@ def outcome(resamples, fitter, formulas, **args):
     return results, {str(warning.message) for warning in caught}
 
 
+def calls_of(owner, name):
+    return mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
+
+
 def assert_sweep_is_exact(resamples, fitter, formulas, tolerance=1e-6, **args):
-    (swept, said), (refitted, expected) = (outcome(resamples, fitter, formulas, sweep=s, **args) for s in (True, False))
+    """Compare with real fits. Returns how many fits needed a design of their own."""
+    with calls_of(Candidate, "fit") as real_fits, calls_of(own_design, "_quick_fit") as quick_fits:
+        swept, said = outcome(resamples, fitter, formulas, **args)
+    refitted, expected = outcome(resamples, fitter, formulas, sweep=False, **args)
     if isinstance(swept, str) or isinstance(refitted, str):
         assert swept == refitted
-        return
+        return quick_fits.call_count
+    if fitter is not tc.knn:  # only a fit that fails may be left to a refit
+        assert real_fits.call_count <= swept["error"].count()
+    assert_same_results(swept, said, refitted, expected, tolerance)
+    return quick_fits.call_count + real_fits.call_count
+
+
+def assert_same_results(swept, said, refitted, expected, tolerance):
     assert swept.schema == refitted.schema
     assert swept["error"].to_list() == refitted["error"].to_list()
     # A sweep also sees rows that no resample uses, and may remark on their NaN.
@@ -72,7 +88,7 @@ VARIABLES = [
     *("poly(x, d)", "poly(x, d)", "poly(few, d)", "poly(holes, 2)", "poly(x, d, raw = TRUE)", "poly(x, z, degree = 2)"),
     *("scale(z)", "I(scale(x)^2)", "ns(x, d)", "bs(z, df = 4)", "cut(x, 3)", "cut(x, c(0, 2, 7, 8))", "log(z + 2)"),
     *("I(x > median(x))", "I(z - mean(z))", "as.numeric(factor(few))", "as.numeric(rare)", "relevel(rare, 'p')"),
-    *("log(few - 1)", "poly(cbind(x, z), d)", "I(g > 'a')"),
+    *("log(few - 1)", "poly(cbind(x, z), d)", "I(g > 'a')", "C(g, sum)", "center(x)"),
 ]
 SHAPES = ["{}", "{} + {}", "{} + {} + {}", "{} * {}", "{}:{}", "{} / {}", "{} + {}:{}", "({} + {}):{}"]
 
@@ -83,19 +99,61 @@ def right_sides(draw):
     return draw(st.sampled_from(SHAPES)).format(*variables) + draw(st.sampled_from(["", "", "", " - 1"]))
 
 
-SCHEMES = st.sampled_from(
-    [
-        lambda data: tc.crossv_kfold(data, 3, seed=1),
-        lambda data: tc.crossv_kfold(data, 2, repeats=2, strata="g", seed=2),
-        lambda data: tc.crossv_loo(data[:20]),
-        lambda data: tc.crossv_loo(data, group="g"),
-        lambda data: tc.bootstrap(data, 4, seed=3),
-        lambda data: tc.crossv_mc(data, 3, 0.4, seed=4),
-        lambda data: tc.rolling_origin(data, len(data) // 2, 3, skip=len(data) // 8),
-        lambda data: tc.rolling_origin(data, len(data) // 2, 2, skip=len(data) // 8, cumulative=False, order_by="x"),
-        lambda data: tc.validation_set(tc.initial_split(data, 0.6, valid=0.2, seed=5)),
-    ]
-)
+EACH_SCHEME = {
+    "kfold": lambda data: tc.crossv_kfold(data, 3, seed=1),
+    "strata": lambda data: tc.crossv_kfold(data, 2, repeats=2, strata="g", seed=2),
+    "loo": lambda data: tc.crossv_loo(data[:24]),
+    "bootstrap": lambda data: tc.bootstrap(data, 9, seed=3),
+    "mc": lambda data: tc.crossv_mc(data, 3, 0.4, seed=4),
+    "growing": lambda data: tc.rolling_origin(data, len(data) // 2, 3, skip=len(data) // 8),
+    "sliding": lambda data: tc.rolling_origin(
+        data, len(data) // 2, 2, skip=len(data) // 8, cumulative=False, order_by="x"
+    ),
+    "validation": lambda data: tc.validation_set(tc.initial_split(data, 0.6, valid=0.2, seed=5)),
+}
+SCHEMES = st.sampled_from([*EACH_SCHEME.values(), lambda data: tc.crossv_loo(data, group="g")])
+FITTERS = {
+    "lm": (tc.lm, "y", {}),
+    "weighted lm": (tc.lm, "y", {"weights": "w"}),
+    "gaussian": (tc.glm, "y", {}),
+    "Gamma": (tc.glm, "y", {"family": "Gamma"}),
+    "poisson": (tc.glm, "count", {"family": "poisson"}),
+    "probit": (tc.glm, "cbind(count, 3)", {"family": "binomial", "link": "probit"}),
+}
+
+
+@pytest.mark.parametrize("scheme", EACH_SCHEME)
+@pytest.mark.parametrize("model", FITTERS)
+def test_every_scheme_is_swept_on_one_design(scheme, model):
+    fitter, response, args = FITTERS[model]
+    nested, apart = ["1", "poly(x, 1)", "poly(x, 2) + g"], ["x", "z + g", "g:z + x", "poly(x, 2) + z", "z * x"]
+    for sides in (nested, apart):
+        formulas = [f"{response} ~ {side}" for side in sides]
+        assert assert_sweep_is_exact(EACH_SCHEME[scheme](sample_data(80)), fitter, formulas, 1e-7, **args) == 0
+
+
+@pytest.mark.parametrize("model", FITTERS)
+def test_a_fit_per_group_is_swept_with_its_tables(model):
+    fitter, response, args = FITTERS[model]
+    data = sample_data(1500).with_columns(site=(pl.int_range(1500) ** 0.7 // 9).cast(int))
+    formula = f"{response} ~ x + g + offset(z / 999)"
+    with calls_of(Candidate, "fit") as real_fits, calls_of(own_design, "_quick_fit") as quick_fits:
+        fits = tc.fit_with(data, fitter, formula, by="site", **args)
+        tables = tc.tidy(fits), tc.glance(fits)
+    assert real_fits.call_count == quick_fits.call_count == 0
+    each = [fitter(formula, part, **args) for part in data.partition_by("site")]
+    for table, verb in zip(tables, (tc.tidy, tc.glance), strict=True):
+        for column in pl.concat(map(verb, each)).select(cs.numeric()):
+            assert_close(table[column.name], column, 1e-6)
+
+
+@pytest.mark.parametrize("levels", [4, 50])
+@pytest.mark.parametrize("link", ["logit", "cloglog"])
+def test_levels_without_events_are_swept(levels, link):
+    site = pl.int_range(1500) % levels
+    data = sample_data(1500).with_columns(site=site, ill=(pl.col("ill") & (site != 0)) | (site == 2))
+    folds, formula = tc.crossv_kfold(data, 3, seed=1), "ill ~ z + factor(site)"
+    assert assert_sweep_is_exact(folds, tc.glm, formula, family="binomial", link=link) == 0
 
 
 def with_grid(formulas, **grid):
@@ -106,11 +164,10 @@ def with_grid(formulas, **grid):
 @given(
     awkward_data(),
     SCHEMES,
-    st.lists(right_sides(), min_size=1, max_size=2),
+    st.lists(right_sides(), min_size=1, max_size=4),
     st.sampled_from([None, "w"]),
     st.booleans(),
 )
-@settings(max_examples=2 * settings().max_examples)
 def test_lm(data, scheme, rights, weights, more):
     formulas = [f"y ~ {right}" + " + offset(x)" * more for right in rights]
     assert_sweep_is_exact(scheme(data), tc.lm, formulas, grid=with_grid(formulas), weights=weights, include_train=more)
@@ -189,11 +246,9 @@ def tall():
         (tc.knn, "y ~ x + z + g", {"grid": {"k": [1, 30]}}),
     ],
 )
-def test_large_data_is_swept_exactly_and_without_a_refit(tall, fitter, formula, args, monkeypatch):
+def test_large_data_is_swept_exactly_and_without_a_refit(tall, fitter, formula, args):
     folds = tc.crossv_kfold(tall, 3, seed=1)
-    assert_sweep_is_exact(folds, fitter, formula, 1e-8, **args)
-    monkeypatch.setattr(Candidate, "fit", None)
-    assert tc.map_models(folds, fitter, formula, **args)["error"].is_null().all()
+    assert assert_sweep_is_exact(folds, fitter, formula, 1e-8, **args) == 0
 
 
 @pytest.mark.parametrize("fitter", [tc.lm, tc.glm, tc.knn])
