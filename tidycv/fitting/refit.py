@@ -1,6 +1,7 @@
 """Work through resamples one at a time: by the fitter's `predict_many`, and else by a real fit for each candidate."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from tidycv.core.checks import RowError, SpecError
 from tidycv.core.notices import importing
 from tidycv.core.rng import repeatable
 from tidycv.core.rows import Resample, Rows
+from tidycv.core.threads import one_blas_thread
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.lazy_model import Packed
 from tidycv.models.calling import shortcut_answers
@@ -87,7 +89,8 @@ class _Batch:
         if fitter is None or not offered(fitter, "predict_many"):
             return {}
         new = targets[0] if len(targets) == 1 else targets[0].followed_by(targets[1])
-        with repeatable(candidates[0].seed):
+        # A fitter with a sweep works on thin matrices here too, for which one thread is quickest.
+        with repeatable(candidates[0].seed), one_blas_thread() if offered(fitter, "sweep") else nullcontext():
             answers = shortcut_answers(fitter, [candidate.setting for candidate in candidates], train, new)
         parts = [np.arange(*ends) for ends in pairwise(offsets_of([len(target) for target in targets]))]
         return {

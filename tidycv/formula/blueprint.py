@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from tidycv.core.arrays import Array, offsets_of
-from tidycv.core.checks import InputError, SpecError, brief
+from tidycv.core.checks import InputError, SpecError
 from tidycv.core.levels import Factor
 from tidycv.core.rows import Rows
+from tidycv.core.threads import thread_map
 from tidycv.core.variables import Numbers, Variable, missing
 from tidycv.formula.evaluate import Context, Evaluator
 from tidycv.formula.functions.calls import LearnedState
@@ -192,15 +193,18 @@ class PredictorValues:
         """The design matrix of all or some rows, of shape (columns + spare, rows). The caller fills the spare ones."""
         codings = self.blueprint.codings if codings is None else codings
         widths, n = self.blueprint.widths(codings), len(self.present if rows is None else rows)
-        widest = max(zip(widths, codings, strict=True), default=(0, ()))[1]
+        widest = codings[widths.index(max(widths))] if codings else ()
         label = ":".join(self.blueprint.terms.variables[at].text for at, _ in widest)
-        check_size(sum(widths), n, f"the formula, whose widest term is {brief(label)},")
+        check_size(sum(widths), n, f"the formula, whose widest term is {label[:80]!r},")
         starts, matrix = offsets_of(widths).tolist(), np.empty((sum(widths) + spare, n))
-        for coding, start, stop in zip(codings, starts, starts[1:], strict=False):
-            if not coding:
-                matrix[start] = 1
-            elif len(coding) == 1:
-                self.block(*coding[0], rows, matrix[start:stop])
+
+        def fill(term: int) -> None:
+            if not codings[term]:
+                matrix[starts[term]] = 1
+            elif len(codings[term]) == 1:
+                self.block(*codings[term][0], rows, matrix[starts[term] : starts[term + 1]])
+
+        list(thread_map(fill, range(len(codings)), matrix.size * (n > 50_000)))
         # Terms come in order of their number of variables, so the interactions are the last columns.
         if products := [coding for coding in codings if len(coding) > 1]:
             blocks = {pair: self.block(*pair, rows) for pair in {pair for coding in products for pair in coding}}

@@ -54,6 +54,14 @@ def has_fixed_span(blueprint: Blueprint, *, aliased: bool = False) -> bool:
     return all(atom - {at} in atoms for atom in atoms for at in atom & (shifting | blueprint.factors))
 
 
+def learns_knots(terms: Terms) -> bool:
+    """Whether the text alone shows that a formula's span depends on the rows, which saves building it to find out."""
+    return any(
+        (node.calls("ns") or node.calls("bs")) and not any(label.startswith("B") for label in node.labels)
+        for node in terms.variables
+    )
+
+
 class Union:
     """The blueprint of a formula that has every variable of some others, each `poly` at its highest degree."""
 

@@ -9,6 +9,7 @@ Methods take `which`, the numbers of some problems, and `beta` of shape (len(whi
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -104,24 +105,35 @@ class Batch:
         roots = self.roots[which]
         return np.einsum("bij,bj->bi", roots, np.einsum("bij,bi->bj", roots, gradient))
 
-    def largest_moves(self, which: Array, beta: Array, step: Array) -> tuple[Array, Array]:
+    def largest_moves(self, which: Array, beta: Array, step: Array, enough: tuple[Array, float]) -> tuple[Array, Array]:
         """Over each problem's own rows: how far `step` moves `eta`, and how far `eta` has moved since the Hessian.
 
         Both are in units of the family's `room`, the distance over which a row's curvature changes little. The step
-        is taken relative to `eta` where that is larger, because rounding is.
+        is taken relative to `eta` where that is larger, because rounding is. Upper bounds are given instead, if they
+        are all below `enough`.
         """
         assert self.origin is not None
         since = beta - self.origin[which]
+        if self.family.has_one_optimum and not self.family.has_units:  # the room is 1, and a bound often settles it
+            move, drift = np.abs(step) @ self.reach, np.abs(since) @ self.reach
+            if (move <= enough[0]).all() and (drift <= enough[1]).all():
+                return move, drift
 
         def measure(part: slice, lines: Array, rows: slice) -> Array:
             eta, counts = self._eta(lines, rows, beta[part]), _of(self.weights, lines, rows) > 0
             room = self.family.room(eta)
-            unit = room if self.family.has_units else np.maximum(room, np.abs(eta))
+            unit = room if self.family.has_units else np.maximum(room, np.abs(eta, out=eta))
             moves = (self._linear(lines, rows, step[part]) / unit, self._linear(lines, rows, since[part]) / room)
-            return np.column_stack([np.abs(move, out=move).max(axis=1, where=counts, initial=0) for move in moves])
+            return np.column_stack([np.fmax.reduce(np.abs(move, out=move) * counts, axis=1) for move in moves])
 
-        found = self._reduce(which, measure, np.maximum)
+        found = self._reduce(which, measure, np.fmax)
         return found[:, 0], found[:, 1]
+
+    @cached_property
+    def reach(self) -> Array:
+        """The most that one unit of each coefficient can move a linear predictor."""
+        others = (0, 2) if self.columns.ndim == 3 else 1
+        return np.maximum(self.columns.max(axis=others), -self.columns.min(axis=others))
 
     def _sum(self, which: Array, beta: Array, term: Callable[[Array, Array], Array], add_up: Any) -> Array:
         def partial_sum(part: slice, lines: Array, rows: slice) -> Array:
@@ -210,6 +222,10 @@ class LevelBatch(Batch):
 
     def mean_squares(self) -> Array:
         return np.append(super().mean_squares(), np.full(self.levels, 1 / self.levels))
+
+    @cached_property
+    def reach(self) -> Array:
+        return np.append(super().reach, np.ones(self.levels))
 
     def solve(self, which: Array, gradient: Array) -> Array:
         means, by_level = self.level_means[which], gradient[:, self.p :]

@@ -63,12 +63,13 @@ def maximize(
             # The error that is left after a step is about its length times the rate at which steps shrink.
             rate = np.nan_to_num(np.sqrt(gain / last_gain[live]), nan=1).clip(0.01, 1)
             is_short = np.sqrt(step**2 @ squares) * rate <= tolerance * (np.sqrt(beta[live] ** 2 @ squares) + unit)
-            is_slow = renewed & (rate > 0.2) & ~np.isnan(last_gain[live])
+            is_stalled = renewed & (gain > 0.8 * last_gain[live])
             going = np.isfinite(gain)
-            if len(at := np.flatnonzero(going & (is_short | is_slow | (gain < least_gain)))):
-                move, drift = batch.largest_moves(live[at], beta[live[at]], step[at])
+            if len(at := np.flatnonzero(going & (is_short | is_stalled | (gain < least_gain)))):
+                allowed = 30 * tolerance / rate[at]
+                move, drift = batch.largest_moves(live[at], beta[live[at]], step[at], (allowed, _MOST_DRIFT))
                 # Steps that no longer shrink under a new Hessian are rounding, if they are this small.
-                is_small = (move * rate[at] <= 30 * tolerance) | (is_slow[at] & (rate[at] > 0.9) & (move <= 1e-6))
+                is_small = (move <= allowed) | (is_stalled[at] & (move <= 1e-6))
                 done = is_small & (drift <= _MOST_DRIFT)
                 is_stale[live[at]] = ~(drift <= _MOST_DRIFT)
                 converged[live[at[done]]] = True

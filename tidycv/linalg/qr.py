@@ -38,6 +38,8 @@ def cross_products(columns: Array, weights: Array | None = None) -> Array:
 def weighted_products(columns: Array, weights: Array) -> Array:
     """X'WX for each line of weights: columns (p, n) and weights (lines, n) give (lines, p, p)."""
     p, lines = len(columns), len(weights)
+    if lines == 1 and weights.min(initial=0) >= 0:
+        return cross_products(columns, weights[0])[None]
     total = np.zeros((lines, p, p))
     for rows in blocks(columns.shape[1], p * min(p, lines) // 4):
         part = columns[:, rows]
@@ -128,13 +130,15 @@ class QRFactor:
         return (np.abs(own - self.aliases.T @ kept) <= slack).all(axis=0)
 
 
-def factorize(augmented: Array, weights: Array | None, tolerance: float) -> QRFactor:
+def factorize(augmented: Array, weights: Array | None, tolerance: float, products: Array | None = None) -> QRFactor:
     """Factor a design that has the response as its last column.
 
     Left to right, a column is aliased if less than `tolerance` of its norm lies outside the columns kept so far.
+    `products` are its weighted cross-products, if those are known.
     """
     p = len(augmented) - 1
-    products, none = cross_products(augmented, weights), np.empty(0, dtype=np.int64)
+    products = cross_products(augmented, weights) if products is None else products
+    none = np.empty(0, dtype=np.int64)
     squares = products.diagonal()[:p]
     if p and np.isfinite(products).all() and squares.min() > 1e-250:
         inverse = inverse_root(products[:p, :p])

@@ -1,6 +1,6 @@
 """Many resamples of one frame, laid out for array code."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from tidycv.core.rows import Resample
 from tidycv.core.threads import thread_map
 
 
-def stacks(lists: Sequence[Array], which: Array, budget: int) -> Iterator[tuple[Array, Array]]:
+def stacks(lists: Sequence[Array] | Mapping[int, Array], which: Array, budget: int) -> Iterator[tuple[Array, Array]]:
     """Stack the row lists `which` by equal length, in pieces of about `budget` rows: `(positions, rows)`."""
     lengths = np.array([len(lists[i]) for i in which.tolist()])
     for length in np.unique(lengths[lengths > 0]).tolist():
@@ -25,14 +25,18 @@ def stacks(lists: Sequence[Array], which: Array, budget: int) -> Iterator[tuple[
 def pieces(lists: Sequence[Array], which: Array, budget: int) -> list[tuple[Array, int, Array]]:
     """`stacks`, with long lists cut up: `(positions, start, rows)`.
 
-    Pieces from the same stretch of the data come together, so that all but the first find it in the cache.
+    The same stretch of several long lists is stacked, since for folds it lies in the same stretch of the data, and a
+    gather then reads each part of that into the cache only once.
     """
-    cut = [
-        (part, start, rows[:, start : start + budget])
-        for part, rows in stacks(lists, which, budget)
-        for start in range(0, rows.shape[1], budget)
-    ]
-    return sorted(cut, key=lambda piece: piece[1])
+    step = max(1024, budget // max(len(which), 1))
+    if all(len(lists[at]) <= step for at in which.tolist()):
+        return [(part, 0, rows) for part, rows in stacks(lists, which, budget)]
+    found, start = [], 0
+    while len(which):
+        cuts = {at: lists[at][start : start + step] for at in which.tolist()}
+        found += [(part, start, rows) for part, rows in stacks(cuts, which, budget)]
+        which, start = which[[len(lists[at]) > start + step for at in which.tolist()]], start + step
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +84,17 @@ class Folds:
         return bool(self.inverted.all() and (self.lengths == 1).all()) and all(a is b for a, b in pairs)
 
     @cached_property
+    def partition_data(self) -> bool:
+        """Whether each row is left out of exactly one training part, as in k-fold cross-validation."""
+        n = self.data.height
+        if not self.inverted.all() or sum(map(len, self.stored)) != n:
+            return False
+        is_left_out = np.zeros(n, dtype=bool)
+        for rows in self.stored:
+            is_left_out[rows] = True
+        return bool(is_left_out.all())
+
+    @cached_property
     def are_small(self) -> bool:
         """Whether training parts are so small, as with a fit per group, that a pass over all rows for each is waste."""
         return self.data.height > max(1000, 10 * self.train_sizes.mean())
@@ -97,7 +112,13 @@ class Folds:
     def counts(self, folds: Array) -> Array:
         """How often each row of the data is in the training part of some folds: (folds, rows), as floats."""
         n, lists = self.data.height, [self.stored[fold] for fold in folds.tolist()]
-        keys = np.concatenate(lists) + np.repeat(np.arange(len(lists)) * n, list(map(len, lists)))
+        starts = np.arange(len(lists)) * n
+        if self.inverted[folds].all():
+            counts = np.ones((len(lists), n))
+            for line, rows in zip(counts, lists, strict=True):
+                line[rows] = 0
+            return counts
+        keys = np.concatenate(lists) + np.repeat(starts, list(map(len, lists)))
         counts = np.bincount(keys, minlength=len(lists) * n).reshape(len(lists), n).astype(float)
         return np.subtract(1, counts, out=counts, where=self.inverted[folds, None])
 
@@ -140,7 +161,7 @@ class Folds:
         ]
         for i in reversed(grown):
             lists[i] = lists[i][len(lists[i - 1]) :]
-        work = pieces(lists, np.arange(len(lists)), max(64, 2**17 // width, width))
+        work = pieces(lists, np.arange(len(lists)), max(64, 2**18 // width, width))
         found = thread_map(add_up, [rows for _, _, rows in work], sum(map(len, lists)) * width)
         sums = np.zeros((len(folds), *total.shape))
         for (part, _, _), added in zip(work, found, strict=True):

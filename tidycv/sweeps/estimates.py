@@ -53,12 +53,22 @@ def _fits(full: FullDesign, folds: Folds, betas: Array, at: int) -> Iterator[tup
         batch = training_batch(full, rows, counts)
         parts = (full.row_weights, full.response.trials, full.model_frame.complete)
         prior, trials, complete = (part if part is None or rows is None else part[rows] for part in parts)
-        assert prior is not None
+        assert prior is not None and complete is not None
         eta = batch.linear_predictors(betas[which])
         yield (
             which,
             batch,
-            Measures(full.family, rank, intercept, batch.y, eta, prior, batch.offset, trials, counts * complete),
+            Measures(
+                full.family,
+                rank,
+                intercept,
+                batch.y,
+                eta,
+                prior,
+                batch.offset,
+                trials,
+                counts if complete.all() else counts * complete,
+            ),
         )
 
 

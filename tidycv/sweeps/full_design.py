@@ -49,6 +49,8 @@ class FullDesign:
     transform: Array | None
     weights: Array | None
     absorbed: Absorbed | None
+    # The cross-products of the rows that each fold leaves out, if `qr` was made from their sum.
+    held_out_products: Array | None = None
 
     @property
     def columns(self) -> Array:
@@ -94,16 +96,17 @@ class FullDesign:
 
         def write(piece: tuple[Array, int, Array]) -> None:
             part, start, rows = piece
-            block = self.columns.take(rows, axis=1).transpose(1, 0, 2)
+            block = self.columns.take(rows, axis=1, mode="clip").transpose(1, 0, 2)
             with np.errstate(all="ignore"):
                 values = (betas[np.searchsorted(which, part)] @ block).transpose(1, 0, 2)
             starts, length = folds.offsets[part] + start, rows.shape[1]
-            if len(part) == 1:
-                out[:, starts[0] : starts[0] + length] = values[:, 0]
-            else:
+            if length < 256:
                 out[:, starts[:, None] + np.arange(length)] = values
+            else:
+                for at, first in enumerate(starts.tolist()):
+                    out[:, first : first + length] = values[:, at]
 
-        work = pieces(folds.targets, which, max(1, 2**17 // max(len(self.columns), len(self.settings))))
+        work = pieces(folds.targets, which, max(1, 2**18 // max(len(self.columns), len(self.settings))))
         list(thread_map(write, work, folds.lengths[which].sum() * len(self.columns)))
 
     def add_levels(self, folds: Folds, which: Array, effects: Array, lacking: Array, out: Array, done: Array) -> None:

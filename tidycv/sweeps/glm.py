@@ -22,7 +22,7 @@ from tidycv.resample.folds import Folds
 from tidycv.sweeps.estimates import can_estimate, estimates_of, training_batch
 from tidycv.sweeps.full_design import FullDesign
 from tidycv.sweeps.lm import least_squares
-from tidycv.sweeps.products import are_acceptable, fold_products, rounding_scale
+from tidycv.sweeps.products import are_acceptable, fold_products, held_out_products, rounding_scale
 from tidycv.sweeps.unions import full_designs
 
 _MOST_INFLATION = 1e8
@@ -84,12 +84,13 @@ class _Sweep:
         anchor, settings = found.beta[0], np.arange(self.count)
         curvature = full.family.curvature(full.y, anchor @ full.columns + (0 if full.offset is None else full.offset))
         weighted = full.columns * np.sqrt(np.where(full.row_weights > 0, full.row_weights * curvature, 0))
-        total = cross_products(weighted)
+        by_fold = held_out_products(folds, weighted)
+        total = cross_products(weighted) if by_fold is None else by_fold.sum(axis=0)
         # Each formula starts at the point of its own span that is nearest to the anchor.
         roots = full.spans.roots(total[None])
         starts = full.spans.sums(roots * (anchor @ total @ roots[:, :, None]))[0]
         for which in folds.chunks(max(merged.columns.shape[1], 4 * self.count * self.p**2, len(full.y) // 2)):
-            products = fold_products(folds, which, weighted, total)
+            products = fold_products(folds, which, weighted, total) if by_fold is None else total - by_fold[which]
             roots = full.spans.roots(products)
             live = full.inflation(roots, products, rounding_scale(folds, which, products, total)) < _MOST_INFLATION
             counts = folds.counts(which)

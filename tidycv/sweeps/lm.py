@@ -61,7 +61,10 @@ class _System:
     def by_products(self, which: Array) -> None:
         """Solve some folds from their cross-products, or by QR where those are ill-conditioned."""
         full = self.full
-        products = fold_products(self.folds, which, self.weighted, self.total)
+        if full.held_out_products is None:
+            products = fold_products(self.folds, which, self.weighted, self.total)
+        else:
+            products = self.total - full.held_out_products[which]
         squares = rounding_scale(self.folds, which, products, self.total)
         is_sound = products[:, -1, -1] >= 1e-6 * squares[:, -1]
         if self.by_level:

@@ -17,10 +17,22 @@ def fold_products(folds: Folds, which: Array, columns: Array, total: Array) -> A
         return np.concatenate([weighted_products(columns, folds.counts(step)) for step in steps])
 
     def add_up(rows: Array) -> Array:
-        block = columns.take(rows, axis=1).transpose(1, 0, 2)
-        return block @ block.transpose(0, 2, 1)
+        block = columns.take(rows, axis=1, mode="clip").transpose(1, 0, 2)
+        with np.errstate(all="ignore"):
+            return block @ block.transpose(0, 2, 1)
 
     return folds.train_sums(which, total, add_up, p)
+
+
+def held_out_products(folds: Folds, columns: Array) -> Array | None:
+    """X'X over the rows that each fold leaves out, if a few folds partition tall data.
+
+    Their sum is the total, which saves a pass over the data.
+    """
+    if columns.shape[1] < 1000 * len(folds) or not folds.partition_data:
+        return None
+    with np.errstate(all="ignore"):
+        return -fold_products(folds, np.arange(len(folds)), columns, np.zeros((len(columns),) * 2))
 
 
 def rounding_scale(folds: Folds, which: Array, products: Array, total: Array) -> Array:

@@ -15,7 +15,7 @@ from tidycv.core.notices import gather_notices, pass_on, warn
 from tidycv.core.rows import Rows
 from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.model_frame import ModelFrame, check_dot, learn
-from tidycv.formula.span import Union, has_fixed_span, in_union
+from tidycv.formula.span import Union, has_fixed_span, in_union, learns_knots
 from tidycv.formula.syntax.parser import Node
 from tidycv.formula.syntax.sizes import poly_family, size_of
 from tidycv.formula.syntax.terms import Coding, Terms, terms_of
@@ -28,6 +28,7 @@ from tidycv.models.regression.families import Family
 from tidycv.models.regression.problem import Response, read_response
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.full_design import FullDesign
+from tidycv.sweeps.products import held_out_products
 from tidycv.sweeps.spans import Spans
 
 Group = dict[Setting, Terms]
@@ -38,7 +39,7 @@ def full_designs(settings: Sequence[Setting], data: Rows, folds: Folds, family: 
     """Designs for settings that differ only in their formula. Some settings may get none."""
     groups: dict[Any, Group] = {}
     for setting in settings:
-        if terms := unless_refused(_terms, setting.formula, data):
+        if (terms := unless_refused(_terms, setting.formula, data)) and not learns_knots(terms):
             groups.setdefault((terms.response, terms.offsets, terms.removed, terms.intercept), {})[setting] = terms
     pending = [dict(sorted(group.items(), key=lambda item: size_of(item[1]))) for group in groups.values()]
     while pending:
@@ -153,7 +154,8 @@ def _build(
         augmented[:-1] -= absorbed.means(codes, augmented[:-1], np.ones(len(codes)) if weights is None else weights)[
             :, codes
         ]
-    qr = factorize(augmented, weights, 1e-13)
+    by_fold = held_out_products(folds, augmented) if family.is_linear and weights is None else None
+    qr = factorize(augmented, weights, 1e-13, None if by_fold is None else by_fold.sum(axis=0))
     blueprints = [blueprint for blueprint, _ in parts.values()]
     # Aliased columns will do only if every fit would drop the same ones, and could predict every row.
     may_alias = not absorbed and len(parts) == 1 and has_fixed_span(blueprints[0], aliased=True)
@@ -167,7 +169,7 @@ def _build(
             return None
     if transform is not None:
         augmented = augmented[-len(basis) - 1 :]
-        augmented[:-1] = basis
+        augmented[:-1], by_fold = basis, None
     return FullDesign(
         list(parts),
         blueprints,
@@ -181,6 +183,7 @@ def _build(
         transform,
         weights,
         absorbed,
+        by_fold,
     )
 
 

@@ -158,12 +158,15 @@ def _ns(
     placed = _knots(call, values, _interior(df, 1 + whole), knots, Boundary_knots)
     check_size(len(placed), len(values), call.node.text)
     origins, coefficients = _natural_pieces(tuple(placed), whole)
-    piece = np.searchsorted(placed, values, side="right")
+    if len(placed) < 40:  # counting the knots below each value beats a binary search
+        piece = (values >= placed[:, None]).sum(axis=0, dtype=np.uint8).astype(np.intp)
+    else:
+        piece = np.searchsorted(placed, values, side="right")
     distance, basis = values - origins[piece], coefficients[3].take(piece, axis=1, mode="clip")
     for power in (2, 1, 0):  # Horner's rule; "clip" only skips the check of bounds
         basis *= distance
         basis += coefficients[power].take(piece, axis=1, mode="clip")
-    basis[:, np.isinf(values)] = np.inf
+    basis[:, np.flatnonzero(np.isinf(values))] = np.inf
     return matrix_of(basis)
 
 

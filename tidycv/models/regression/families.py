@@ -126,42 +126,44 @@ class Family:
     def _mean_in_range(self, eta: Array) -> Array:
         """The means, with NaN where a fit may not go."""
         mu, (low, high) = self.link.inverse(eta), self.distribution.bounds
-        if self.link_name == "log" and high == np.inf:
+        if self.is_linear or (self.link_name == "log" and high == np.inf):
             return mu
         return np.where((low < mu) & (mu < high) & ((eta > 0) | (self.link_name != "sqrt")), mu, np.nan)
 
     def deviance_at(self, y: Array, eta: Array) -> Array:
         return self.distribution.deviance(y, self._mean_in_range(eta))
 
-    def score(self, y: Array, eta: Array, _mu: Any = None) -> Array:
+    def score(self, y: Array, eta: Array) -> Array:
         """The derivative of each row's log-likelihood by its linear predictor: `(y - mu) * slope / variance`."""
         if self.canonical and self.base == "binomial":
             return y - logistic(eta)
         if self.link.hazards and self.base == "binomial":
             towards_one, towards_zero = self.link.hazards(eta)
             return y * towards_one - (1 - y) * towards_zero
+        if (self.name, self.link_name) == ("Gamma", "log"):
+            return self.curvature(y, eta) - 1
         mu = self._mean_in_range(eta)
         if self.canonical:
             factor = {"Gamma": -1, "inverse.gaussian": -0.5}.get(self.name)
             return y - mu if factor is None else (y - mu) * factor
-        if (self.name, self.link_name) == ("Gamma", "log"):
-            return y / mu - 1
         return (y - mu) * self.link.slope(eta) / self.distribution.variance(mu)
 
     def information(self, eta: Array) -> Array:
         """Each row's expected information, `slope^2 / variance`, which is its weight in R's IRLS."""
+        if self.is_linear:
+            return np.ones_like(eta)
         if self.canonical and self.base in ("binomial", "poisson"):
             return self.distribution.variance(logistic(eta) if self.base == "binomial" else self.link.inverse(eta))
         if self.link.hazards and self.base == "binomial":
             return np.multiply(*self.link.hazards(eta))
         return (self.link.slope(eta) / np.sqrt(self.distribution.variance(self.link.inverse(eta)))) ** 2
 
-    def curvature(self, y: Array, eta: Array, _mu: Any = None) -> Array:
+    def curvature(self, y: Array, eta: Array) -> Array:
         """Each row's observed information, which is minus the derivative of its score."""
         if self.canonical:
             return self.information(eta)
         if (self.name, self.link_name) == ("Gamma", "log"):
-            return y / self.link.inverse(eta)
+            return y * np.exp(-eta)
         # This only steers the steps, so a central difference is exact enough.
         reach = 1e-5 * self.room(eta)
         return (self.score(y, eta - reach) - self.score(y, eta + reach)) / (2 * reach)

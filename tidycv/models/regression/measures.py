@@ -37,15 +37,20 @@ class Measures:
 
     @cached_property
     def mu(self) -> Array:
-        return self.family.mean(self.eta)
+        return self.eta if self.family.is_linear else self.family.mean(self.eta)
 
     def total(self, values: Any) -> Any:
         """The weighted sum over each fit's rows. Other rows may hold anything."""
-        return (self.weights * values).sum(axis=-1, where=True if self.counts is None else self.weights > 0)
+        found = np.einsum("...i,...i->...", self.weights, np.broadcast_to(values, self.weights.shape))
+        return found if np.isfinite(found).all() else np.where(self.weights > 0, self.weights * values, 0).sum(axis=-1)
 
     @cached_property
     def nobs(self) -> Any:
-        return self.y.shape[-1] if self.counts is None else (self.counts * (self.prior > 0)).sum(axis=-1).astype(int)
+        return (
+            self.y.shape[-1]
+            if self.counts is None
+            else np.einsum("...i,...i->...", self.counts, 1.0 * (self.prior > 0)).astype(int)
+        )
 
     @property
     def df_residual(self) -> Any:

@@ -106,7 +106,10 @@ class Problem:
     @cached_property
     def predictors(self) -> PredictorValues:
         with gather_notices():  # they were given when the model was fitted
-            return self.blueprint.evaluate(self.data.bare())
+            rows, read = self.data.rows, columns_read(self.blueprint, self.data.frame)
+            if not read.width:
+                return self.blueprint.evaluate(self.data)
+            return self.blueprint.evaluate(Rows(read if rows is None else read[rows]))
 
     @cached_property
     def augmented(self) -> Array:

@@ -14,13 +14,21 @@ from tidycv.core.checks import InputError
 from tidycv.core.notices import importing
 from tidycv.linalg.batches import Batch, LevelBatch
 from tidycv.linalg.newton import Optimum, maximize
-from tidycv.linalg.qr import QRFactor, factorize, inflation_of, inverse_roots, invert_triangle, working_basis
+from tidycv.linalg.qr import (
+    QRFactor,
+    cross_products,
+    factorize,
+    inflation_of,
+    inverse_roots,
+    invert_triangle,
+    working_basis,
+)
 from tidycv.models.regression.absorbed import Absorbed
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.problem import Problem
 
 _ONLY = np.zeros(1, dtype=np.int64)  # the one problem of a batch
-_SAMPLE = 8000
+_SAMPLE = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +70,7 @@ def solve(problem: Problem, family: Family, tolerance: float) -> Solution:
     converged = bool(found.converged[0]) and is_stationary(problem, family, basis, eta)
     beta = beta if transform is None else transform @ beta
     solution = Solution(beta, eta, qr.kept, whitener, None, qr, None, converged, False, found.iterations)
-    is_singular = inflation_of(batch.roots[0], problem.weigh(family.information(eta)) @ basis.T**2) > 1e10
+    is_singular = inflation_of(batch.roots[0], _squares(basis, problem.weigh(family.information(eta)))) > 1e10
     return solution if converged and not is_singular else _diagnose(problem, family, columns, solution)
 
 
@@ -77,6 +85,10 @@ def is_stationary(problem: Problem, family: Family, columns: Any, eta: Array) ->
 def find_optimum(batch: Batch, family: Family, tolerance: float = 1e-9) -> Optimum:
     """The optimum of a batch of one problem, from the best of several starts."""
     least_gain = family.can_separate * 1e-11 * _resolution(batch.y, batch.weights)
+    if (rough := _sample_optimum(batch, family)) is not None:
+        found = maximize(batch, rough, tolerance=tolerance, most_steps=12, least_gain=least_gain)
+        if found.converged[0]:
+            return found
     with np.errstate(all="ignore"):
         starts = [(batch.deviance(_ONLY, start)[0], start) for start in _starts(batch, family)]
     if not (starts := [pair for pair in starts if np.isfinite(pair[0])]):
@@ -97,25 +109,39 @@ def find_optimum(batch: Batch, family: Family, tolerance: float = 1e-9) -> Optim
     return best
 
 
+def _squares(columns: Array, weights: Array) -> Array:
+    return np.einsum("ij,ij,j->i", columns, columns, weights)
+
+
 def _resolution(y: Array, weights: Array) -> float:
     """The size of one event, against which a change in the deviance counts as nothing."""
     return float(weights.max() * min(1, y.max() or 1))
 
 
+def _sample_optimum(batch: Batch, family: Family) -> Array | None:
+    """On tall data, a start from every few rows, if those determine all the coefficients."""
+    stride = batch.y.shape[1] // max(_SAMPLE, 200 * len(batch.columns))
+    if stride < 3 or family.has_units or not family.has_one_optimum:
+        return None
+    columns, y, weights = (np.ascontiguousarray(part[:, ::stride]) for part in (batch.columns, batch.y, batch.weights))
+    offset = None if batch.offset is None else batch.offset[:, ::stride]
+    sample = Batch(family, columns, y, weights, offset, roots_of=damped_roots)
+    found = maximize(sample, _starts(sample, family)[0], tolerance=1e-2, most_steps=8)
+    return (
+        found.beta
+        if found.converged[0] and inflation_of(sample.roots[0], _squares(columns, weights[0])) < 1e6
+        else None
+    )
+
+
+@np.errstate(all="ignore")
 def _starts(batch: Batch, family: Family) -> list[Array]:
-    """The nearest fits to the mean response, and to the responses themselves as in R or to a sample's optimum."""
+    """The nearest fit to the mean response, and R's start, which is the nearest fit to the responses themselves."""
     columns, y, weights = batch.columns, batch.y[0], batch.weights[0]
     offset = np.zeros(len(y)) if batch.offset is None else batch.offset[0]
-    stride = len(y) // max(_SAMPLE, 100 * len(columns))
-    if stride >= 3 and family.has_one_optimum and not family.has_units:
-        part = slice(None, None, stride)
-        sample = Batch(family, columns[:, part].copy(), y[part], weights[part], offset[part], roots_of=damped_roots)
-        rough, level = find_optimum(sample, family, 1e-3), _starts(sample, family)[0]
-        if rough.converged[0] and inflation_of(sample.roots[0], weights[part] @ sample.columns.T**2) < 1e6:
-            return [level, rough.beta]
 
     def nearest(eta: Array, row_weights: Array) -> Array:
-        root = damped_roots(((columns * row_weights) @ columns.T)[None])[0]
+        root = damped_roots(cross_products(columns, row_weights)[None])[0]
         return (root @ (columns @ (row_weights * (eta - offset)) @ root))[None]
 
     own = family.start(y, weights)
@@ -185,7 +211,7 @@ def _solve_absorbed(problem: Problem, family: Family, absorbed: Absorbed) -> Sol
         return None
     centred = np.vstack([columns - means[:, codes], problem.y])
     qr = factorize(centred, weights, 1e-7)
-    if len(qr.aliased) or inflation_of(transform := invert_triangle(qr.r), columns**2 @ weights) > 1e10:
+    if len(qr.aliased) or inflation_of(transform := invert_triangle(qr.r), _squares(columns, weights)) > 1e10:
         return None
     basis, p = transform.T @ centred[:-1], len(columns)
     edges = absorbed.edges(codes, family, problem.y, weights[None])[0]
