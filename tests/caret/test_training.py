@@ -105,7 +105,7 @@ def test_preprocessing_and_default_grids_are_carets(case):
         assert_close(trained.predict(data[:6]), case["first"], tolerance)
 
 
-@pytest.mark.parametrize("options", [{"method": "knn"}, {"method": "glmnet", "preprocess": ["center", "pca"]}])
+@pytest.mark.parametrize("options", [{}, {"method": "knn"}, {"method": "glmnet", "preprocess": ["center", "pca"]}])
 def test_the_result_pickles_without_unused_columns(options):
     data = sample_data().with_columns(note=pl.lit("private remark"))
     trained = caret.train("y ~ x + z", data, control=caret.train_control("cv", 3), seed=1, **options)

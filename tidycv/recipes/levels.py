@@ -10,7 +10,7 @@ import polars as pl
 
 from tidycv.core.checks import InputError, SpecError, whole_number
 from tidycv.core.frames import floats
-from tidycv.core.levels import Factor, as_factor
+from tidycv.core.levels import as_factor
 from tidycv.core.misread import check_labels
 from tidycv.core.notices import UnseenLevelWarning, warn
 from tidycv.formula.syntax.sizes import check_size
@@ -34,11 +34,19 @@ def _check_levels(name: str, levels: tuple[str, ...]) -> None:
     check_labels(pl.Series(quote_name(name), levels, pl.String), "column", codes=False)
 
 
-def _training_factor(name: str, values: pl.Series) -> Factor:
-    factor = as_factor(values)
-    if not factor.declared:
-        _check_levels(name, factor.levels)
-    return factor
+class _OnLevels(Step):
+    """A step on text. Its `learn` gets each column as an Enum of the training levels, so text is read just once."""
+
+    kinds = ("text",)
+
+    def prepare(self, names: list[str], table: Table, outcomes: tuple[str, ...]) -> tuple[Change, Table]:
+        table = dict(table)
+        for name in names:
+            if not isinstance(table[name].dtype, pl.Enum):
+                factor = as_factor(table[name])
+                _check_levels(name, factor.levels)
+                table[name] = pl.Series("", [*factor.levels, None], pl.Enum(factor.levels)).gather(factor.codes)
+        return super().prepare(names, table, outcomes)
 
 
 @dataclass(frozen=True)
@@ -71,8 +79,7 @@ class Pool(Rule):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class _NewLevel(ColumnStep):
-    kinds = ("text",)
+class _NewLevel(_OnLevels, ColumnStep):
     pooled: ClassVar[tuple[None, ...]] = ()
     new_level: str = ""
 
@@ -80,7 +87,7 @@ class _NewLevel(ColumnStep):
         require_text("new_level", self.new_level)
 
     def rule(self, name: str, values: pl.Series) -> Pool:
-        levels = _training_factor(name, values).levels
+        levels = as_factor(values).levels
         if self.new_level in levels:
             raise InputError(f"column {name!r} already has the level {self.new_level!r}; choose another new_level=")
         return Pool((*levels, self.new_level), self.new_level, self.pooled, takes_unseen=not self.pooled)
@@ -100,9 +107,8 @@ class Novel(_NewLevel):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Other(ColumnStep):
+class Other(_OnLevels, ColumnStep):
     name = "other"
-    kinds = ("text",)
     simpler: ClassVar = {"threshold": "larger"}
     threshold: float = 0.05
     other: str = "other"
@@ -114,7 +120,7 @@ class Other(ColumnStep):
         require_text("other", self.other)
 
     def rule(self, name: str, values: pl.Series) -> Pool:
-        factor = _training_factor(name, values)
+        factor = as_factor(values)
         counts = level_counts(factor)
         is_rare = (counts if self.threshold >= 1 else counts / counts.sum()) < self.threshold
         has_other = is_rare.any()
@@ -176,9 +182,8 @@ def _dummy_names(name: str, levels: tuple[str, ...]) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Dummy(Step):
+class Dummy(_OnLevels):
     name = "dummy"
-    kinds = ("text",)
     one_hot: bool = False
     keep_original_cols: bool = False
 
@@ -187,7 +192,7 @@ class Dummy(Step):
             raise SpecError(f"one_hot must be True or False, not {self.one_hot!r}")
 
     def learn(self, columns: Table) -> Dummies:
-        levels = {name: _training_factor(name, values).levels for name, values in columns.items()}
+        levels = {name: as_factor(values).levels for name, values in columns.items()}
         for name, values in columns.items():
             check_size(len(levels[name]), len(values), f"column {name!r}, unless step_other() pools its levels,")
         names = {name: _dummy_names(name, own if self.one_hot else own[1:]) for name, own in levels.items()}

@@ -183,6 +183,24 @@ def test_a_fit_keeps_no_rows():
     assert pickle.loads(small).predict(DATA).null_count() == 0
 
 
+@pytest.mark.parametrize("fitter", [tc.lm, tc.rlm])
+def test_verbs_take_raw_rows(fitter):
+    model, plain = tc.workflow(PLAIN.step_normalize(), fitter)("y ~ .", DATA), fitter("y ~ .", DATA)
+    assert_close(tc.tidy(model)["statistic"][1:], tc.tidy(plain)["statistic"][1:])
+    got, want = (tc.add_predictions(DATA, fit, interval="confidence")["pred_upper"] for fit in (model, plain))
+    assert_close(got, want)
+
+
+def test_the_training_rows_can_be_given_back():
+    data = sample_data().select("ill", "x", "z")[:47]
+    model = tc.workflow(tc.recipe("ill ~ .").step_downsample().step_normalize(), tc.glm)(
+        "ill ~ .", data, family="binomial"
+    )
+    whole = model.with_rows(data)
+    assert whole.statsmodels.nobs == model.nobs < 47
+    assert whole.predict(data).equals(model.predict(data))
+
+
 def test_an_error_counts_rows_as_the_data_does():
     data = DATA.with_columns(x=pl.when(pl.int_range(60) == 41).then(0).otherwise("x"))
     with pytest.raises(ValueError, match="x is infinite in row 41"):

@@ -1,5 +1,6 @@
 """The fit of a workflow: a prepared recipe in front of another model."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ from tidycv.formula.syntax.parser import parse_response
 from tidycv.formula.values import per_row
 from tidycv.models.adapters.wrapping import WrappedModel
 from tidycv.models.base import Model, unwrap
+from tidycv.models.inference.intervals import has_intervals, uncertainty_of
 from tidycv.models.prediction import Prediction
 from tidycv.models.scored import LeftSide
 from tidycv.recipes.prepared import Baked, PreparedRecipe
@@ -46,7 +48,7 @@ def bake_rows(recipe: PreparedRecipe, data: DataLike, unseen: str, *, training: 
     return BakedRows(recipe.apply(raw, training=training, unseen=unseen), raw)
 
 
-class WorkflowModel(WrappedModel):
+class WorkflowModel(WrappedModel, ABC):
     """Takes raw rows, bakes them with `.recipe`, and hands them to `.model`, whose other offers it passes on.
 
     `.predictors` are the raw columns that it reads.
@@ -65,8 +67,15 @@ class WorkflowModel(WrappedModel):
         """The rows as the inner model gets them."""
         return self.recipe.bake(data)
 
+    def training_rows(self, data: DataLike) -> Rows:
+        return bake_rows(self.recipe, data, "null", training=True)
+
+    @abstractmethod
     def _baked(self, data: DataLike, unseen: str) -> Any:
-        raise NotImplementedError
+        """New rows in the form that the inner model takes."""
+
+    def _uncertainty(self, data: DataLike, **request: Any) -> dict[str, Array]:
+        return uncertainty_of(unwrap(self.model), bake_rows(self.recipe, data, request["unseen"]), **request)
 
     def _on_baked_rows(self, method: Callable[..., Any]) -> Callable[..., Any]:
         def call(data: DataLike, *args: Any, **options: Any) -> Any:
@@ -75,9 +84,9 @@ class WorkflowModel(WrappedModel):
         return call
 
     def __getattr__(self, name: str) -> Any:
+        if name == "uncertainty" and has_intervals(self.model):  # it may get them from a design, which needs baked rows
+            return self._uncertainty
         found = super().__getattr__(name)
-        if name == "with_rows":
-            return lambda data: found(bake_rows(self.recipe, data, "null", training=True))
         return self._on_baked_rows(found) if name in _TAKE_DATA and callable(found) else found
 
     def predict(self, data: DataLike, *args: Any, **options: Any) -> Any:

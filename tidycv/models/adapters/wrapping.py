@@ -3,6 +3,8 @@
 import copy
 from typing import Any, Self
 
+from tidycv.core.frames import DataLike
+
 # These hold training rows, or read rows in the inner model's own terms, so a wrapper never passes them on as its own.
 _INNER_ONLY = frozenset({"blueprint", "design", "problem"})
 
@@ -20,7 +22,12 @@ class WrappedModel:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "model" or name in _INNER_ONLY:
             raise AttributeError(f"this model has no .{name}")
-        return getattr(self.model, name)
+        found = getattr(self.model, name)
+        return (lambda data: self.around(found(self.training_rows(data)))) if name == "with_rows" else found
+
+    def training_rows(self, data: DataLike) -> DataLike:
+        """The rows that the inner model was fitted to, given those that this one was."""
+        return data
 
     def around(self, model: Any) -> Self:
         """This wrapper round another form of the same fit."""
