@@ -86,8 +86,7 @@ def finite_numbers(name: str, values: pl.Series) -> Array:
 
 def observed(name: str, values: pl.Series) -> Array:
     """The numbers of a column, without its gaps."""
-    numbers = finite_numbers(name, values)
-    return numbers[~np.isnan(numbers)] if values.has_nulls() else numbers
+    return finite_numbers(name, values.drop_nulls() if values.has_nulls() else values)
 
 
 def level_counts(factor: Factor) -> Array:

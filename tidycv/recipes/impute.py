@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import quantiles
 from tidycv.core.levels import as_factor
 from tidycv.core.text import label_of
 from tidycv.recipes.columns import ANY_KIND, Table, level_counts, observed
@@ -42,7 +42,7 @@ class Fill(Rule):
         return [Fact(self.statistic, self.value)]
 
 
-def _fill_with(statistic: str, value: float, values: pl.Series) -> Fill:
+def _fill_with(statistic: str, value: Any, values: pl.Series) -> Fill:
     """As in R, an integer column stays one, so its value is rounded."""
     return Fill(statistic, round(float(value)) if values.dtype.is_integer() else float(value))
 
@@ -67,7 +67,7 @@ class ImputeMedian(ColumnStep):
     name = "impute_median"
 
     def rule(self, name: str, values: pl.Series) -> Fill:
-        return _fill_with("median", quantiles(observed(name, values), 0.5).item(), values)
+        return _fill_with("median", pl.Series(observed(name, values)).median(), values)
 
 
 class ImputeMode(ColumnStep):
