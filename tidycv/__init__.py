@@ -74,6 +74,7 @@ from tidycv.selection.compare import compare_models
 from tidycv.selection.select import last_fit, select_best, select_one_se
 from tidycv.selection.thresholds import at_threshold
 from tidycv.selection.tuned import tuned
+from tidycv.storage.files import load, save
 from tidycv.verbs.anova import anova
 from tidycv.verbs.gathering import gather_predictions, gather_residuals, spread_predictions, spread_residuals
 from tidycv.verbs.grids import data_grid, seq_range, typical
@@ -143,6 +144,7 @@ __all__ = [
     "knn",
     "last_fit",
     "lm",
+    "load",
     "log_loss",
     "mae",
     "manual_split",
@@ -183,6 +185,7 @@ __all__ = [
     "rsae",
     "rsquare",
     "rsquare_cor",
+    "save",
     "select_best",
     "select_one_se",
     "seq_range",

@@ -1,0 +1,1 @@
+"""Save models and results in one file, and load them again."""

@@ -1,0 +1,22 @@
+"""The table of stored kinds, which is version 1 of the format.
+
+Users' files hold the names of these kinds and of their fields, and nothing else about our classes. When a class
+moves or an attribute is renamed, change the class or the `attributes` here, and keep the stored names. When a kind
+needs other fields, give the new form a new name, and keep reading the old one.
+"""
+
+from tidycv.storage.kinds import (
+    caret,
+    fitters,
+    formulas,
+    frames,
+    models,
+    recipes,
+    resamples,
+    selectors,
+    values,
+    wrappers,
+)
+
+_PARTS = (values, formulas, models, wrappers, recipes, selectors, fitters, resamples, frames, caret)
+KINDS = [kind for part in _PARTS for kind in part.KINDS]
