@@ -1,11 +1,13 @@
 # %% [markdown]
-# # Classification, scikit-learn and nested cross-validation
+# # A classifier, from folds to a saved model
 #
 # The task is to tell malignant from benign tumours, in the Wisconsin diagnostic breast cancer data (W. Wolberg,
 # O. Mangasarian and N. Street) that ships with scikit-learn. This vignette needs the `sklearn` extra.
 
 # %%
-import plotnine as p9
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import polars as pl
 from output import save, show
 from sklearn.datasets import load_breast_cancer
@@ -51,16 +53,51 @@ results = pl.concat(
 print("Chosen in the first fold:", results["model"][0].best.params)
 show(tc.compare_models(results, tc.brier).with_columns(pl.col(pl.Float64).round(4)))
 
-curves = p9.ggplot(tc.roc_curve(results), p9.aes("1 - specificity", "sensitivity", linetype="candidate"))
-save(curves + p9.geom_path() + p9.theme_bw(), "classification-roc")
+save(tc.plot_roc(results), "classification-roc")
+save(tc.plot_calibration(results), "classification-calibration")
+
+# %% [markdown]
+# ## A threshold
+#
+# A missed cancer costs more than a false alarm; say five times as much. `at_threshold` cuts the held-out
+# probabilities at each threshold without refitting, and the cheapest one is chosen on the folds.
+
+
+# %%
+def cost_of(truth, pred):
+    return pl.when(truth == pred).then(0).when(truth == "malignant").then(5).otherwise(1).mean()
+
+
+cost = tc.Metric("cost", cost_of, needs="class")
+winner = results.filter(candidate=tc.select_best(results, tc.brier).label)
+cuts = tc.at_threshold(winner, [step / 20 for step in range(1, 20)])
+save(tc.plot_metrics(tc.collect_metrics(cuts, cost, tc.accuracy), x="threshold"), "classification-threshold")
+best = tc.select_best(cuts, cost)
+print("Chosen:", best.label)
 
 # %% [markdown]
 # ## The test rows
 #
-# Precision and recall need to be told which class is the event.
+# The candidate keeps its threshold. Precision and recall need to be told which class is the event.
 
 # %%
-final = tc.last_fit(split, tc.select_best(results, tc.brier))
+final = tc.last_fit(split, best)
 metrics = tc.accuracy, tc.precision.for_event("malignant"), tc.recall.for_event("malignant")
 show(tc.collect_metrics(final, *metrics).select("candidate", "metric", pl.col("mean").round(3)))
 show(tc.confusion_matrix(final))
+
+# %% [markdown]
+# ## Handing it over
+#
+# The saved file holds the formula, the coefficients and the threshold, and no patient's row. Whoever gets it needs
+# only tidycv, and a CSV file with the three predictors.
+
+# %%
+with TemporaryDirectory() as name:
+    folder = Path(name)
+    tc.save(final["model"][0], folder / "tumour.tidycv")
+    (folder / "new.csv").write_text("mean radius,mean texture,mean smoothness\n11,16,0.09\n14,21,0.1\n19,24,0.11\n")
+
+    model, new = tc.load(folder / "tumour.tidycv"), pl.read_csv(folder / "new.csv")
+
+show(new.with_columns(risk=model.predict(new).round(3), call=model.predict(new, type="class")))
