@@ -45,12 +45,12 @@ class ActiveSet:
         self._diagonal, self._has_ridge = hessian.diagonal().copy(), bool(shrinkage.ridge.any())
         self._signs = np.where(shrinkage.lasso == 0, 1.0, np.sign(start))
         self._active = np.argsort(-np.abs(start) - np.abs(self._signs), kind="stable")[: np.count_nonzero(self._signs)]
-        self._root, self._factored = np.empty((0, 0)), 0
+        self._root, self._factored = np.empty(hessian.shape, order="F"), 0
         self._penalty, self._ridge = np.nan, shrinkage.ridge
         self.slope = np.zeros(len(start))
 
-    def minimize(self, linear: Array, penalty: float, likely_slope: Array | None = None) -> Array:
-        """The minimum. A guess at its slope saves time, by saying which columns will enter.
+    def minimize(self, linear: Array, penalty: float, guess: Array | None = None) -> Array:
+        """The minimum. A `guess` at its coefficients and its slope saves time, by saying which signs will change.
 
         With dependent columns there may be many minima, which predict new rows differently. The one returned favours
         earlier columns, and does not depend on where the search started.
@@ -58,8 +58,11 @@ class ActiveSet:
         lasso = penalty * self.shrinkage.lasso
         if self._has_ridge and penalty != self._penalty:
             self._penalty, self._ridge, self._factored = penalty, penalty * self.shrinkage.ridge, 0
-        if likely_slope is not None:
-            self._enter(likely_slope, self._excess(likely_slope, lasso), 0)
+        if guess is not None:
+            beta, slope = guess
+            excess = self._excess(slope, lasso)
+            self._drop(((beta * self._signs * lasso)[self._active] < 0).nonzero()[0])
+            self._enter(slope, excess, 0)
         if not self._search(linear, lasso):
             # Slightly dearer later columns leave one minimum. Square roots keep sums of surcharges from tying again.
             surcharge = 1e-3 * np.sqrt((np.arange(len(lasso)) + np.pi) / len(lasso))
@@ -104,7 +107,7 @@ class ActiveSet:
         while len(active := self._active):
             current, pull = self.beta[active], (lasso * self._signs)[active]
             right, is_regular = linear[active] - pull, self._factorize()
-            target = lapack.dpotrs(self._root, right, lower=True)[0] if is_regular else self._damped(right, current)
+            target = self._solve_root(self._solve_root(right), True) if is_regular else self._damped(right, current)
             # A coefficient that is 0 but for rounding counts as having crossed it.
             (crossing,) = (target * pull * self._diagonal[active] < rounding * np.abs(pull)).nonzero()
             if not len(crossing):
@@ -113,10 +116,14 @@ class ActiveSet:
             distance = np.abs(current[crossing])
             shares = distance / (distance + np.abs(target[crossing]) + 1e-300)
             self.beta[active] = current + (share := shares.min()) * (target - current)
-            dropped = crossing[shares == share]
-            self.beta[active[dropped]] = self._signs[active[dropped]] = 0
-            self._active, self._factored = active[self._signs[active] != 0], min(self._factored, dropped[0])
+            self._drop(crossing[shares == share])
         return True
+
+    def _drop(self, places: Array) -> None:
+        """Make the columns at some ascending places of the active list inactive."""
+        if len(places):
+            self.beta[self._active[places]] = self._signs[self._active[places]] = 0
+            self._active, self._factored = self._active[self._signs[self._active] != 0], min(self._factored, places[0])
 
     def _rows(self, first: int) -> Array:
         """The active block of the Hessian, with the ridge on its diagonal, from row `first` on."""
@@ -129,19 +136,20 @@ class ActiveSet:
     def _factorize(self) -> bool:
         """Bring the lower Cholesky factor of the active block up to date; False if that block is singular."""
         known, size = self._factored, len(self._active)
-        if known < len(self._root):
-            self._root = self._root[:known, :known].copy(order="F")
         if known == size:
             return True
         rows = self._rows(known)
-        border = lapack.dtrtrs(self._root, rows[:, :known].T, lower=True)[0] if known else rows[:, :0].T
+        border = self._solve_root(rows[:, :known].T) if known else rows[:, :0].T
         corner, failed = lapack.dpotrf(rows[:, known:] - border.T @ border, lower=True)
         if failed or np.count_nonzero(corner.diagonal() ** 2 <= _DEPENDENT * rows.diagonal(known)):
             return False
-        root = np.empty((size, size), order="F")  # its upper triangle is never read
-        root[:known, :known], root[known:, :known], root[known:, known:] = self._root, border.T, corner
-        self._root, self._factored = root, size
+        self._root[known:size, :known], self._root[known:size, known:size] = border.T, corner
+        self._factored = size
         return True
+
+    def _solve_root(self, right: Array, transposed: bool = False) -> Array:
+        """Solve by the factor, where it lies in the corner of a larger array. LAPACK reads just that triangle."""
+        return lapack.dtrtrs(self._root[:, : self._factored], right, lower=True, trans=transposed)[0]
 
     def _damped(self, right: Array, current: Array) -> Array:
         """Solve a singular system, made regular by a slight pull towards `current`.

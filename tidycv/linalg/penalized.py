@@ -11,6 +11,7 @@ import operator
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from tidycv.linalg.qr import cross_products
 
 _MOST_STEPS = 60
 _TOLERANCE = 1e-7  # for the largest error in a linear predictor
-_STRETCH = 12  # penalties to fit between two checks of all the columns
+_STRETCH = 10  # penalties to fit between two checks of all the columns
 
 
 class Path(NamedTuple):
@@ -53,6 +54,10 @@ class ElasticNet:
     def scores(self, eta: Any) -> Array:
         return self.weights * (self.loss.score(self.y, eta) if self.loss else self.y - eta)
 
+    def slope(self, eta: Any) -> Array:
+        """How fast the loss falls with each coefficient."""
+        return np.dot(self.x, self.scores(eta))  # unlike `@`, this lets other threads run however short the result
+
 
 def is_wide(columns: int, rows: int) -> bool:
     """Whether the cross-products of all the columns would cost more than finding the few that matter."""
@@ -73,10 +78,10 @@ def fit_path(problem: ElasticNet, penalties: Array) -> Path:
 def least_squares_path(hessian: Array, linear: Array, shrinkage: Shrinkage, penalties: Array, start: Array) -> Path:
     """The path for squared error, from the cross-products X'WX and X'Wy."""
     solver, betas = ActiveSet(hessian, shrinkage, start), np.empty((len(penalties), len(linear)))
-    slopes: deque[tuple[float, Array]] = deque(maxlen=2)
+    fits: deque[tuple[float, Array]] = deque(maxlen=2)
     for at, penalty in enumerate(penalties.tolist()):
-        betas[at] = solver.minimize(linear, penalty, _extrapolate(slopes, penalty) if slopes else None)
-        slopes.append((penalty, solver.slope))
+        betas[at] = solver.minimize(linear, penalty, _extrapolate(fits, penalty) if fits else None)
+        fits.append((penalty, np.array([solver.beta, solver.slope])))
     return Path(betas, np.ones(len(penalties), dtype=bool))
 
 
@@ -85,13 +90,13 @@ def _extrapolate(known: Sequence[tuple[float, Array]], penalty: float) -> Array:
     knots = [knot for knot, _ in known]
     if len(knots) == 1 or knots[-1] - penalty > 2 * min(map(operator.sub, knots, knots[1:])):
         return known[-1][1]
-    weights = [math.prod((penalty - other) / (knot - other) for other in knots if other != knot) for knot in knots]
-    return np.dot(weights, [value for _, value in known])
+    weights = [math.prod([(penalty - other) / (knot - other) for other in knots if other != knot]) for knot in knots]
+    return reduce(operator.iadd, [weight * value for weight, (_, value) in zip(weights, known, strict=True)])
 
 
 def _dense_path(problem: ElasticNet, penalties: Array, start: Array) -> Path:
     if problem.loss is None:
-        hessian, linear = cross_products(problem.x, problem.weights), problem.x @ problem.scores(problem.offset)
+        hessian, linear = cross_products(problem.x, problem.weights), problem.slope(problem.offset)
         return least_squares_path(hessian, linear, problem.shrinkage, penalties, start)
     newton = _Newton(problem, problem.loss, start)
     return Path(*map(np.array, zip(*map(newton.fit, penalties.tolist()), strict=True)))
@@ -126,7 +131,7 @@ class _Newton:
             # Until a linear predictor has moved by 1, no row's curvature has changed by more than a factor of e.
             if is_slow or np.abs(eta - self.hessian_eta).max() > 1:
                 self._renew_hessian(eta)
-            target = self.solver.minimize(self.solver.hessian @ self.beta + problem.x @ problem.scores(eta), penalty)
+            target = self.solver.minimize(self.solver.hessian @ self.beta + problem.slope(eta), penalty)
             length = (np.abs(target - self.beta) * self.reach).max()
             self._step_towards(target, penalty)
             # Steps shrink by a steady ratio, so the next one tells how large an error is left.
@@ -181,7 +186,7 @@ def _screened_path(problem: ElasticNet, penalties: Array) -> Path:
     entry = entry_penalties(problem.eta(start))
     while done < len(penalties):
         chosen = missed | (start != 0)
-        chosen[np.argsort(-entry)[: 50 + 2 * np.count_nonzero(start)]] = True
+        chosen[np.argsort(-entry)[: 50 + int(1.6 * np.count_nonzero(start))]] = True
         columns, stretch = np.flatnonzero(chosen), slice(done, done + _STRETCH)
         found = _dense_path(smaller := problem.take(columns), penalties[stretch], start[columns])
         path.betas[stretch], path.converged[stretch] = 0, found.converged
