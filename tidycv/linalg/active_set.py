@@ -64,11 +64,16 @@ class ActiveSet:
             self._drop(((beta * self._signs * lasso)[self._active] < 0).nonzero()[0])
             self._enter(slope, excess, 0)
         if not self._search(linear, lasso):
-            # Slightly dearer later columns leave one minimum. Square roots keep sums of surcharges from tying again.
-            surcharge = 1e-3 * np.sqrt((np.arange(len(lasso)) + np.pi) / len(lasso))
-            self._search(linear, lasso * (1 + surcharge))
+            self._search(linear, self._with_surcharges(linear, lasso))
             self._search(linear, lasso)
         return self.beta.copy()
+
+    def _with_surcharges(self, linear: Array, lasso: Array) -> Array:
+        """Penalties under which only one of the minima remains: later columns are very slightly dearer."""
+        tied = (lasso > 0) & ((self._signs != 0) | (np.abs(self.slope) > (1 - _TIED) * lasso))
+        share = min(1e-3, 1e-7 * np.abs(linear).max() / lasso[tied].max(initial=1e-300))
+        # Square roots keep sums of the surcharges from tying again.
+        return lasso * (1 + share * np.sqrt(np.cumsum(tied) + np.pi))
 
     def _search(self, linear: Array, lasso: Array) -> bool:
         """Move to a minimum, and return whether it is sure to be the only one."""
@@ -158,5 +163,5 @@ class ActiveSet:
         that a coefficient reaches 0 on the way there.
         """
         block = self._rows(0)
-        damping = np.diag(_DEPENDENT * block.diagonal() + 1e-100)
+        damping = np.diag(0.1 * _DEPENDENT * block.diagonal() + 1e-100)
         return current + np.linalg.solve(block + damping, right - block @ current)

@@ -32,6 +32,10 @@ class Path(NamedTuple):
     betas: Array
     converged: Array
 
+    @staticmethod
+    def empty(penalties: int, columns: int) -> "Path":
+        return Path(np.zeros((penalties, columns)), np.zeros(penalties, dtype=bool))
+
 
 @dataclass(frozen=True, eq=False)
 class ElasticNet:
@@ -59,16 +63,11 @@ class ElasticNet:
         return np.dot(self.x, self.scores(eta))  # unlike `@`, this lets other threads run however short the result
 
 
-def is_wide(columns: int, rows: int) -> bool:
-    """Whether the cross-products of all the columns would cost more than finding the few that matter."""
-    return columns > max(150, rows // 10)
-
-
 def fit_path(problem: ElasticNet, penalties: Array) -> Path:
     """The fit at each of some descending penalties."""
     count, rows = problem.x.shape
     if problem.shrinkage.lasso.any():
-        if is_wide(count, rows):
+        if count > max(150, rows // 10):  # all the cross-products would cost more than finding the few that matter
             return _screened_path(problem, penalties)
     elif np.count_nonzero(problem.shrinkage.ridge) > rows:
         return _wide_ridge_path(problem, penalties)
@@ -98,20 +97,25 @@ def _dense_path(problem: ElasticNet, penalties: Array, start: Array) -> Path:
     if problem.loss is None:
         hessian, linear = cross_products(problem.x, problem.weights), problem.slope(problem.offset)
         return least_squares_path(hessian, linear, problem.shrinkage, penalties, start)
-    newton = _Newton(problem, problem.loss, start)
-    return Path(*map(np.array, zip(*map(newton.fit, penalties.tolist()), strict=True)))
+    newton, path = _Newton(problem, problem.loss, start), Path.empty(len(penalties), len(start))
+    for at, penalty in enumerate(penalties.tolist()):
+        path.converged[at], path.betas[at] = newton.fit(penalty), newton.beta
+        if not path.converged[at]:  # the outcomes are separated, and stay so under smaller penalties
+            break
+    return path
 
 
 class _Newton:
     """Proximal Newton steps: each minimizes the penalty plus a quadratic expansion of the loss.
 
-    The first fit takes a new Hessian at every step. A Hessian costs as much as many steps, so later fits, which
-    start close to their answer, keep it for as long as the steps shrink quickly.
+    In a large problem a Hessian costs as much as many steps. After the first fit, which starts far from its answer,
+    it is therefore kept for as long as the steps shrink quickly.
     """
 
     def __init__(self, problem: ElasticNet, loss: Likelihood, start: Array) -> None:
         self.problem, self.loss, self.beta = problem, loss, start
         self.reach = np.maximum(problem.x.max(axis=1), -problem.x.min(axis=1))
+        self.is_small = problem.x.size * len(start) < 1e6
         self.fits: deque[tuple[float, Array, Array]] = deque(maxlen=3)  # penalty, coefficients, slope of the loss
         self._renew_hessian(problem.eta(start))
 
@@ -120,28 +124,29 @@ class _Newton:
         hessian = cross_products(problem.x, problem.weights * self.loss.curvature(problem.y, eta))
         self.solver, self.hessian_eta = ActiveSet(hessian, problem.shrinkage, self.beta), eta
 
-    def fit(self, penalty: float) -> tuple[Array, bool]:
-        """The coefficients at the next penalty, and whether they converged."""
-        problem, last_length, is_slow = self.problem, np.inf, False
+    def fit(self, penalty: float) -> bool:
+        """Move `beta` to the fit at the next penalty, and return whether it converged."""
+        problem, is_exact = self.problem, self.is_small or not self.fits
+        last_length, is_stale = np.inf, self.is_small
         if self.fits:
             linears = [(known, self.solver.hessian @ beta + slope) for known, beta, slope in self.fits]
             self._step_towards(self.solver.minimize(_extrapolate(linears, penalty), penalty), penalty)
         for _ in range(_MOST_STEPS):
             eta = problem.eta(self.beta)
             # Until a linear predictor has moved by 1, no row's curvature has changed by more than a factor of e.
-            if is_slow or np.abs(eta - self.hessian_eta).max() > 1:
+            if is_stale or np.abs(eta - self.hessian_eta).max() > 1:
                 self._renew_hessian(eta)
             target = self.solver.minimize(self.solver.hessian @ self.beta + problem.slope(eta), penalty)
-            length = (np.abs(target - self.beta) * self.reach).max()
+            length = (np.abs(target - self.beta) * self.reach).max(initial=0)
             self._step_towards(target, penalty)
-            # Steps shrink by a steady ratio, so the next one tells how large an error is left.
-            ratio = max(length / last_length, 0.01) if last_length < np.inf else 0.05
-            if length * (min(ratio, 1) if self.fits else 1) < _TOLERANCE:
-                target[(np.abs(target) < 1e-12) & (problem.shrinkage.lasso > 0)] = 0  # on the point of entering
+            # Under an old Hessian the steps shrink by a steady ratio, which tells how large an error is left.
+            ratio = 0.1 if is_exact else max(length / last_length, 0.01) if last_length < np.inf else 0.05
+            if length * min(ratio, 1) < _TOLERANCE:
+                target[(np.abs(target) < 1e-11) & (problem.shrinkage.lasso > 0)] = 0  # on the point of entering
                 self.fits.append((penalty, target, self.solver.slope))
-                return target, True
-            last_length, is_slow = length, ratio > 0.2 or not self.fits
-        return self.beta, False
+                return True
+            last_length, is_stale = length, is_exact or ratio > 0.2
+        return False
 
     def _step_towards(self, target: Array, penalty: float) -> None:
         """Take a short step whole. Halve a long one for as long as the objective is rising at its end."""
@@ -181,9 +186,12 @@ def _screened_path(problem: ElasticNet, penalties: Array) -> Path:
         """For each column, the penalty below which it would enter the fits with these linear predictors."""
         return np.abs(problem.scores(eta) @ problem.x.T) * per_penalty
 
-    path = Path(np.zeros((len(penalties), len(lasso))), np.zeros(len(penalties), dtype=bool))
     start, missed, done = np.zeros(len(lasso)), lasso == 0, 0
-    entry = entry_penalties(problem.eta(start))
+    entry, wanted = entry_penalties(problem.eta(start)), len(penalties)
+    # A small first penalty is quicker to reach by way of larger ones.
+    waypoints = entry.max() * 0.7 ** np.arange(1, 40)
+    penalties = np.concatenate((waypoints[waypoints > 1.2 * penalties[0]], penalties))
+    path = Path.empty(len(penalties), len(lasso))
     while done < len(penalties):
         chosen = missed | (start != 0)
         chosen[np.argsort(-entry)[: 50 + int(1.6 * np.count_nonzero(start))]] = True
@@ -199,4 +207,4 @@ def _screened_path(problem: ElasticNet, penalties: Array) -> Path:
         start, entry, done = path.betas[done + last].copy(), entries[last], done + good
         missed = (lasso == 0) if good else chosen
         missed[np.argsort(-entry * misses[last])[: min(misses[last].sum(), len(columns))]] = True
-    return path
+    return Path(path.betas[-wanted:], path.converged[-wanted:])

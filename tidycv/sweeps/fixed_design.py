@@ -42,15 +42,10 @@ class FixedDesign:
         self.augmented[:, ~predictors.present] = self.augmented[:, [stand_in]]
         self.augmented[-1] = self.y if self.offset is None else self.y - self.offset
 
-    def count(self, which: Array, flags: Array) -> Array:
-        """For each of some folds, how many of its training rows are flagged."""
-        return self.folds.train_sums(which, np.asarray(flags.sum()), lambda rows: flags[rows].sum(axis=1), 1).astype(
-            int
-        )
-
-    def sizes(self, which: Array) -> tuple[Array, Array]:
-        """For each of some folds, its number of training rows of positive weight, and of complete ones."""
-        return self.count(which, self.response.usable), self.count(which, self._complete)
+    def sizes(self, which: Array) -> Array:
+        """The number of training rows of positive weight, and of complete ones, as (folds, 2)."""
+        flags = np.column_stack((self.response.usable, self._complete))
+        return self.folds.train_sums(which, flags.sum(axis=0), lambda rows: flags[rows].sum(axis=1), 2).astype(int)
 
     def has_every_level(self, which: Array) -> Array:
         """Which of some folds would code their factors as the whole data does."""
@@ -88,10 +83,8 @@ class FixedDesign:
         def write(piece: tuple[Array, int, Array]) -> None:
             part, skipped, lists = piece
             for fold, targets in zip(part.tolist(), lists, strict=True):
-                start = starts[fold] + skipped
-                np.matmul(
-                    betas[fold - which[0]], columns.take(targets, axis=1), out=eta[:, start : start + len(targets)]
-                )
+                out = eta[:, starts[fold] + skipped :][:, : len(targets)]
+                np.matmul(betas[fold - which[0]], columns.take(targets, axis=1), out=out)
 
         list(thread_map(write, pieces(folds.targets, which, 2**17 // len(columns) + 1), len(rows) * len(columns)))
         if self.predictors.offset is not None:
@@ -121,7 +114,7 @@ class FoldTriangles:
         roots = inverse_roots(products)
         trusted = inflation_of(roots, rounding_scale(self._design.folds, which, products, self._total)) < 1e6
         triangles = np.array([invert_triangle(root) for root in roots])
-        triangles[:, 0] += triangles[:, :1, 0] * self._means
+        triangles[:, 0] += triangles[:, :1, 0] * self._means  # undoes the centring
         # Anywhere near lm's limit for an aliased column, the fit itself must decide.
         trusted &= inflation_of(roots[:, 1:-1, :-1], (triangles[:, :, 1:-1] ** 2).sum(axis=1)) < 1e12
         return triangles, trusted & self._design.has_every_level(which)

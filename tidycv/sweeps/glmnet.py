@@ -13,7 +13,7 @@ from tidycv.core.rows import Rows
 from tidycv.core.threads import thread_map
 from tidycv.formula.blueprint import Blueprint
 from tidycv.linalg.active_set import Shrinkage
-from tidycv.linalg.penalized import ElasticNet, Path, fit_path, is_wide, least_squares_path
+from tidycv.linalg.penalized import ElasticNet, Path, fit_path, least_squares_path
 from tidycv.linalg.qr import cross_products, inflation_of, inverse_root
 from tidycv.models.protocol import Estimates, PredictionBlock, Setting, Tick, alike, offered_by
 from tidycv.models.selecting.glmnet import Training, glmnet
@@ -60,7 +60,7 @@ class _Paths:
         self.augmented[-1] = self.net.y - self.net.offset
         self.response_squares = design.weights @ self.augmented[-1] ** 2 / design.weights.sum()
         self.total = None
-        if self.rules.family.is_linear and intercept and not is_wide(count, folds.train_sizes.max()):
+        if self.rules.family.is_linear and intercept and count <= max(150, folds.train_sizes.max()):
             self.weighted = design.weighted(self.augmented)
             self.total = cross_products(self.weighted)
 

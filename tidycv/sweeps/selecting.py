@@ -63,7 +63,7 @@ def sweep_stepwise(
             triangles, count = FoldTriangles(design), len(design.augmented) - 1
             for which in folds.chunks(count**2):
                 found, done = triangles.of(which)
-                betas, (nobs, complete) = np.zeros((len(which), 1, count)), design.sizes(which)
+                betas, (nobs, complete) = np.zeros((len(which), 1, count)), design.sizes(which).T
                 for at in np.flatnonzero(done).tolist():
                     bank = ColumnBank(design.predictors.blueprint)
                     betas[at] = _chosen_coefficients(scope, bank, found[at], nobs[at], complete[at], fitter.k)
