@@ -145,3 +145,38 @@ def test_a_huge_held_out_value_changes_no_other_prediction(column, fitter, args)
     for huge in (1e3, 1e6, 1e15):
         spoiled = data.with_columns(pl.when(pl.int_range(60) == 0).then(huge).otherwise(column).alias(column))
         assert_close(others(spoiled), others(data), 1e-6)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_tidy_of_a_path_refits_nothing(family, monkeypatch):
+    data, args = sample_data(), {"family": family, "penalty_factor": {"z": 0}}
+    grid = tc.penalty_grid("count ~ x + z + g", data, n=5, **args)
+    expected = [tc.glmnet("count ~ x + z + g", data, penalty=p, **args).coef.values() for p in grid["penalty"]]
+    expected = np.concatenate(list(map(list, expected)))
+    monkeypatch.delattr(refit.Candidate, "fit")
+    found = tc.tidy(tc.fit_with(data, tc.glmnet, "count ~ x + z + g", grid=grid, **args))["estimate"]
+    assert_close(found, expected, 1e-7)
+    assert (found == 0).to_list() == (expected == 0).tolist()
+
+
+def test_a_long_logistic_path_that_reuses_hessians_stays_exact():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 25)) + rng.normal(size=(3000, 1))
+    data = pl.DataFrame(x).with_columns(y=x[:, :4].sum(axis=1) > rng.logistic(size=3000))
+    grid = tc.penalty_grid("y ~ .", data, n=60, family="binomial")
+    path = tc.tidy(tc.fit_with(data, tc.glmnet, "y ~ .", grid=grid, family="binomial"))
+    for penalty in grid["penalty"][5::12]:
+        alone = tc.glmnet("y ~ .", data, penalty=penalty, family="binomial").coef.values()
+        np.testing.assert_allclose(path.filter(penalty=penalty)["estimate"], list(alone), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("fitter", "grid"), [(tc.glmnet, PENALTIES), (tc.regsubsets, SIZES), (tc.stepwise(tc.lm), None)]
+)
+def test_they_work_inside_workflow_and_tuned(fitter, grid):
+    folds = SCHEMES["kfold"](with_gaps(sample_data()))
+    workflow = tc.workflow(tc.recipe("y ~ x + z + g + w").step_impute_median(), fitter)
+    assert_as_refitted(folds, workflow, "y ~ .", grid=grid)
+    if grid:
+        tuned = tc.tuned(fitter, grid=grid, resampler=SCHEMES["kfold"], metric=tc.rmse)
+        assert tc.map_models(SCHEMES["kfold"](sample_data()), tuned, "y ~ x + z + g")["error"].is_null().all()

@@ -101,6 +101,15 @@ def test_separation_without_a_penalty_warns():
         tc.glmnet("I(x > 5) ~ x + z", sample_data(), penalty=0, family="binomial")
 
 
+def test_it_refuses_errors_and_intervals():
+    model = tc.glmnet("y ~ x + z", sample_data(), penalty=0.1)
+    assert tc.tidy(model).columns == ["term", "estimate"]
+    with pytest.raises(TypeError, match="interval"):
+        tc.tidy(model, conf_level=0.9)
+    with pytest.raises(TypeError, match="biased towards 0"):
+        tc.add_predictions(sample_data(), model, interval="confidence")
+
+
 def test_a_classifier_predicts_as_glm_does():
     data = sample_data().with_columns(ill=pl.when("ill").then(pl.lit("yes")).otherwise(pl.lit("no")))
     new = data.head(4).with_columns(x=pl.Series([1.0, None, 5, 9]))
@@ -116,9 +125,14 @@ def test_the_model_holds_no_training_rows():
     assert large < small + 20
 
 
+def test_a_model_of_nothing_but_an_offset():
+    model = tc.glmnet("ill ~ 0 + offset(z)", sample_data(), penalty=1, family="binomial")
+    assert_close(model.predict(sample_data(), "link"), sample_data()["z"])
+
+
 def test_a_constant_response_gives_a_constant():
-    data = sample_data().with_columns(y=3.0)
-    assert_close(tc.glmnet("y ~ x + z", data, penalty=0.1, mixture=0.5).coef.values(), [3, 0, 0])
+    data = sample_data().with_columns(y=0.1)
+    assert_close(tc.glmnet("y ~ x + z", data, penalty=0.1, mixture=0.5).coef.values(), [0.1, 0, 0])
     with pytest.raises(ValueError, match="every penalty gives the same fit"):
         tc.penalty_grid("y ~ x + z", data)
     with quiet(), pytest.raises(ValueError, match="no finite intercept"):

@@ -64,6 +64,11 @@ def test_the_model_acts_as_the_chosen_fit():
     assert "too small" in model.summary()
 
 
+def test_a_workflow_keeps_the_path():
+    fitter = tc.workflow(tc.recipe("y ~ x + z + w").step_normalize(), tc.stepwise(tc.lm))
+    assert fitter("y ~ .", sample_data()).path["step"].to_list() == ["", "- w"]
+
+
 def test_selection_on_noise_scores_as_noise():
     noise = pl.DataFrame(np.random.default_rng(1).normal(size=(50, 21))).rename({"column_0": "y"})
     results = tc.map_models(tc.crossv_kfold(noise, 5, seed=1), tc.stepwise(tc.lm), "y ~ .")

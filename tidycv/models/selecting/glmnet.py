@@ -53,12 +53,9 @@ class PenalizedModel(CoefficientModel):
     def summary(self) -> str:
         """The coefficients that were kept, as text."""
         kept = [(name, value) for name, value in self.coef.items() if value]
-        note = (
-            f"{len(self.beta) - len(kept):,} of {len(self.beta):,} coefficients are 0. The others are shrunk towards 0."
-        )
-        return summary.Text(
-            f"{self.title}, {self.nobs:,} rows\n\n{summary.aligned([('term', 'estimate'), *kept])}\n\n{note}"
-        )
+        table = summary.aligned([("term", "estimate"), *kept])
+        note = f"{len(self.beta) - len(kept):,} of {len(self.beta):,} coefficients are 0, and the rest are shrunk."
+        return summary.Text(f"{self.title}, {self.nobs:,} rows\n\n{table}\n\n{note}")
 
     def __repr__(self) -> str:
         return summary.in_brief(f"{self.title}, {self.nobs:,} rows", self.coef)

@@ -24,7 +24,8 @@ _FAMILIES = {
 
 
 def checked_penalty(penalty: Any) -> float:
-    return bounded_number("penalty", penalty, 1e300, "a finite number of at least 0, such as one from penalty_grid()")
+    rule = "a finite number of at least 0; to try many, pass grid=tc.penalty_grid(formula, data) to map_models"
+    return bounded_number("penalty", penalty, 1e300, rule)
 
 
 @dataclass(frozen=True, eq=False)

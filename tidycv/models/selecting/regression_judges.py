@@ -89,12 +89,13 @@ class LinearJudge:
         return SubsetFit(self._reduced, _positions(places, self._terms))
 
     def visit(self, terms: TermList) -> Judged:
-        self._terms, self._places = terms, self._bank.coded_as_in(terms)
+        self._terms, self._places, self._has_drops = terms, self._bank.coded_as_in(terms), False
         self.current = fit = self._fit(self._places)
         self._current_aic = float(self._aic(fit.rss, fit.rank))
         return Judged(self.nobs - fit.rank, fit.rss, self._current_aic)
 
     def dropping(self, terms: TermList) -> tuple[Array, Array]:
+        self._has_drops = True
         rss, ranks = self.current.dropping([self._places[term] for term in terms])
         return self._aic(rss, ranks) - self._current_aic, ranks - self.current.rank
 
@@ -102,7 +103,10 @@ class LinearJudge:
         places = self._bank.coded_as_in(toggled(self._terms, *terms))
         base = self._fit(places) if self._bank.widest.factors else self.current
         rss, ranks = base.adding([places[term] for term in terms])
-        return self._aic(rss, ranks) - self._current_aic, ranks - base.rank
+        # `base` differs from the current model only if that lacks a marginal term. R then measures from the first row
+        # of its table, which is the current model's where there were terms to drop.
+        reference = self._current_aic if self._has_drops else self._aic(base.rss, base.rank)
+        return self._aic(rss, ranks) - reference, ranks - base.rank
 
 
 class GeneralizedJudge:

@@ -75,11 +75,11 @@ class Standardized:
 
     def largest_penalty(self) -> float:
         """R's first penalty: the smallest that drops every penalized column, with a mixture of at least 0.001."""
-        count = len(self.free)
-        slopes = self.net.x[count:] @ self.net.scores(self.net.eta(self.null_fit()))
-        return float(
-            np.abs(slopes / (self.factors * self.units)[count:]).max(initial=0) / max(self.rules.mixture, 1e-3)
-        )
+        count, eta = len(self.free), self.net.eta(self.null_fit())
+        if np.allclose(self.rules.family.mean(eta), self.net.y, rtol=1e-13, atol=0):  # all that is left is rounding
+            return 0.0
+        entries = np.abs(self.net.slope(eta)[count:]) / (self.factors * self.units)[count:]
+        return float(entries.max(initial=0) / max(self.rules.mixture, 1e-3))
 
     def path(self, penalties: Array) -> Path:
         """The coefficients of the design's columns at each of some descending penalties."""

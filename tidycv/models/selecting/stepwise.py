@@ -18,6 +18,7 @@ from tidycv.core.threads import one_blas_thread
 from tidycv.formula.model_frame import learn
 from tidycv.formula.syntax.marginality import NamedTerm
 from tidycv.formula.syntax.terms import terms_of
+from tidycv.models.adapters.wrapping import without_rows
 from tidycv.models.base import Proxy
 from tidycv.models.calling import Wrapper, call_fitter, name_of, parameters_of
 from tidycv.models.inference import summary
@@ -53,6 +54,9 @@ class StepwiseModel(Proxy):
     def unwrap(self) -> Any:
         return self.model
 
+    def without_rows(self) -> "StepwiseModel":
+        return StepwiseModel(without_rows(self.model), self.formula, self.steps)
+
     @property
     def path(self) -> pl.DataFrame:
         """A row for the first model and for each step: `step`, `df_residual`, `deviance` and `aic`."""
@@ -68,7 +72,7 @@ class StepwiseModel(Proxy):
         return summary.Text(f"{self._path_text()}\n\n{own}\n\n{AFTER_SELECTION}")
 
     def __repr__(self) -> str:
-        return f"{self._path_text()}\n\n{self.model!r}"
+        return f"{self.model!r}\n\n{self._path_text()}"
 
 
 def search(scope: Scope, judge: Judge) -> Iterator[tuple[TermList, Step]]:
@@ -129,9 +133,9 @@ class Stepwise(Wrapper):
     k: float
 
     def __repr__(self) -> str:
-        chosen = {"scope": self.scope, "direction": self.direction, "k": None if self.k == 2 else round(self.k, 4)}
+        chosen = {"scope": self.scope, "direction": self.direction}
         settings = "".join(f", {name}={value!r}" for name, value in chosen.items() if value is not None)
-        return f"stepwise({name_of(self.fitter)}{settings})"
+        return f"stepwise({name_of(self.fitter)}{settings}{'' if self.k == 2 else f', k={self.k:g}'})"
 
     @property
     def sweep(self) -> Any:

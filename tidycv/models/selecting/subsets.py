@@ -96,11 +96,7 @@ def _exhaustive(columns: Array, y: Array, sizes: list[int], is_saturated: bool) 
 
 def _can_bound(count: int, size: int, is_saturated: bool) -> bool:
     """Whether branch and bound will finish. Its bounds say little if all the columns together fit the rows exactly."""
-    if is_saturated:
-        return count <= 22
-    return (
-        count <= 50 or (count <= 100 and math.comb(count, size) <= 1e11) or math.comb(count, size - 2) <= 1e7 < 2**size
-    )
+    return count <= (22 if is_saturated else 50) or (size > count / 2 and math.comb(count, size - 1) <= 1e7)
 
 
 def _in_percent(tick: Any, searches: int) -> Tick:
@@ -164,7 +160,7 @@ def regsubsets(
     intercept = model_frame.predictors.blueprint.terms.intercept
     flags = choose_columns(reduced.columns[None], reduced.y[None], intercept, [size], method, len(reduced.y) >= nobs)
     model = LinearModel(model_frame, GAUSSIAN, weights=weights, columns=np.flatnonzero(flags))
-    model.notes = (AFTER_SELECTION,)
+    model.notes = (f"The best {size} of {flags.size - intercept:,} columns, by {method} search.", AFTER_SELECTION)
     return model
 
 
