@@ -12,11 +12,12 @@ from tidycv.storage.kinds import (
     frames,
     models,
     recipes,
+    regressions,
     resamples,
     selectors,
     values,
     wrappers,
 )
 
-_PARTS = (values, formulas, models, wrappers, recipes, selectors, fitters, resamples, frames, caret)
+_PARTS = (values, formulas, models, regressions, wrappers, recipes, selectors, fitters, resamples, frames, caret)
 KINDS = [kind for part in _PARTS for kind in part.KINDS]

@@ -1,29 +1,19 @@
-"""The models that are fitted on a formula's design."""
+"""What all models on a formula's design share, and those of them that have no family."""
 
 from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 
-from tidycv.core.notices import importing
 from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.design import Design
-from tidycv.formula.syntax.terms import MAX_COLUMNS
-from tidycv.linalg.qr import QRFactor
 from tidycv.models.adapters.estimator.features import Encoder
 from tidycv.models.adapters.estimator.model import EstimatorModel
 from tidycv.models.neighbors.knn import NearestNeighbors
 from tidycv.models.neighbors.space import Options, Space
 from tidycv.models.prediction import Classes
-from tidycv.models.regression.absorbed import Absorbed
-from tidycv.models.regression.families import Family, negative_binomial, resolve_family
-from tidycv.models.regression.fit import Regression
-from tidycv.models.regression.glm import GeneralizedLinearModel
-from tidycv.models.regression.glm_nb import NegativeBinomialModel
-from tidycv.models.regression.lm import LinearModel
 from tidycv.models.regression.multinom import MultinomialModel
 from tidycv.models.regression.rlm import RobustModel
-from tidycv.models.selecting.glmnet import PenalizedModel
 from tidycv.storage.kind import Count, Integers, Kind, Matrix, Names, Vector, all_below, instance, require
 from tidycv.storage.kinds.formulas import width_of
 
@@ -37,7 +27,9 @@ _ATTRIBUTES = {
 }
 
 
-def _model(name: str, cls: type, fields: dict[str, Any], rebuild: Callable[..., Any] = dict, **options: Any) -> Kind:
+def model_kind(
+    name: str, cls: type, fields: dict[str, Any], rebuild: Callable[..., Any] = dict, **options: Any
+) -> Kind:
     """A `FormulaModel`. `rebuild` turns its stored fields into attributes, where those differ."""
 
     def build(**own: Any) -> Any:
@@ -48,69 +40,6 @@ def _model(name: str, cls: type, fields: dict[str, Any], rebuild: Callable[..., 
     shared = {} if "design" in fields else {"formula": Blueprint}
     shared |= {"nobs": Count, "classes": Classes | None}  # type: ignore[dict-item]
     return Kind(name, cls, shared | fields, _ATTRIBUTES, build=build, **options)
-
-
-def _take_family(family: Family) -> dict[str, Any]:
-    """A negative binomial is data, although statsmodels supplies its formulas."""
-    if (family.name, family.link_name) == ("NegativeBinomial", "log"):
-        theta = 1 / family.custom.alpha
-        if type(family.custom) is type(negative_binomial(theta).custom):
-            return {"theta": theta, "custom": None}
-    return {"theta": None}
-
-
-def _build_family(name: str, link_name: str, theta: float | None, custom: Any) -> Family:
-    if theta is not None:
-        require(0 < theta < np.inf, "its theta is not positive")
-        return negative_binomial(theta)
-    require(custom is None or hasattr(custom, "resid_dev"), "its family is not known")
-    return resolve_family(name, link_name) if custom is None else Family(name, link_name, custom)
-
-
-def _take_regression(fit: Regression) -> dict[str, Any]:
-    lean = vars(fit.without_rows())
-    if not isinstance(lean["root"], np.ndarray):
-        sparse = lean["root"].tocoo()
-        lean["root"] = sparse.data, sparse.row, sparse.col
-    return lean | {"absorbed": fit.absorbed and fit.absorbed.variable}
-
-
-def _rebuild_regression(root: Any, absorbed: int | None, **own: Any) -> dict[str, Any]:
-    if isinstance(root, tuple):
-        with importing():
-            from scipy.sparse import coo_array
-
-        root = coo_array((root[0], root[1:]), shape=(len(own["beta"]),) * 2).tocsr()  # this checks the positions
-    factor = None if absorbed is None else Absorbed(absorbed, len(own["blueprint"].shapes[absorbed].levels))
-    return own | {"root": root, "absorbed": factor, "_problem": None}
-
-
-def _is_sound_regression(fit: Regression) -> bool:
-    blueprint, qr, width = fit.blueprint, fit.aliasing, width_of(fit.blueprint)
-    if fit.positions is not None:
-        if width > MAX_COLUMNS or not all_below(fit.positions, width):
-            return False
-        width = len(fit.positions)
-    if fit.absorbed and not {(), ((fit.absorbed.variable, False),)} <= set(blueprint.codings):
-        return False
-    columns = np.sort(np.append(fit.kept, qr.aliased)) if qr else fit.kept
-    return (
-        len(columns) == width
-        and np.array_equal(columns, np.arange(width))
-        and (qr is None or np.array_equal(qr.kept, fit.kept))
-        and fit.root.shape[1] <= fit.root.shape[0] == len(fit.beta) == len(fit.kept)
-        and _has_two_classes_or_none(fit)
-        and "deviance" in fit.statistics
-    )
-
-
-def _has_two_classes_or_none(model: Any) -> bool:
-    return model.classes is None or len(model.classes.labels) == 2
-
-
-def _is_sound_aliasing(qr: QRFactor) -> bool:
-    kept, aliased = len(qr.kept), len(qr.aliased)
-    return (qr.r.shape, qr.aliases.shape, qr.alias_norms.shape) == ((kept, kept), (kept, aliased), (aliased,))
 
 
 def _is_sound_multinom(fit: MultinomialModel) -> bool:
@@ -142,22 +71,6 @@ def _is_sound_knn(fit: NearestNeighbors) -> bool:
     )
 
 
-_REGRESSION = {
-    "family": Family,
-    "coefficients": Vector,
-    "kept": Integers,
-    "positions": Integers | None,
-    "aliasing": QRFactor | None,
-    "absorbed": Count | None,
-    "root": Matrix | tuple[Vector, Integers, Integers],  # if it is sparse: its values, their rows and their columns
-    "dispersion": float,
-    "statistics": dict[str, float | None],
-    "weights": str | None,
-    **dict.fromkeys(("n_complete", "n_given", "iterations"), Count),
-    **dict.fromkeys(("converged", "separated"), bool),
-    "notes": Names,
-}
-
 KINDS = [
     Kind(
         "classes",
@@ -168,26 +81,7 @@ KINDS = [
             len(set(own.labels)) == len(own.labels) == (max(len(own.labels), 1) if own.kind == "text" else 2)
         ),
     ),
-    Kind(
-        "family",
-        Family,
-        {"name": str, "link": str, "theta": float | None, "custom": Any},
-        attributes={"link": "link_name"},
-        take=_take_family,
-        build=_build_family,
-    ),
-    Kind(
-        "aliasing",
-        QRFactor,
-        {"r": Matrix, "kept": Integers, "aliased": Integers, "aliases": Matrix, "alias_norms": Vector},
-        build=lambda **own: QRFactor(products=np.empty((0, 0)), effects=np.empty(0), **own),  # only fitting needs these
-        check=_is_sound_aliasing,
-    ),
-    *(
-        _model(name, cls, _REGRESSION, _rebuild_regression, take=_take_regression, check=_is_sound_regression)
-        for name, cls in {"lm": LinearModel, "glm": GeneralizedLinearModel, "glm_nb": NegativeBinomialModel}.items()
-    ),
-    _model(
+    model_kind(
         "rlm",
         RobustModel,
         {
@@ -200,7 +94,7 @@ KINDS = [
         },
         check=lambda fit: fit.vcov.shape == (len(fit.coef), width_of(fit.blueprint)) == fit.vcov.shape[::-1],
     ),
-    _model(
+    model_kind(
         "multinom",
         MultinomialModel,
         {
@@ -214,14 +108,8 @@ KINDS = [
         },
         check=_is_sound_multinom,
     ),
-    _model(
-        "glmnet",
-        PenalizedModel,
-        {"family": Family, "coefficients": Vector, "penalty": float, "mixture": float},
-        check=lambda fit: len(fit.beta) == width_of(fit.blueprint) and _has_two_classes_or_none(fit),
-    ),
     Kind("knn_options", Options, {"scale": bool, "encode": str, "ties": str, "seed": int}, build=Options.checked),
-    _model(
+    model_kind(
         "knn",
         NearestNeighbors,
         {
@@ -235,7 +123,7 @@ KINDS = [
         check=_is_sound_knn,
     ),
     Kind("estimator_input", Encoder, {"native": bool, "names": Names | None}),
-    _model(
+    model_kind(
         "estimator",
         EstimatorModel,
         {
