@@ -205,4 +205,7 @@ def test_bad_calls_say_what_to_do(path, tmp_path):
         tc.save(1, tmp_path / "absent" / "model")
     with pytest.raises(TypeError, match="cannot be pickled"):
         tc.save([threading.Lock()], path)
+    (loop := []).append(loop)
+    with pytest.raises(TypeError, match="holds itself"):
+        tc.save(loop, path)
     assert not list(tmp_path.iterdir())

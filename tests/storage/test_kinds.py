@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 from fixtures.record_saved import EXAMPLES, FOLDER, answers, data, folds, layout
-from helpers import assert_close, quiet, recorded
+from helpers import assert_close, quiet, r_data, recorded
 from polars.testing import assert_frame_equal
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -178,6 +178,14 @@ def test_a_regression_holds_no_training_value(name, path):
     tc.save(EXAMPLES[name](), path)
     content = path.read_bytes()
     assert sum(value.tobytes() in content for value in data()["z"].to_numpy()) <= 2  # a spline's boundary knots
+
+
+def test_every_recorded_formula_predicts_the_same_once_loaded(reloaded):
+    with quiet():
+        cases = [case for case in recorded("formulas") if "coef" in case]  # R refuses the others
+        pairs = [(tc.lm(case["formula"], rows := r_data(case["data"])), rows) for case in cases]
+        for back, (fit, rows) in zip(reloaded([fit for fit, _ in pairs]), pairs, strict=True):
+            assert back.coef == fit.coef and back.predict(rows).equals(fit.predict(rows)), fit.formula
 
 
 def test_a_formula_keeps_all_the_digits_of_its_numbers(reloaded):

@@ -9,6 +9,7 @@ import io
 import json
 import math
 import pickle
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,13 @@ _FREE_BYTES, _MOST_EXPANSION = 2**28, 1000
 
 def to_members(thing: Any) -> Members:
     writer = _Writer()
-    tree = json.dumps(writer.encode(thing), separators=(",", ":")).encode()
-    if depth_of(tree) > MAX_DEPTH:
-        raise KindError(f"cannot save an object that is nested over {MAX_DEPTH} deep; save its parts apart")
+    tree = None
+    with suppress(RecursionError):
+        tree = json.dumps(writer.encode(thing), separators=(",", ":")).encode()
+    if tree is None or depth_of(tree) > MAX_DEPTH:
+        raise KindError(
+            f"cannot save an object that holds itself, or nests over {MAX_DEPTH} deep; save its parts apart"
+        )
     return {_TREE: tree, **writer.members}
 
 
