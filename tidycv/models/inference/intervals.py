@@ -11,6 +11,7 @@ from tidycv.core.rows import Rows
 from tidycv.models.scored import prediction_of
 
 if TYPE_CHECKING:
+    from tidycv.models.regression.coefficients import Coefficients
     from tidycv.models.regression.fit import Regression
 from tidycv.models.inference.wald import critical_value
 
@@ -44,7 +45,7 @@ def uncertainty_of(model: Any, data: Rows, **request: Any) -> dict[str, Array]:
 
 
 def with_uncertainty(
-    fit: "Regression", data: Rows, *, type: str, se: bool, interval: str | None, level: float, unseen: str
+    fit: "Coefficients", data: Rows, *, type: str, se: bool, interval: str | None, level: float, unseen: str
 ) -> dict[str, Array]:
     """Predictions, and the standard errors and bounds asked for, by the suffix of their column."""
     eta, error = fit.linear(data, unseen, se=True)

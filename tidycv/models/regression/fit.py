@@ -6,34 +6,31 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
-from tidycv.core.frames import DataLike, floats
-from tidycv.core.notices import gather_notices, warn
+from tidycv.core.frames import DataLike
+from tidycv.core.notices import gather_notices
 from tidycv.core.rows import Rows
 from tidycv.core.threads import one_blas_thread
 from tidycv.core.variables import Numbers, Variable
-from tidycv.formula.blueprint import PredictorValues
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.linalg.qr import factorize, invert_triangle
-from tidycv.models.base import FormulaModel, spread
+from tidycv.models.base import spread
 from tidycv.models.inference import intervals, summary
-from tidycv.models.prediction import Prediction
 from tidycv.models.regression import backend
+from tidycv.models.regression.coefficients import Coefficients, dense
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.measures import Measures
 from tidycv.models.regression.problem import Problem, problem_of, proportions, read_response
 from tidycv.models.regression.solve import Solution, solve
 
 
-class Regression(FormulaModel):
-    """A fit with coefficients.
+class Regression(Coefficients):
+    """A fit to some training rows, which it keeps until `without_rows()`.
 
-    `beta` holds those of the `kept` columns, which are the ones that are not aliased. `root @ root.T` is their
-    covariance over the dispersion. `columns=` fits only some columns of the formula's design, by position, and
-    `quick=True` leaves statsmodels out, for a sweep. `summary()` prints any `notes`.
+    `columns=` fits only some columns of the formula's design, by position, and `quick=True` leaves statsmodels out,
+    for a sweep. `summary()` prints any `notes`.
     """
 
     tolerance: float  # R's, for an aliased column
@@ -72,7 +69,7 @@ class Regression(FormulaModel):
             return
         columns = self.kept_columns()
         try:
-            fitted = self._statsmodels_fit(columns, _dense(found.whitener), iterate=True)
+            fitted = self._statsmodels_fit(columns, dense(found.whitener), iterate=True)
         except ValueError:  # its weights overflow or its deviance is NaN, where means are extreme
             return
         with np.errstate(all="ignore"):
@@ -145,28 +142,7 @@ class Regression(FormulaModel):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_fitted", "statsmodels")}
 
-    # Estimates
-
-    @property
-    def names(self) -> list[str]:
-        """The names of the columns, aliased ones included."""
-        names = self.blueprint.names
-        return names if self.positions is None else [names[at] for at in self.positions]
-
-    @property
-    def coef(self) -> dict[str, float | None]:
-        """The coefficients under R's names, with None for an aliased column."""
-        found = dict(zip(self.kept.tolist(), self.beta.tolist(), strict=True))
-        return {name: found.get(at) for at, name in enumerate(self.names)}
-
-    @property
-    def entangled(self) -> tuple[frozenset[str], frozenset[str]]:
-        """The aliased columns, and the columns whose coefficients have taken in their effects."""
-        if not (qr := self.aliasing):
-            return frozenset(), frozenset()
-        shares = np.abs(qr.aliases) * np.hypot.reduce(qr.r, axis=0)[:, None]
-        takers = qr.kept[(shares > 1e-7 * qr.alias_norms).any(axis=1)]
-        return frozenset(self.names[at] for at in qr.aliased), frozenset(self.names[at] for at in takers)
+    # Measures of the fit
 
     @cached_property
     def root(self) -> Any:
@@ -178,16 +154,6 @@ class Regression(FormulaModel):
         root = np.full((len(self.beta), len(qr.kept)), np.nan)
         root[qr.kept] = invert_triangle(qr.r)
         return root
-
-    @property
-    def vcov(self) -> Array:
-        """The covariance of the coefficients that are not aliased."""
-        return _dense(self.root @ self.root.T) * self.dispersion
-
-    @property
-    def std_error(self) -> Array:
-        """The roots of the diagonal of `vcov`, without forming it."""
-        return np.sqrt((self.root**2).sum(axis=1) * self.dispersion)
 
     @cached_property
     def measures(self) -> Measures:
@@ -208,15 +174,6 @@ class Regression(FormulaModel):
     def dispersion(self) -> float:
         return float(self.measures.dispersion)
 
-    @property
-    def df_residual(self) -> int:
-        return self.nobs - len(self.beta)
-
-    @property
-    def df_test(self) -> float:
-        """The degrees of freedom of tests and intervals: infinite, for z, where the dispersion is known."""
-        return np.inf if self.family.fixed_dispersion else self.df_residual
-
     @cached_property
     def statistics(self) -> dict[str, Any]:
         return {name: np.asarray(value).item() for name, value in self._glance().items()}
@@ -231,50 +188,8 @@ class Regression(FormulaModel):
             found = solve(problem, self.family, self.tolerance)
         return float(Measures(self.family, 0, False, problem.y, found.eta, problem.prior).deviance), len(found.beta)
 
-    # Predictions
-
-    def _matrix(self, predictors: PredictorValues, rows: Array | None) -> tuple[Any, Array | None]:
-        """The kept columns of some rows, and where the fit is aliased, which of those rows it can estimate."""
-        if self.absorbed:
-            return self.absorbed.sparse_matrix(predictors, rows), None
-        columns = predictors.matrix(rows) if self.positions is None else predictors.matrix(rows)[self.positions]
-        return (columns[self.kept], self.aliasing.estimable(columns)) if self.aliasing else (columns, None)
-
-    def linear(self, data: Rows, unseen: str = "error", *, se: bool = False) -> Array:
-        """A line of linear predictors for new rows; with `se`, a second line with their standard errors."""
-        predictors, rows = self.evaluate(data, unseen)
-        columns, estimable = self._matrix(predictors, rows)
-        with one_blas_thread():
-            result = (self.beta @ columns)[None]
-            if se:
-                result = np.vstack([result, np.sqrt(self.dispersion * ((self.root.T @ columns) ** 2).sum(axis=0))])
-        if estimable is not None and not estimable.all():
-            warn(
-                "some predictions are null, because the fit has aliased columns and cannot estimate those rows, "
-                "as with a combination of levels that training lacks; drop or merge terms"
-            )
-            result[:, ~estimable] = np.nan
-        result = spread(result, rows, len(data))
-        if predictors.offset is not None:
-            result[0] += predictors.offset
-        return result
-
-    def prediction(self, data: Rows, unseen: str) -> Prediction:
-        eta = self.linear(data, unseen)[0]
-        return Prediction.of_second(self.family.mean(eta), self.classes).expected_at(~np.isnan(eta))
-
     def truth(self, data: Rows) -> Variable:
         return as_truth(super().truth(data))
-
-    def _predict(self, data: Rows, type: str, unseen: str) -> pl.Series | pl.DataFrame:
-        if type in ("class", "prob"):
-            return super()._predict(data, type, unseen)
-        eta = self.linear(data, unseen)[0]
-        return floats("pred", eta if type == "link" else self.family.mean(eta))
-
-    def uncertainty(self, data: DataLike, **request: Any) -> dict[str, Array]:
-        """Predictions with their standard errors and bounds: see `intervals.with_uncertainty`."""
-        return intervals.with_uncertainty(self, Rows.of(data, empty=True), **request)
 
     def influence(self) -> dict[str, Array]:
         """For each row that the model was given: `hat`, `sigma`, `cooksd` and `std_resid`, or NaN if it was dropped."""
@@ -293,10 +208,6 @@ class Regression(FormulaModel):
 
     def __repr__(self) -> str:
         return summary.in_brief(f"{self.title}, {self.nobs:,} rows", self.coef)
-
-
-def _dense(matrix: Any) -> Array:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def as_truth(response: Variable) -> Variable:

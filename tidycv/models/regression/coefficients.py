@@ -1,0 +1,128 @@
+"""A regression's coefficients and the predictions that follow from them, none of which needs its training rows."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.frames import DataLike, floats
+from tidycv.core.notices import warn
+from tidycv.core.rows import Rows
+from tidycv.core.threads import one_blas_thread
+from tidycv.formula.blueprint import PredictorValues
+from tidycv.linalg.qr import QRFactor
+from tidycv.models.base import FormulaModel, spread
+from tidycv.models.inference import intervals
+from tidycv.models.prediction import Prediction
+from tidycv.models.regression.absorbed import Absorbed
+from tidycv.models.regression.families import Family
+
+
+class Coefficients(FormulaModel):
+    """A model whose mean is `family.mean(x @ beta + offset)`.
+
+    `positions` picks its columns from the formula's design, if it has only some. Of those, the `kept` ones are not
+    aliased, and `beta` holds their coefficients. `root @ root.T` is the covariance of `beta` over the `dispersion`.
+    """
+
+    family: Family
+    weights_name: str | None
+    positions: Array | None
+    kept: Array
+    beta: Array
+    aliasing: QRFactor | None
+    absorbed: Absorbed | None
+
+    @property
+    @abstractmethod
+    def root(self) -> Any: ...
+
+    @property
+    @abstractmethod
+    def dispersion(self) -> float: ...
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the columns, aliased ones included."""
+        names = self.blueprint.names
+        return names if self.positions is None else [names[at] for at in self.positions]
+
+    @property
+    def coef(self) -> dict[str, float | None]:
+        """The coefficients under R's names, with None for an aliased column."""
+        found = dict(zip(self.kept.tolist(), self.beta.tolist(), strict=True))
+        return {name: found.get(at) for at, name in enumerate(self.names)}
+
+    @property
+    def entangled(self) -> tuple[frozenset[str], frozenset[str]]:
+        """The aliased columns, and the columns whose coefficients have taken in their effects."""
+        if not (qr := self.aliasing):
+            return frozenset(), frozenset()
+        shares = np.abs(qr.aliases) * np.hypot.reduce(qr.r, axis=0)[:, None]
+        takers = qr.kept[(shares > 1e-7 * qr.alias_norms).any(axis=1)]
+        return frozenset(self.names[at] for at in qr.aliased), frozenset(self.names[at] for at in takers)
+
+    @property
+    def vcov(self) -> Array:
+        """The covariance of the coefficients that are not aliased."""
+        return dense(self.root @ self.root.T) * self.dispersion
+
+    @property
+    def std_error(self) -> Array:
+        """The roots of the diagonal of `vcov`, without forming it."""
+        return np.sqrt((self.root**2).sum(axis=1) * self.dispersion)
+
+    @property
+    def df_residual(self) -> int:
+        return self.nobs - len(self.beta)
+
+    @property
+    def df_test(self) -> float:
+        """The degrees of freedom of tests and intervals: infinite, for z, where the dispersion is known."""
+        return np.inf if self.family.fixed_dispersion else self.df_residual
+
+    def _matrix(self, predictors: PredictorValues, rows: Array | None) -> tuple[Any, Array | None]:
+        """The kept columns of some rows, and where the fit is aliased, which of those rows it can estimate."""
+        if self.absorbed:
+            return self.absorbed.sparse_matrix(predictors, rows), None
+        columns = predictors.matrix(rows) if self.positions is None else predictors.matrix(rows)[self.positions]
+        return (columns[self.kept], self.aliasing.estimable(columns)) if self.aliasing else (columns, None)
+
+    def linear(self, data: Rows, unseen: str = "error", *, se: bool = False) -> Array:
+        """A line of linear predictors for new rows; with `se`, a second line with their standard errors."""
+        predictors, rows = self.evaluate(data, unseen)
+        columns, estimable = self._matrix(predictors, rows)
+        with one_blas_thread():
+            result = (self.beta @ columns)[None]
+            if se:
+                result = np.vstack([result, np.sqrt(self.dispersion * ((self.root.T @ columns) ** 2).sum(axis=0))])
+        if estimable is not None and not estimable.all():
+            warn(
+                "some predictions are null, because the fit has aliased columns and cannot estimate those rows, "
+                "as with a combination of levels that training lacks; drop or merge terms"
+            )
+            result[:, ~estimable] = np.nan
+        result = spread(result, rows, len(data))
+        if predictors.offset is not None:
+            result[0] += predictors.offset
+        return result
+
+    def prediction(self, data: Rows, unseen: str) -> Prediction:
+        eta = self.linear(data, unseen)[0]
+        return Prediction.of_second(self.family.mean(eta), self.classes).expected_at(~np.isnan(eta))
+
+    def _predict(self, data: Rows, type: str, unseen: str) -> pl.Series | pl.DataFrame:
+        if type in ("class", "prob"):
+            return super()._predict(data, type, unseen)
+        eta = self.linear(data, unseen)[0]
+        return floats("pred", eta if type == "link" else self.family.mean(eta))
+
+    def uncertainty(self, data: DataLike, **request: Any) -> dict[str, Array]:
+        """Predictions with their standard errors and bounds: see `intervals.with_uncertainty`."""
+        return intervals.with_uncertainty(self, Rows.of(data, empty=True), **request)
+
+
+def dense(matrix: Any) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
