@@ -54,6 +54,7 @@ from tidycv.models.selecting.subsets import regsubsets
 from tidycv.plots.coefficients import plot_coefficients
 from tidycv.plots.comparison import plot_comparison, plot_importance
 from tidycv.plots.curves import plot_calibration, plot_gain, plot_roc
+from tidycv.plots.diagnostics import plot_diagnostics
 from tidycv.plots.fits import geom_ref_line, plot_fit, plot_residuals
 from tidycv.plots.resamples import plot_resamples
 from tidycv.plots.scores import plot_metrics
@@ -81,7 +82,9 @@ from tidycv.verbs.grids import data_grid, seq_range, typical
 from tidycv.verbs.importance import permutation_importance
 from tidycv.verbs.matrix import model_matrix
 from tidycv.verbs.predictions import add_predictions, add_residuals
+from tidycv.verbs.terms import add1, drop1, vif
 from tidycv.verbs.tidiers import augment, glance, tidy
+from tidycv.verbs.updating import update
 
 __version__ = "0.1.0"
 __all__ = [
@@ -95,6 +98,7 @@ __all__ = [
     "Rng",
     "Split",
     "accuracy",
+    "add1",
     "add_metrics",
     "add_predictions",
     "add_predictors",
@@ -124,6 +128,7 @@ __all__ = [
     "deviance_gamma",
     "deviance_poisson",
     "deviance_tweedie",
+    "drop1",
     "estimator",
     "f1",
     "fit_with",
@@ -162,6 +167,7 @@ __all__ = [
     "plot_calibration",
     "plot_coefficients",
     "plot_comparison",
+    "plot_diagnostics",
     "plot_fit",
     "plot_gain",
     "plot_importance",
@@ -198,6 +204,8 @@ __all__ = [
     "tune",
     "tuned",
     "typical",
+    "update",
     "validation_set",
+    "vif",
     "workflow",
 ]

@@ -17,6 +17,7 @@ from tidycv.fitting.grid import Grid, grid_rows, shown_value
 from tidycv.formula.model_frame import checked_context
 from tidycv.formula.syntax.writing import names_in, write_in
 from tidycv.models.calling import Parameters, call_fitter, name_of, parameters_of
+from tidycv.models.habits import refuse_habits
 from tidycv.models.protocol import Fitter, Setting, identities, offered
 
 Formulas = str | Sequence[str] | Mapping[str, str] | None
@@ -91,6 +92,8 @@ def _check_names(
         if name not in used and name not in taken and not taken.is_open:
             hint = suggest(name, [*sorted(used - {*columns}), *taken])
             raise SpecError(f"the grid name {name!r} is neither in the formula nor an argument of {fitter}; {hint}")
+    if not taken.is_open:
+        refuse_habits(fitter, args, taken)
     for name in args:
         if name not in taken and not taken.is_open:
             raise TypeError(f"{fitter} has no argument {name!r}; {suggest(name, taken)}")

@@ -10,10 +10,12 @@ from tidycv.core.arrays import Array, rows_unless_all
 from tidycv.core.checks import SpecError, one_of
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.levels import Factor
+from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
 from tidycv.core.variables import Variable
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.formula.design import predictors_on
+from tidycv.models.habits import with_pointers
 from tidycv.models.prediction import Classes, Prediction
 
 
@@ -36,6 +38,7 @@ class Model(ABC):
     def predict(self, data: DataLike, type: Literal["prob"], *, unseen: str = ...) -> pl.DataFrame: ...
     @overload
     def predict(self, data: DataLike, type: str = ..., *, unseen: str = ...) -> pl.Series: ...
+    @with_pointers
     def predict(self, data: DataLike, type: str = "response", *, unseen: str = "error") -> pl.Series | pl.DataFrame:
         """Predict every row of `data`, with null where a predictor is missing.
 
@@ -80,6 +83,13 @@ class FormulaModel(Model):
         """The predictors of new rows, and the rows that can be predicted, or None for all."""
         predictors = predictors_on(self.blueprint, data, unseen)
         return predictors, rows_unless_all(predictors.present)
+
+
+def warn_of_inestimable() -> None:
+    warn(
+        "some predictions are null, because the fit has aliased columns and cannot estimate those rows, "
+        "as with a combination of levels that training lacks; drop or merge terms"
+    )
 
 
 def spread(values: Array, rows: Array | None, n: int) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.rows import Rows
 from tidycv.formula.design import Design
-from tidycv.linalg.qr import factorize, invert_triangle
-from tidycv.models.base import FormulaModel, spread
+from tidycv.linalg.qr import QRFactor, factorize, invert_triangle
+from tidycv.models.base import FormulaModel, spread, warn_of_inestimable
 from tidycv.models.inference import summary
 from tidycv.models.prediction import Classes, Prediction
 
@@ -30,6 +30,10 @@ class DesignModel(FormulaModel):
     2.0...
     """
 
+    aliasing: QRFactor | None = None
+    notes: tuple[str, ...] = ()
+    """Lines for the end of `summary()`."""
+
     def __init__(self, design: Design) -> None:
         super().__init__(design.blueprint, int((design.weights > 0).sum()))
         self.design = design.without_rows()
@@ -39,21 +43,25 @@ class DesignModel(FormulaModel):
     def predict_design(self, x: Array, offset: Array) -> Array:
         """Predict complete rows from their design: a number per row, or probabilities of shape (rows, classes)."""
 
-    @staticmethod
-    def orthogonalize(design: Design) -> tuple[Array, Array]:
+    def orthogonalize(self, design: Design) -> tuple[Array, Array]:
         """Which columns are not aliased, by R's rule, and the matrix T that makes `x[:, kept] @ T` orthonormal.
 
         Solvers are safest on those columns. Coefficients b and covariance V found there become `T b` and `T V T'`.
+        From then on, a new row that needs an aliased column gets a null prediction, as it does from `lm`.
         """
         qr = factorize(np.vstack([design.x.T, design.offset]), design.weights, 1e-7)
+        self.aliasing = qr if len(qr.aliased) else None
         return qr.kept, invert_triangle(qr.r)
 
     def prediction(self, data: Rows, unseen: str) -> Prediction:
         predictors, rows = self.evaluate(data, unseen)
         x = predictors.matrix(rows).T
         offset = np.zeros(len(x)) if predictors.offset is None else predictors.offset[predictors.present]
-        values = spread(np.asarray(self.predict_design(x, offset), dtype=float).T, rows, len(data))
-        return Prediction(values, self.classes).expected_at(predictors.present)
+        values, is_expected = np.array(self.predict_design(x, offset), dtype=float).T, predictors.present.copy()
+        if self.aliasing and not (estimable := self.aliasing.estimable(x.T)).all():
+            warn_of_inestimable()
+            values[..., ~estimable], is_expected[predictors.present] = np.nan, estimable
+        return Prediction(spread(values, rows, len(data)), self.classes).expected_at(is_expected)
 
     @property
     def title(self) -> str:
@@ -61,7 +69,7 @@ class DesignModel(FormulaModel):
 
     def summary(self) -> str:
         """The coefficient table and the measures of fit, as text."""
-        return summary.in_full(self.title, self)
+        return summary.in_full(self.title, self, self.notes)
 
     def glance(self) -> dict[str, Any]:
         return {"nobs": self.nobs}

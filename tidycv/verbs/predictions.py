@@ -7,11 +7,14 @@ import polars as pl
 from tidycv.core.checks import one_of, proportion
 from tidycv.core.frames import DataLike, as_frame, floats
 from tidycv.core.rows import Rows
+from tidycv.models.habits import with_pointers
 from tidycv.models.inference.intervals import has_intervals as has_intervals
 from tidycv.models.inference.intervals import uncertainty_of
+from tidycv.models.protocol import required
 from tidycv.models.scored import predict_as, require_model, scored_on
 
 
+@with_pointers
 def add_predictions(
     data: DataLike,
     model: Any,
@@ -27,6 +30,7 @@ def add_predictions(
 
     For `lm` and `glm`, `se=True` adds `pred_se`, and `interval="confidence"` or `"prediction"` adds `pred_lower`
     and `pred_upper`; a GLM's interval is built on the link scale. `type="prob"` adds `pred_<class>` for each class.
+    The prediction interval of a weighted fit reads the weights of the new rows from `data`.
 
     >>> model = tc.lm("y ~ x", {"x": [1, 2, 3], "y": [2, 4, 7]})
     >>> tc.add_predictions({"x": [4]}, model, interval="confidence").columns
@@ -46,13 +50,20 @@ def add_predictions(
     return frame.with_columns(predicted.alias(var))
 
 
-def add_residuals(data: DataLike, model: Any, var: str = "resid", *, unseen: str = "error") -> pl.DataFrame:
+def add_residuals(
+    data: DataLike, model: Any, var: str = "resid", *, type: str = "response", unseen: str = "error"
+) -> pl.DataFrame:
     """Add truth minus prediction as the column `var`, as modelr's `add_residuals`, but on the response scale.
+
+    For `lm` and `glm`, `type` may also be `"deviance"` or `"pearson"`. Those read any weights from `data`.
 
     >>> data = {"y": [1, 2, 6]}
     >>> tc.add_residuals(data, tc.lm("y ~ 1", data))["resid"].round(6).to_list()
     [-2.0, -1.0, 3.0]
     """
     frame = as_frame(data, empty=True)
-    scored = scored_on(model, Rows(frame), one_of("unseen", unseen, ("error", "null")))
-    return frame.with_columns(floats(var, scored.residuals()))
+    one_of("unseen", unseen, ("error", "null"))
+    if one_of("type", type, ("response", "deviance", "pearson")) == "response":
+        return frame.with_columns(floats(var, scored_on(model, Rows(frame), unseen).residuals()))
+    residuals = required(require_model(model), "residuals", f"type={type!r}")
+    return frame.with_columns(floats(var, residuals(frame, type=type, unseen=unseen)))

@@ -10,9 +10,8 @@ import polars as pl
 from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import listing
 from tidycv.core.notices import warn
-from tidycv.models.base import unwrap
 from tidycv.models.protocol import Estimates
-from tidycv.verbs.fits import built, labelled
+from tidycv.verbs.fits import Fit, blueprint_of, fits_in, labelled
 
 Columns = dict[str, Any]
 
@@ -29,33 +28,28 @@ class Part:
 
 def parts_of(
     rows: pl.DataFrame,
-    of_fit: Callable[[Any], Columns],
+    of_fit: Callable[[Fit], Columns],
     of_sweep: Callable[[Estimates, Array], Columns | None] | None = None,
 ) -> Iterator[Part]:
     """The table of each fit. `of_sweep(estimates, folds)` gives those of many, or None if it cannot."""
     models, by_sweep = rows["model"].to_list(), dict[Any, list[int]]()
     for at, model in enumerate(models):
-        by_sweep.setdefault(model.swept if of_sweep and hasattr(type(model), "swept") else None, []).append(at)
+        swept = model.swept if of_sweep and hasattr(type(model), "swept") else None
+        by_sweep.setdefault(swept, []).append(at)
     left = by_sweep.pop(None, [])
     for swept, places in by_sweep.items():
-        if of_sweep and (columns := of_sweep(swept(), np.array([models[at].fold for at in places]))):
+        folds = np.array([models[at].fold for at in places])
+        if of_sweep and (columns := of_sweep(swept(), folds)):
             yield Part(np.repeat(places, _height(columns) // len(places)), columns, swept().blueprint)
         else:
             left += places
-    for at, fit in zip(left, built(models[at] for at in left), strict=True):
-        columns = of_fit(fit)
-        yield Part(np.full(_height(columns), at), columns, _blueprint(fit), getattr(fit, "entangled", Part.entangled))
+    for at, fit in zip(left, fits_in(rows, left), strict=True):
+        columns, entangled = of_fit(fit), getattr(fit.model, "entangled", Part.entangled)
+        yield Part(np.full(_height(columns), at), columns, blueprint_of(fit.model), entangled)
 
 
 def _height(columns: Columns) -> int:
     return len(next(iter(columns.values())))
-
-
-def _blueprint(model: Any) -> Any:
-    fit = unwrap(model)
-    while (inner := getattr(fit, "__dict__", {}).get("model")) is not None:
-        fit = unwrap(inner)
-    return getattr(getattr(fit, "design", fit), "blueprint", None)
 
 
 def as_table(columns: Columns) -> pl.DataFrame:
@@ -67,8 +61,10 @@ def join_parts(rows: pl.DataFrame, parts: list[Part]) -> pl.DataFrame:
     columns: Columns = {}
     for name in dict.fromkeys(name for part in parts for name in part.columns):
         pieces = [part.columns.get(name, [None] * len(part.owners)) for part in parts]
-        is_array = all(isinstance(piece, np.ndarray) for piece in pieces)
-        columns[name] = np.concatenate(pieces) if is_array else [x for p in pieces for x in _as_list(p)]
+        if all(isinstance(piece, np.ndarray) for piece in pieces):
+            columns[name] = np.concatenate(pieces)
+        else:
+            columns[name] = [value for piece in pieces for value in _as_list(piece)]
     owners = np.concatenate([part.owners for part in parts])
     order = np.argsort(owners, kind="stable")
     return labelled(rows, owners[order], as_table(columns)[order])
@@ -83,29 +79,42 @@ def blank_unlike(rows: pl.DataFrame, parts: list[Part]) -> None:
 
     That happens where a resample lacks a factor's reference level, or has an aliased column that others can estimate.
     """
-    labels, by_candidate, blanked = rows["candidate"].to_list(), dict[str, list[Part]](), dict[str, None]()
+    labels, by_candidate = rows["candidate"].to_list(), dict[str, list[Part]]()
     for part in parts:
         if part.blueprint and len(part.owners):
             by_candidate.setdefault(labels[part.owners[0]], []).append(part)
-    for alike in (group for group in by_candidate.values() if len(group) > 1):
-        fullest: dict[Any, Any] = {}
-        for part in alike:
-            for node, shape in zip(part.blueprint.terms.variables, part.blueprint.shapes, strict=True):
-                fullest[node] = max(fullest.get(node, shape), shape, key=lambda shape: len(shape.levels or ()))
-        always_aliased = frozenset.intersection(*(part.entangled[0] for part in alike))
-        for part in alike:
-            names = _recoded(part.blueprint, fullest) | (
-                part.entangled[1] if part.entangled[0] - always_aliased else set()
-            )
-            if (unlike := np.array([term in names for term in part.columns["term"]])).any():
-                blanked |= dict.fromkeys(term for term in part.columns["term"] if term in names)
-                numbers = {name: values for name, values in part.columns.items() if isinstance(values, np.ndarray)}
-                part.columns |= {name: np.where(unlike, np.nan, values) for name, values in numbers.items()}
+    blanked = []
+    for alike in by_candidate.values():
+        for part, names in zip(alike, _unlike_terms(alike), strict=True):
+            blanked += _blank(part, names)
     if blanked:
         warn(
-            f"some resamples lack a reference level or a combination of levels, so {listing(blanked, 4)} would mean "
-            "something else there, and are null; use strata=, or relevel() to a common level"
+            f"some resamples lack a reference level or a combination of levels, so "
+            f"{listing(dict.fromkeys(blanked), 4)} would mean something else there, and are null; "
+            "use strata=, or relevel() to a common level"
         )
+
+
+def _unlike_terms(parts: list[Part]) -> Iterator[set[str]]:
+    """For each part of one candidate, the coefficients that do not mean what they mean in the others."""
+    fullest: dict[Any, Any] = {}
+    for part in parts:
+        for node, shape in zip(part.blueprint.terms.variables, part.blueprint.shapes, strict=True):
+            fullest[node] = max(fullest.get(node, shape), shape, key=lambda shape: len(shape.levels or ()))
+    always_aliased = frozenset.intersection(*(part.entangled[0] for part in parts))
+    for part in parts:
+        aliased, takers = part.entangled
+        yield _recoded(part.blueprint, fullest) | (takers if aliased - always_aliased else set())
+
+
+def _blank(part: Part, names: set[str]) -> list[str]:
+    """Put NaN in the numbers of the coefficients with these names, and give those that the part has."""
+    found = [term for term in part.columns["term"] if term in names] if names else []
+    if found:
+        is_unlike = np.isin(part.columns["term"], found)
+        numbers = {name: values for name, values in part.columns.items() if isinstance(values, np.ndarray)}
+        part.columns |= {name: np.where(is_unlike, np.nan, values) for name, values in numbers.items()}
+    return found
 
 
 def _recoded(blueprint: Any, fullest: dict[Any, Any]) -> set[str]:

@@ -6,32 +6,66 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import KindError, brief
+from tidycv.core.checks import InputError, KindError, brief
 from tidycv.core.frames import DataLike, as_frame, floats
+from tidycv.core.notices import announce, gather_notices
 from tidycv.core.rows import Rows
 from tidycv.core.schema import label_columns
 from tidycv.formula.syntax.parser import parse_response
-from tidycv.models.inference.wald import coefficient_table, wald
+from tidycv.models.base import spread, unwrap
+from tidycv.models.habits import with_pointers
+from tidycv.models.inference.wald import wald
 from tidycv.models.protocol import Estimates, required
 from tidycv.models.scored import predict_as, require_model, scored_on
-from tidycv.verbs.fits import built, fitted_rows, stacked
+from tidycv.verbs.errors import Inference
+from tidycv.verbs.fits import Fit, fitted_rows, is_regression, layers, table_of, training_of
 from tidycv.verbs.stacking import Columns, as_table, blank_unlike, join_parts, parts_of
 
 
-def tidy(model: Any, conf_level: float | None = None) -> pl.DataFrame:
+@with_pointers
+def tidy(
+    model: Any,
+    conf_level: float | None = None,
+    *,
+    exponentiate: bool = False,
+    conf_method: str = "wald",
+    vcov: str | None = None,
+    cluster: Any = None,
+    data: DataLike = None,
+) -> pl.DataFrame:
     """A row per coefficient: `term`, `estimate`, `std_error`, `statistic`, `p_value`; null if it is aliased.
 
-    `conf_level` adds the Wald bounds `conf_low` and `conf_high`. Given a results frame, it stacks every fit, after
-    `candidate`, `id`, and the grid and `by` columns. A coefficient is null in a resample where it would mean something
-    else, as when the resample lacks a factor's reference level. A prepared recipe gives what it learned.
+    `conf_level` adds `conf_low` and `conf_high`. `exponentiate` turns them and the estimate into odds or rate ratios.
+
+    Three more options are for `lm` and `glm`. `conf_method="profile"` gives the bounds of R's `confint`, by default at
+    0.95. `vcov`, from `"HC0"` to `"HC3"`, gives the errors of sandwich's `vcovHC`. `cluster`, a column's name or a
+    value for each row of the data, gives those of `vcovCL`, and tests by t on one less than the number of clusters.
+    They need the training rows, so pass those as `data` if the model does not keep them, as a workflow's does not.
+
+    Given a results frame, it stacks every fit, after `candidate`, `id`, and the grid and `by` columns. A coefficient is
+    null in a resample where it would mean something else, as when the resample lacks a factor's reference level.
+    A prepared recipe gives what it learned.
 
     >>> model = tc.lm("y ~ x", {"x": [1, 2, 3], "y": [2, 4, 7]})
     >>> tc.tidy(model).select("term", pl.col("estimate", "std_error").round(4)).row(1)
     ('x', 2.5, 0.2887)
     """
-    if not isinstance(model, pl.DataFrame):
-        is_other = hasattr(type(model), "tidy") and not hasattr(model, "coef")
-        return model.tidy() if is_other else as_table(coefficient_table(model, conf_level))
+    conf_level = 0.95 if conf_level is None and conf_method == "profile" else conf_level
+    inference = Inference(conf_level, conf_method, vcov, cluster, data)
+    if isinstance(model, pl.DataFrame):
+        table = _tidy_results(model, inference)
+    elif hasattr(type(model), "tidy") and not hasattr(model, "coef"):
+        if exponentiate or inference.needs_rows:
+            raise KindError(f"{brief(model)} has no coefficients, so tidy takes no options for it; leave them out")
+        return model.tidy()
+    else:
+        table = as_table(inference.table(Fit.of(model)))
+    ratios = [name for name in ("estimate", "conf_low", "conf_high") if exponentiate and name in table.columns]
+    return table.with_columns(pl.col(name).exp() for name in ratios)
+
+
+def _tidy_results(results: pl.DataFrame, inference: Inference) -> pl.DataFrame:
+    conf_level = inference.conf_level
 
     def of_sweep(found: Estimates, folds: Array) -> Columns | None:
         terms, estimate = {"term": list(found.names) * len(folds)}, found.coef[folds].ravel()
@@ -40,9 +74,11 @@ def tidy(model: Any, conf_level: float | None = None) -> pl.DataFrame:
         df = np.repeat(found.df_test[folds], len(found.names))
         return terms | wald(estimate, found.std_error[folds].ravel(), df, conf_level)
 
-    rows = fitted_rows(model)
-    parts = list(parts_of(rows, lambda fit: coefficient_table(fit, conf_level), of_sweep))
-    if "set" in model.columns and (model["set"] != "train").any():
+    rows = fitted_rows(results, inference.data)
+    with gather_notices() as notices:
+        parts = list(parts_of(rows, inference.table, None if inference.needs_rows else of_sweep))
+    announce(notices)
+    if "set" in results.columns and (results["set"] != "train").any():
         blank_unlike(rows, parts)
     return join_parts(rows, parts)
 
@@ -57,53 +93,69 @@ def glance(model: Any) -> pl.DataFrame:
     0.9868
     """
 
-    def of_fit(fit: Any) -> Columns:
-        return {name: [value] for name, value in required(fit, "glance", "glance")().items()}
+    def of_fit(fit: Fit) -> Columns:
+        return {name: [value] for name, value in required(fit.model, "glance", "glance")().items()}
 
     def of_sweep(found: Estimates, folds: Array) -> Columns | None:
         return {name: values[folds] for name, values in found.glance().items()} if found.glance else None
 
     if not isinstance(model, pl.DataFrame):
-        return as_table(of_fit(model))
+        return as_table(of_fit(Fit(model)))
     rows = fitted_rows(model)
     return join_parts(rows, list(parts_of(rows, of_fit, of_sweep)))
 
 
+@with_pointers
 def augment(model: Any, data: DataLike = None) -> pl.DataFrame:
     """The training rows, or `data`, with `fitted`, and with `resid` if the response is there.
 
     Both are on the response scale. On the training rows, `lm` and `glm` add `hat`, `sigma`, `cooksd` and
-    `std_resid`, which are null for rows that the fit dropped. See `tidy` for results frames.
+    `std_resid`, which are null for rows that the fit dropped. A model that keeps no rows, such as a workflow's, adds
+    them if `data` is its training rows. See `tidy` for results frames.
 
     >>> tc.augment(tc.lm("y ~ x", {"x": [1, 2, 3, 4], "y": [2, 4, 7, 8]})).columns
     ['x', 'y', 'fitted', 'resid', 'hat', 'sigma', 'cooksd', 'std_resid']
     """
     frame = None if data is None else as_frame(data, empty=True)
+    table = table_of(model, lambda fit: _augment(fit, frame))
     if not isinstance(model, pl.DataFrame):
-        return _augment(model, frame, getattr(model, "train", None) if hasattr(type(model), "build") else None)
-    rows = fitted_rows(model)
-    table = stacked(
-        rows, [_augment(fit, frame, train) for fit, train in zip(built(rows["model"]), rows["train"], strict=True)]
-    )
+        return table
     # The `by` columns are in the data already.
-    twins = [name for name in label_columns(rows) if f"{name}_label" in table.columns]
+    twins = [name for name in label_columns(model) if f"{name}_label" in table.columns]
     return table.drop(f"{name}_label" for name in twins if table[name].equals(table[f"{name}_label"]))
 
 
-def _augment(model: Any, frame: pl.DataFrame | None, train: DataLike) -> pl.DataFrame:
-    fit = require_model(model)
-    is_own = frame is None and hasattr(type(fit), "influence")
-    if frame is None and train is None and not is_own:
-        raise KindError(f"{brief(model)} does not keep its training data; call augment(model, data)")
-    data = Rows.of(frame if frame is not None else fit.training_rows if train is None else train, empty=True)
+def _augment(fit: Fit, frame: pl.DataFrame | None) -> pl.DataFrame:
+    model, inner = require_model(fit.model), layers(fit.model)[-1]
+    if frame is not None or fit.train is not None:
+        data = Rows.of(fit.train if frame is None else frame, empty=True)
+    elif getattr(inner, "has_rows", inner is model) and hasattr(inner, "training_rows"):
+        data = Rows.of(inner.training_rows)
+    else:
+        raise KindError(f"{brief(fit.model)} does not keep its training data; call augment(model, data)")
     unseen = "error" if frame is not None else "null"
-    added = [predict_as(fit, data, unseen=unseen).alias("fitted")]
-    if added[0].dtype.is_float() and _has_response(model, data):
-        added.append(floats("resid", scored_on(model, data, unseen).residuals()))
-    if is_own:
-        added += [floats(name, values) for name, values in fit.influence().items()]
+    added = [predict_as(model, data, unseen=unseen).alias("fitted")]
+    if added[0].dtype.is_float() and _has_response(fit.model, data):
+        added.append(floats("resid", scored_on(fit.model, data, unseen).residuals()))
+    added += [floats(name, values) for name, values in _influence(fit, frame).items()]
     own = data.to_polars()
     return own.hstack([column.alias(f".{column.name}") if column.name in own.columns else column for column in added])
+
+
+def _influence(fit: Fit, frame: pl.DataFrame | None) -> dict[str, Array]:
+    """The influence of each training row, or nothing if the model offers none or `frame` holds new rows."""
+    if not is_regression(fit.model):
+        is_offered = hasattr(type(unwrap(fit.model)), "influence")  # a wrapper may have changed the rows
+        return dict(fit.model.influence()) if frame is None and is_offered else {}
+    if frame is not None and (fit.train is not None or fit.model.has_rows):
+        return {}
+    try:
+        regression, data, origin = training_of(fit, "augment", frame)
+    except InputError:
+        if frame is None:
+            raise
+        return {}
+    return {name: spread(values, origin, len(data)) for name, values in regression.influence().items()}
 
 
 def _has_response(model: Any, data: Rows) -> bool:

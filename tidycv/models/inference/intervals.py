@@ -1,4 +1,4 @@
-"""The uncertainty of a regression's predictions, and the influence of its rows."""
+"""The uncertainty of a regression's predictions."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,19 +6,17 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import KindError, SpecError, brief, one_of
-from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
 from tidycv.models.scored import prediction_of
 
 if TYPE_CHECKING:
     from tidycv.models.regression.coefficients import Coefficients
-    from tidycv.models.regression.fit import Regression
-from tidycv.models.inference.wald import critical_value
+from tidycv.models.inference.wald import critical_value, own_errors
 
 
 def has_intervals(model: Any) -> bool:
     """Whether a model can put standard errors on its predictions."""
-    if getattr(model, "std_error", None) is None and getattr(model, "vcov", None) is None:
+    if own_errors(model) is None:
         return False
     return hasattr(model, "uncertainty") or (hasattr(model, "design") and not getattr(model, "classes", None))
 
@@ -59,29 +57,10 @@ def with_uncertainty(
         if one_of("interval", interval, ("confidence", "prediction")) == "prediction":
             if not fit.family.is_linear:
                 raise SpecError(f"family {fit.family.name} has no prediction interval; use interval='confidence'")
-            if fit.weights_name:
-                warn("as in R, this prediction interval is for a new row of weight 1")
-            error = np.sqrt(error**2 + fit.dispersion)
+            error = np.sqrt(error**2 + fit.dispersion / fit.weights_on(data))
         reach = critical_value(level, fit.df_test) * error
         ends = np.array([eta - reach, eta + reach])
         if type != "link" and fit.family.link_name in ("inverse", "1/mu^2", "sqrt"):
             ends = np.where(eta < 0, ends, np.maximum(ends, 0))  # these links end at 0
         lower, upper = np.sort(to_scale(ends), axis=0)
     return found | {"_lower": lower, "_upper": upper}
-
-
-def influence(fit: "Regression", columns: Any) -> dict[str, Array]:
-    """For each row of the fit: R's `hatvalues`, leave-one-out sigma, `cooks.distance` and `rstandard`."""
-    problem, family, mu = fit.problem, fit.family, fit.fitted
-    with np.errstate(all="ignore"):
-        hat = problem.weigh(family.information(fit.eta)) * ((fit.root.T @ columns) ** 2).sum(axis=0)
-        hat = np.where(hat > 1 - 1e-12, 1, hat)
-        free = np.where(hat < 1, 1 - hat, np.nan)
-        deviance = np.maximum(problem.weigh(family.distribution.deviance(problem.y, mu)), 0)
-        pearson = problem.weigh((problem.y - mu) ** 2 / family.distribution.variance(mu))
-        return {
-            "hat": hat,
-            "sigma": np.sqrt((fit.deviance - np.nan_to_num(deviance / free)) / np.float64(fit.df_residual - 1)),
-            "cooksd": pearson * hat / (free**2 * fit.dispersion * len(fit.beta)),
-            "std_resid": np.sign(problem.y - mu) * np.sqrt(deviance / (fit.dispersion * free)),
-        }

@@ -31,20 +31,35 @@ def wald(estimate: Array, std_error: Array, df: Array | float, conf_level: float
     return table
 
 
-def coefficient_table(model: Any, conf_level: float | None = None) -> dict[str, Any]:
-    """The columns of `tidy`, from whatever a model offers. A coefficient that is None gets NaN."""
+def for_every_coefficient(model: Any, values: Array) -> Array:
+    """Spread the values of the estimated coefficients over all of them, with NaN for one that is None."""
+    is_estimated = [value is not None for value in model.coef.values()]
+    every = np.full(len(is_estimated), np.nan)
+    every[is_estimated] = values
+    return every
+
+
+def own_errors(model: Any) -> Array | None:
+    """The standard errors of a model's estimated coefficients, if it offers them or their covariance."""
+    if (errors := getattr(model, "std_error", None)) is not None:
+        return errors
+    vcov = getattr(model, "vcov", None)
+    return None if vcov is None else np.sqrt(np.diagonal(vcov))
+
+
+def coefficient_table(
+    model: Any, conf_level: float | None = None, errors: Array | None = None, df: float | None = None
+) -> dict[str, Any]:
+    """The columns of `tidy`, from whatever a model offers, or with other `errors` and `df` than its own."""
     coef = required(model, "coef", "tidy")
     estimate = np.array(list(coef.values()), dtype=float)
     labels = dict(getattr(model, "coef_labels", None) or {"term": list(coef)})
-    errors = getattr(model, "std_error", None)
-    if errors is None and (vcov := getattr(model, "vcov", None)) is not None:
-        errors = np.sqrt(np.diagonal(vcov))
+    errors = own_errors(model) if errors is None else errors
     if errors is None:
         if conf_level is not None:
             raise KindError(
                 f"{brief(model)} gives estimates but no covariance, so it has no intervals; leave conf_level out"
             )
         return labels | {"estimate": estimate}
-    std_error = np.full(len(estimate), np.nan)
-    std_error[[value is not None for value in coef.values()]] = errors
-    return labels | wald(estimate, std_error, getattr(model, "df_test", np.inf), conf_level)
+    df = getattr(model, "df_test", np.inf) if df is None else df
+    return labels | wald(estimate, for_every_coefficient(model, errors), df, conf_level)

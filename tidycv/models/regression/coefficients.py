@@ -11,13 +11,16 @@ from tidycv.core.frames import DataLike, floats
 from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
 from tidycv.core.threads import one_blas_thread
-from tidycv.formula.blueprint import PredictorValues
+from tidycv.core.variables import Numbers
+from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.linalg.qr import QRFactor
-from tidycv.models.base import FormulaModel, spread
+from tidycv.models.base import FormulaModel, spread, warn_of_inestimable
 from tidycv.models.inference import intervals
+from tidycv.models.inference.diagnostics import scaled_residuals
 from tidycv.models.prediction import Prediction
 from tidycv.models.regression.absorbed import Absorbed
 from tidycv.models.regression.families import Family
+from tidycv.models.scored import scored_on
 
 
 class Coefficients(FormulaModel):
@@ -48,6 +51,12 @@ class Coefficients(FormulaModel):
         """The names of the columns, aliased ones included."""
         names = self.blueprint.names
         return names if self.positions is None else [names[at] for at in self.positions]
+
+    @property
+    def column_terms(self) -> Array:
+        """For each of `names`, the position of its term in `blueprint.codings`."""
+        terms = column_terms(self.blueprint)
+        return terms if self.positions is None else terms[self.positions]
 
     @property
     def coef(self) -> dict[str, float | None]:
@@ -99,10 +108,7 @@ class Coefficients(FormulaModel):
             if se:
                 result = np.vstack([result, np.sqrt(self.dispersion * ((self.root.T @ columns) ** 2).sum(axis=0))])
         if estimable is not None and not estimable.all():
-            warn(
-                "some predictions are null, because the fit has aliased columns and cannot estimate those rows, "
-                "as with a combination of levels that training lacks; drop or merge terms"
-            )
+            warn_of_inestimable()
             result[:, ~estimable] = np.nan
         result = spread(result, rows, len(data))
         if predictors.offset is not None:
@@ -119,10 +125,33 @@ class Coefficients(FormulaModel):
         eta = self.linear(data, unseen)[0]
         return floats("pred", eta if type == "link" else self.family.mean(eta))
 
+    def weights_on(self, data: Rows) -> Array:
+        """The weights of new rows, from the column that weighted the fit. Without that column they are 1."""
+        if self.weights_name is not None and self.weights_name not in data.frame.columns:
+            warn(f"data lacks the weights {self.weights_name!r}, so each row is given a weight of 1; add that column")
+            return np.ones(len(data))
+        weights = data.weights(self.weights_name)
+        return np.ones(len(data)) if weights is None else weights
+
+    def residuals(self, data: DataLike, *, type: str, unseen: str = "error") -> Array:
+        """The "deviance" or "pearson" residuals of any rows that have the response."""
+        rows = Rows.of(data, empty=True)
+        scored, weights, response = scored_on(self, rows, unseen), self.weights_on(rows), FormulaModel.truth(self, rows)
+        if isinstance(response, Numbers) and response.suffixes:  # the trials of cbind(successes, failures)
+            weights = weights * response.values.sum(axis=0)
+        mu = scored.prediction.values[1] if self.classes else scored.prediction.values
+        return scaled_residuals(self.family, scored.numeric_truth(), mu, weights, type)
+
     def uncertainty(self, data: DataLike, **request: Any) -> dict[str, Array]:
         """Predictions with their standard errors and bounds: see `intervals.with_uncertainty`."""
         return intervals.with_uncertainty(self, Rows.of(data, empty=True), **request)
 
 
+def column_terms(blueprint: Blueprint) -> Array:
+    """For each column of a design, the position of its term in `codings`, as R's "assign"."""
+    return np.repeat(np.arange(len(blueprint.codings)), blueprint.widths(blueprint.codings))
+
+
 def dense(matrix: Any) -> Array:
+    """A NumPy or a sparse array, as a NumPy array."""
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

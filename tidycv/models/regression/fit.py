@@ -17,7 +17,7 @@ from tidycv.core.variables import Numbers, Variable
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.linalg.qr import factorize, invert_triangle
 from tidycv.models.base import spread
-from tidycv.models.inference import intervals, summary
+from tidycv.models.inference import diagnostics, summary
 from tidycv.models.regression import backend
 from tidycv.models.regression.coefficients import Coefficients, dense
 from tidycv.models.regression.families import Family
@@ -34,6 +34,7 @@ class Regression(Coefficients):
     """
 
     tolerance: float  # R's, for an aliased column
+    is_lm = False  # R's defaults differ between lm and a gaussian glm
     notes: tuple[str, ...] = ()
 
     def __init__(
@@ -73,7 +74,7 @@ class Regression(Coefficients):
         except ValueError:  # its weights overflow or its deviance is NaN, where means are extreme
             return
         with np.errstate(all="ignore"):
-            beta, root = fitted.estimates(columns, self.problem.weigh(self.family.information(self.eta)))
+            beta, root = fitted.estimates(columns, self.working_weights)
             eta = beta @ columns + self.problem.shift
             room = np.abs(self.problem.augmented[-1]).max() if self.family.is_linear else self.family.room(self.eta)
         if (np.abs(eta - self.eta) <= 1e-6 * room).all():
@@ -83,6 +84,10 @@ class Regression(Coefficients):
 
     @abstractmethod
     def _statsmodels_fit(self, columns: Array, whitener: Array, *, iterate: bool) -> backend.StatsmodelsFit: ...
+
+    @abstractmethod
+    def refit(self, formula: str, data: DataLike, **args: Any) -> "Regression":
+        """Call the fitter that made this fit, with the same family unless `args` name another."""
 
     @abstractmethod
     def _glance(self) -> dict[str, Any]: ...
@@ -107,10 +112,35 @@ class Regression(Coefficients):
     # The training rows
 
     @property
+    def has_rows(self) -> bool:
+        return self._problem is not None
+
+    @property
     def problem(self) -> Problem:
         if self._problem is None:
-            raise InputError(f"{self.title} does not keep its training rows, and this needs them; pass them as data=")
+            raise InputError(
+                f"{self.title} does not keep its training rows, and this needs them; use model.with_rows(data)"
+            )
         return self._problem
+
+    @property
+    def training_rows(self) -> Rows:
+        return self.problem.data
+
+    @property
+    def problem_rows(self) -> Array:
+        """The position among `training_rows` of each row that was used."""
+        return np.arange(self.nobs) if self.problem.rows is None else self.problem.rows
+
+    @property
+    def working_weights(self) -> Array:
+        """Each used row's expected information, which is its last weight in R's IRLS."""
+        with np.errstate(all="ignore"):
+            return self.problem.weigh(self.family.information(self.eta))
+
+    def whitened_columns(self) -> Any:
+        """`root.T @ kept_columns()`, which are orthonormal under the `working_weights`. They may be sparse."""
+        return self.root.T @ self._matrix(self.problem.predictors, self.problem.rows)[0]
 
     def kept_columns(self) -> Array:
         """The design matrix of the training rows, without its aliased columns."""
@@ -133,6 +163,7 @@ class Regression(Coefficients):
             whole = copy.copy(self)
             whole._problem = problem_of(model_frame, read_response(model_frame, self.family), self.positions)
         vars(whole).pop("measures", None)
+        whole.n_complete, whole.n_given = int(model_frame.complete.sum()), len(model_frame.complete)
         if len(whole.problem.y) == self.nobs and whole.problem.blueprint.names == self.blueprint.names:
             whole.eta = self.beta @ self._matrix(whole.problem.predictors, whole.problem.rows)[0] + whole.problem.shift
             if np.isclose(whole.measures.deviance, self.deviance, rtol=1e-8, atol=1e-20 * np.sum(whole.eta**2)):
@@ -147,8 +178,7 @@ class Regression(Coefficients):
     @cached_property
     def root(self) -> Any:
         """The inverse R of the columns weighted by the expected information. It is sparse with an absorbed factor."""
-        with np.errstate(all="ignore"):
-            weights = np.nan_to_num(self.problem.weigh(self.family.information(self.eta)), posinf=1e200)
+        weights = np.nan_to_num(self.working_weights, posinf=1e200)
         qr = factorize(np.vstack([self.kept_columns(), self.eta]), weights, 1e-14)
         self.problem.release()
         root = np.full((len(self.beta), len(qr.kept)), np.nan)
@@ -181,30 +211,18 @@ class Regression(Coefficients):
     def glance(self) -> dict[str, Any]:
         return dict(self.statistics)
 
-    def deviance_of(self, columns: Array) -> tuple[float, int]:
-        """The deviance and the rank of a refit on some of the columns, given by position."""
-        problem = self.problem.with_columns(columns)
-        with one_blas_thread():
-            found = solve(problem, self.family, self.tolerance)
-        return float(Measures(self.family, 0, False, problem.y, found.eta, problem.prior).deviance), len(found.beta)
-
     def truth(self, data: Rows) -> Variable:
         return as_truth(super().truth(data))
 
     def influence(self) -> dict[str, Array]:
         """For each row that the model was given: `hat`, `sigma`, `cooksd` and `std_resid`, or NaN if it was dropped."""
-        problem = self.problem
-        found = intervals.influence(self, self._matrix(problem.predictors, problem.rows)[0])
-        problem.release()
-        return {name: spread(values, problem.rows, self.n_given) for name, values in found.items()}
-
-    @property
-    def training_rows(self) -> Rows:
-        return self.problem.data
+        found = diagnostics.influence(self)
+        self.problem.release()
+        return {name: spread(values, self.problem.rows, self.n_given) for name, values in found.items()}
 
     def summary(self) -> str:
         """The coefficient table and the measures of fit, as text."""
-        return summary.in_full(self.title, self, self.notes)
+        return summary.in_full(self.title, self, [*summary.notes_on(self), *self.notes])
 
     def __repr__(self) -> str:
         return summary.in_brief(f"{self.title}, {self.nobs:,} rows", self.coef)

@@ -8,6 +8,7 @@ from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
+from tidycv.models.habits import with_pointers
 from tidycv.models.protocol import offers
 from tidycv.models.regression import backend
 from tidycv.models.regression.families import resolve_family
@@ -39,6 +40,11 @@ class GeneralizedLinearModel(Regression):
     def _statsmodels_fit(self, columns: Array, whitener: Array, *, iterate: bool) -> backend.StatsmodelsFit:
         return backend.fit_statsmodels(self.problem, self.family, columns, whitener, self.beta, iterate=iterate)
 
+    def refit(self, formula: str, data: DataLike, **args: Any) -> Regression:
+        family = self.family  # a new family brings its own link
+        own = {"family": family.custom} if family.custom else {"family": family.name, "link": family.link_name}
+        return glm(formula, data, **(args if "family" in args else own | args))
+
     def _glance(self) -> dict[str, Any]:
         return self.measures.of_glm(self.n_complete)
 
@@ -48,6 +54,7 @@ class GeneralizedLinearModel(Regression):
 
 
 @offers(takes_rows=True)
+@with_pointers
 def glm(
     formula: str,
     data: DataLike,

@@ -11,8 +11,10 @@ from tidycv.core.notices import gather_notices, importing, warn
 from tidycv.core.rows import Rows
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
+from tidycv.models.habits import with_pointers
 from tidycv.models.protocol import offers
 from tidycv.models.regression.families import negative_binomial, resolve_family
+from tidycv.models.regression.fit import Regression
 from tidycv.models.regression.glm import GeneralizedLinearModel
 
 _LEAST_THETA, _MOST_THETA = 1e-6, 1e6
@@ -24,6 +26,9 @@ class NegativeBinomialModel(GeneralizedLinearModel):
     @property
     def theta(self) -> float:
         return 1 / self.family.custom.alpha
+
+    def refit(self, formula: str, data: DataLike, **args: Any) -> Regression:
+        return glm_nb(formula, data, **args)
 
     def _glance(self) -> dict[str, Any]:
         """The criteria count theta as a parameter."""
@@ -55,22 +60,21 @@ def _best_theta(y: Array, mu: Array, weights: Array) -> float:
 
 
 @offers(takes_rows=True)
+@with_pointers
 def glm_nb(
     formula: str, data: DataLike, *, weights: str | None = None, context: Context | None = None
 ) -> NegativeBinomialModel:
     """Fit counts whose variance is `mu + mu^2 / theta`, with a log link, as MASS's `glm.nb`.
 
-    It alternates between the coefficients and `.theta`. The result works wherever a `glm` does, with theta held fixed.
+    It alternates between the coefficients and `.theta`. The result works wherever a `glm` does. As in R, its errors,
+    intervals and `drop1` hold theta fixed, while `update` and the `anova` of several fits estimate it again.
 
     >>> model = tc.glm_nb("n ~ g", {"g": list("aaaabbbb"), "n": [0, 1, 2, 9, 1, 5, 8, 26]})
     >>> round(model.theta, 2), model.predict({"g": ["a"]}).round(6).to_list()
     (1.02, [3.0])
     """
-    model_frame, family, theta = (
-        learn(formula, Rows.of(data), context, weights),
-        resolve_family("poisson", None),
-        np.inf,
-    )
+    model_frame = learn(formula, Rows.of(data), context, weights)
+    family, theta = resolve_family("poisson", None), np.inf
     for _ in range(100):
         with gather_notices():  # the last fit gives its warnings
             fit = GeneralizedLinearModel(model_frame, family, quick=True)

@@ -3,10 +3,12 @@
 from typing import Any
 
 from tidycv.core.arrays import Array
+from tidycv.core.checks import KindError
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
+from tidycv.models.habits import with_pointers
 from tidycv.models.protocol import offers
 from tidycv.models.regression import backend
 from tidycv.models.regression.families import GAUSSIAN
@@ -17,9 +19,15 @@ class LinearModel(Regression):
     """The result of `lm`."""
 
     tolerance = 1e-7
+    is_lm = True
 
     def _statsmodels_fit(self, columns: Array, whitener: Array, *, iterate: bool) -> backend.StatsmodelsFit:
         return backend.fit_statsmodels(self.problem, self.family, columns, whitener, None)
+
+    def refit(self, formula: str, data: DataLike, **args: Any) -> Regression:
+        if self.positions is not None:
+            raise KindError("this model has chosen columns, which a formula cannot name; call regsubsets again")
+        return lm(formula, data, **args)
 
     def _glance(self) -> dict[str, Any]:
         return self.measures.of_lm()
@@ -30,6 +38,7 @@ class LinearModel(Regression):
 
 
 @offers(takes_rows=True)
+@with_pointers
 def lm(formula: str, data: DataLike, *, weights: str | None = None, context: Context | None = None) -> LinearModel:
     """Fit a linear model by least squares, as R's `lm`.
 

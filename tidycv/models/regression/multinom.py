@@ -14,36 +14,64 @@ from tidycv.core.rows import Rows
 from tidycv.core.text import label_of
 from tidycv.formula.design import Design, design
 from tidycv.formula.evaluate import Context
+from tidycv.formula.syntax.parser import parse_response
 from tidycv.models.design_model import DesignModel
+from tidycv.models.habits import with_pointers
+from tidycv.models.inference.summary import notes_on_rows
 from tidycv.models.prediction import Classes
 from tidycv.models.protocol import offers
+from tidycv.models.scored import left_side
+
+
+def _weighted_logit(y: Array, x: Array, weights: Array) -> Any:
+    """statsmodels' `MNLogit`, which takes no weights, with a weight on each row's part of its three sums."""
+    with importing():
+        from statsmodels.discrete.discrete_model import MNLogit
+
+    class Weighted(MNLogit):
+        def cdf(self, eta: Array) -> Array:
+            return special.softmax(np.column_stack([np.zeros(len(eta)), eta]), axis=1)  # it cannot overflow
+
+        def _shares(self, params: Array) -> Array:
+            return self.cdf(x @ params.reshape(x.shape[1], -1, order="F"))
+
+        def loglike(self, params: Array) -> float:
+            return float(weights @ np.log(self._shares(params)[np.arange(len(y)), y]))
+
+        def score(self, params: Array) -> Array:
+            return (((self.wendog - self._shares(params))[:, 1:].T * weights) @ x).ravel()
+
+        def hessian(self, params: Array) -> Array:
+            """The block of classes j and k is `X' diag(w p_j (p_k - [j = k])) X`."""
+            shares = list(self._shares(params).T[1:])
+            return np.block([[(x.T * (weights * p * (q - (p is q)))) @ x for q in shares] for p in shares])
+
+    return Weighted(y, x, check_rank=False)
 
 
 class MultinomialModel(DesignModel):
     """The result of `multinom`. `slopes` has the shape (kept columns, classes after the first)."""
 
-    def __init__(self, rows: Design) -> None:
-        with importing():
-            from statsmodels.discrete.discrete_model import MNLogit
-
+    def __init__(self, rows: Design, weights: str | None) -> None:
         super().__init__(rows)
         assert rows.classes
         if rows.offset.any():
             raise SpecError(f"multinom takes no offset, unlike {self.formula!r}; remove it")
         self.kept, transform = self.orthogonalize(rows)
-        transform = transform * self.nobs**0.5
+        self.weights_name, unit = weights, rows.weights.mean()
+        transform = transform * rows.weights.sum() ** 0.5
         with capture_warnings(), np.errstate(all="ignore"):
-            model = MNLogit(rows.y, rows.x[:, self.kept] @ transform, check_rank=False)
+            model = _weighted_logit(rows.y, rows.x[:, self.kept] @ transform, rows.weights / unit)
             # Plain Newton steps can overshoot, and a trust region cannot.
             fit = model.fit(
                 method="minimize", min_method="trust-exact", maxiter=200, gtol=1e-11, disp=False, skip_hessian=True
             )
             params = fit.params.ravel(order="F")
             information, score = -model.hessian(params), model.score(params)
-        self.slopes, self.log_lik = transform @ fit.params, float(fit.llf)
+        self.slopes, self.log_lik = transform @ fit.params, float(fit.llf * unit)
         blocks = np.kron(np.eye(len(rows.classes) - 1), transform)
         covariance = np.linalg.inv(information + 1e-12 * np.eye(len(params)))
-        self.vcov = blocks @ covariance @ blocks.T
+        self.vcov = blocks @ covariance @ blocks.T / unit
         # At a finite optimum a further Newton step is nil. Under separation it stays long.
         if not np.abs(covariance @ score).max() < 1e-4 or covariance.diagonal().max() > 1e8:
             warn(
@@ -59,6 +87,9 @@ class MultinomialModel(DesignModel):
     def predict_design(self, x: Array, offset: Array) -> Array:
         return special.softmax(np.column_stack([np.zeros(len(x)), x[:, self.kept] @ self.slopes]), axis=1)
 
+    def refit(self, formula: str, data: DataLike, **args: Any) -> "MultinomialModel":
+        return multinom(formula, data, **args)
+
     def glance(self) -> dict[str, Any]:
         count, deviance = self.slopes.size, -2 * self.log_lik
         criteria = {"aic": deviance + 2 * count, "bic": deviance + float(np.log(self.nobs)) * count}
@@ -70,27 +101,42 @@ class MultinomialModel(DesignModel):
 
 
 @offers(takes_rows=True)
-def multinom(formula: str, data: DataLike, *, context: Context | None = None) -> MultinomialModel:
+@with_pointers
+def multinom(
+    formula: str, data: DataLike, *, weights: str | None = None, context: Context | None = None
+) -> MultinomialModel:
     """Fit the log odds of each class against the first, as nnet's `multinom`, but to full convergence.
 
     Each distinct value of the response is a class. `tidy` has a `class` column, and goes class by class.
+    `weights` names a column that counts how often each row occurs.
 
     >>> data = {"x": [1, 2, 3, 4, 5, 6, 7, 8, 9], "g": list("abacbacbc")}
     >>> tc.multinom("g ~ x", data).predict({"x": [1, 9]}).to_list()
     ['a', 'c']
     """
-    rows = design(formula, data, context=context)
+    rows = design(formula, given := Rows.of(data), weights=weights, context=context)
     if rows.y.ndim != 1:
         raise SpecError(f"multinom needs one column of classes as its response, unlike {formula!r}")
-    numbers = None
-    if rows.classes is None:
-        numbers, codes = np.unique(rows.y, return_inverse=True)
-        if (numbers % 1).any():
-            raise SpecError(f"the response of {formula!r} has fractions, not classes; use lm, or cut() it")
-        rows = replace(rows, y=codes, classes=tuple(label_of(int(number)) for number in numbers))
-    if len(rows.classes or ()) < 2:
+    if (rows.y % 1).any():
+        raise SpecError(f"the response of {formula!r} has fractions, not classes; use lm, or cut() it")
+    used = rows.weights > 0
+    values, codes = np.unique(rows.y[used].astype(int), return_inverse=True)
+    if len(values) < 2:
         raise InputError(f"the response of {formula!r} has one class in the training rows; use strata= if one is rare")
-    model = MultinomialModel(rows)
-    if numbers is not None:  # Booleans, and zeros and ones, keep their type
-        model.classes = Classes.of(model.truth(Rows.of(data))) if numbers.tolist() == [0, 1] else model.classes
+    left = parse_response(formula)
+    # A training part that holds only the zeros and ones of a column of more numbers must not change their type.
+    classes = Classes.of(
+        given.whole[left.value]
+        if left.kind == "name" and left.value in given.names
+        else left_side(formula, given, context)
+    )
+    if classes.kind == "text":  # Booleans, and zeros and ones, keep their type
+        classes = Classes(tuple(rows.classes[value] if rows.classes else label_of(value) for value in values.tolist()))
+    positive = replace(rows, x=rows.x[used], y=codes, weights=rows.weights[used], offset=rows.offset[used])
+    model = MultinomialModel(replace(positive, classes=classes.labels), weights)
+    model.classes = classes
+    model.notes = (
+        *notes_on_rows(len(given), len(used), model.nobs),
+        f"The log odds are against {classes.labels[0]!r}.",
+    )
     return model

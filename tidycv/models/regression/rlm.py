@@ -1,5 +1,6 @@
 """Robust regression."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,12 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError
 from tidycv.core.frames import DataLike
 from tidycv.core.notices import capture_warnings, importing, warn
+from tidycv.core.rows import Rows
 from tidycv.formula.design import Design, design
 from tidycv.formula.evaluate import Context
 from tidycv.models.design_model import DesignModel
+from tidycv.models.habits import with_pointers
+from tidycv.models.inference.summary import notes_on_rows
 from tidycv.models.protocol import offers
 
 _MOST_STEPS = 500
@@ -24,27 +28,39 @@ def _mad(model: Any, residuals: Array) -> float:
 class RobustModel(DesignModel):
     """The result of `rlm`."""
 
-    def __init__(self, rows: Design, k: float) -> None:
+    def __init__(self, rows: Design, k: float, weights: str | None) -> None:
         with importing():
             from statsmodels.robust.norms import HuberT
             from statsmodels.robust.robust_linear_model import RLM
 
         super().__init__(rows)
+        self.k, self.weights_name = k, weights
         if rows.classes or rows.y.ndim != 1:
             raise SpecError(f"rlm needs one numeric response, unlike {self.formula!r}; for classes use glm or multinom")
         kept, transform = self.orthogonalize(rows)
         if len(kept) < len(rows.names):
             aliased = next(name for at, name in enumerate(rows.names) if at not in kept)
             raise InputError(f"rlm cannot estimate {aliased}, which depends on the columns before it; drop that term")
-        # As in MASS, weights are inverse variances. Convergence is judged on coefficients in units of the response.
-        root, y = np.sqrt(rows.weights[rows.weights > 0]), (rows.y - rows.offset)[rows.weights > 0]
-        basis, unit = rows.x[rows.weights > 0] @ transform * root[:, None], np.std(y * root) * len(y) ** 0.5 or 1
-        with capture_warnings():
-            fit = RLM(y * root / unit, basis, HuberT(k)).fit(_MOST_STEPS, 1e-13, _mad, conv="coefs")
+        # As in MASS, weights are inverse variances.
+        used = rows.weights > 0
+        if self.nobs <= len(kept):
+            raise InputError(f"rlm needs more rows than its {len(kept):,} coefficients; use fewer terms")
+        root = np.sqrt(rows.weights[used])
+        y, basis = (rows.y - rows.offset)[used] * root, rows.x[used] @ transform * root[:, None]
+        # statsmodels' tolerance is absolute, so it fits residuals in units of their size. A huge outlier inflates
+        # those of least squares, and a second pass starts from the robust ones.
+        beta = y @ basis
+        for _ in range(2):
+            residuals = y - basis @ beta
+            unit = np.median(np.abs(residuals)) * self.nobs**0.5 or 1
+            with capture_warnings():
+                model = RLM(residuals / unit, basis, HuberT(k))
+                fit = model.fit(_MOST_STEPS, 1e-11, _mad, conv="coefs", start_params=np.zeros(len(beta)))
+            beta = beta + unit * fit.params
         self.converged = fit.fit_history["iteration"] < _MOST_STEPS
         if not self.converged:
             warn(f"rlm({self.formula}) did not converge; over half the rows may lie exactly on one fit")
-        self.coef = dict(zip(rows.names, (unit * transform @ fit.params).tolist(), strict=True))
+        self.coef = dict(zip(rows.names, (transform @ beta).tolist(), strict=True))
         self.sigma, self.df_test = float(unit * fit.scale), self.nobs - len(kept)
         # MASS corrects Huber's covariance with the sample variance of psi', and statsmodels with the population's.
         inside = np.mean(np.abs(fit.resid) <= k * fit.scale)
@@ -55,6 +71,9 @@ class RobustModel(DesignModel):
     def predict_design(self, x: Array, offset: Array) -> Array:
         return x @ list(self.coef.values()) + offset
 
+    def refit(self, formula: str, data: DataLike, **args: Any) -> "RobustModel":
+        return rlm(formula, data, k=args.pop("k", self.k), **args)
+
     def glance(self) -> dict[str, Any]:
         return {"nobs": self.nobs, "df_residual": self.df_test, "sigma": self.sigma, "converged": self.converged}
 
@@ -64,6 +83,7 @@ class RobustModel(DesignModel):
 
 
 @offers(takes_rows=True)
+@with_pointers
 def rlm(
     formula: str, data: DataLike, *, k: float = 1.345, weights: str | None = None, context: Context | None = None
 ) -> RobustModel:
@@ -75,6 +95,9 @@ def rlm(
     >>> round(tc.rlm("y ~ x", data).coef["(Intercept)"], 1)
     0.1
     """
-    if not k > 0:
-        raise SpecError(f"k={k} is not allowed; use a positive number, such as 1.345")
-    return RobustModel(design(formula, data, weights=weights, context=context), k)
+    if not (isinstance(k, Real) and k > 0):
+        raise SpecError(f"k={k!r} is not allowed; use a positive number, such as 1.345")
+    rows = design(formula, given := Rows.of(data), weights=weights, context=context)
+    model = RobustModel(rows, k, weights)
+    model.notes = tuple(notes_on_rows(len(given), len(rows.y), model.nobs))
+    return model

@@ -1,0 +1,41 @@
+"""Arguments that R users type out of habit, and what to write in their place."""
+
+import functools
+import inspect
+from collections.abc import Collection, Iterable
+from typing import Any, cast
+
+from tidycv.core.checks import KindError
+from tidycv.models.protocol import Function
+
+_INSTEAD = {
+    "subset": "filter the rows first, as in data.filter(pl.col('x') > 0)",
+    "contrasts": "write the contrast in the formula, as in C(g, contr.sum) or relevel(g, 'b')",
+    "na_action": "a fit drops incomplete rows, and predictions and residuals are null for them, as under na.exclude",
+    "offset": "write it in the formula, as in 'y ~ x + offset(log(exposure))'",
+    "newdata": "give the new rows as data, as in model.predict(new) or augment(model, new)",
+    "interval": "use add_predictions(data, model, interval='confidence') or interval='prediction'",
+    "se_fit": "use add_predictions(data, model, se=True)",
+    "conf_int": "use tidy(model, conf_level=0.95)",
+    "test": "the test is F, or chi-squared where the family fixes the dispersion, so leave it out",
+}
+
+
+def refuse_habits(function: str, given: Iterable[str], taken: Collection[str]) -> None:
+    """Refuse an argument that is R's but not among those `taken`. A dot in its name counts as an underscore."""
+    for name in given:
+        if name not in taken and (instead := _INSTEAD.get(name.replace(".", "_"))):
+            raise KindError(f"{function} has no argument {name!r}; {instead}")
+
+
+def with_pointers(function: Function) -> Function:
+    """Decorate a function so that it answers R's arguments with a pointer. Put `offers` above this."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def checked(*arguments: Any, **options: Any) -> Any:
+        refuse_habits(function.__name__, options, signature.parameters)
+        return function(*arguments, **options)
+
+    vars(checked)["__signature__"] = signature  # a fitter's parameters are read without following wrappers
+    return cast(Function, checked)
