@@ -1,0 +1,126 @@
+"""`rlm`, `glm_nb` and `multinom`, against R and on hard data."""
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import assert_close, cases, quiet, r_data, sample_data
+
+import tidycv as tc
+
+DATA = sample_data()
+FITS = [(tc.rlm, "y"), (tc.glm_nb, "I(count^2)"), (tc.multinom, "g")]
+
+
+@cases("models")
+def test_the_fit_is_rs(case):
+    data = r_data(case["data"])
+    model = getattr(tc, case["fitter"])(case["formula"], data, weights=case["weights"])
+    table = tc.tidy(model).drop_nulls("estimate")
+    for name in ("estimate", "std_error"):
+        np.testing.assert_allclose(table[name], case[name], rtol=2e-5)
+    np.testing.assert_allclose(tc.glance(model)[list(case["glance"])].row(0), [*case["glance"].values()], rtol=1e-6)
+    if case["fitter"] == "glm_nb":
+        assert_close(tc.anova(model)["p_value"].drop_nulls(), [p for p in case["sequential"] if p], 1e-4)
+        assert_close(tc.tidy(model, vcov="HC3")["std_error"].drop_nulls(), case["robust"], 1e-5)
+        for name, want in case["dropped"].items():
+            assert_close(tc.drop1(model)[name], want, 1e-4)
+        assert tc.anova(tc.update(model, case["smaller"]), model)["statistic"][1] == pytest.approx(case["ratio"], 1e-5)
+
+
+@pytest.mark.parametrize(("fitter", "response"), FITS)
+def test_the_scale_of_the_columns_does_not_matter(fitter, response):
+    plain, scaled = (fitter(f"{response} ~ {terms}", DATA) for terms in ("x + z", "I(x * 1e12) + I(z / 1e9 + 1e-5)"))
+    statistics = (tc.tidy(fit).filter(pl.col("term") != "(Intercept)")["statistic"] for fit in (plain, scaled))
+    assert_close(*statistics, 1e-6)
+
+
+@pytest.mark.parametrize(("fitter", "response"), FITS)
+def test_incomplete_rows_and_those_of_no_weight_are_dropped_and_counted(fitter, response):
+    data = DATA.with_columns(DATA["x"].clone().scatter([0, 1, 2], None), DATA["w"].clone().scatter(3, 0))
+    model = fitter(f"{response} ~ x", data, weights="w")
+    assert_close(tc.tidy(model)["std_error"], tc.tidy(fitter(f"{response} ~ x", data[4:], weights="w"))["std_error"])
+    assert "3 rows were dropped for missing values.\n1 row was dropped for a weight of 0." in model.summary()
+    assert model.predict(data).null_count() == 3
+
+
+@pytest.mark.parametrize("y", [[1, 2, 3, 4, 5, 6, 7, 8], [1, 2, 3, 4, 5, 6, 7, 80], [0] * 8])
+def test_rlm_finds_a_line_that_most_rows_lie_on(y):
+    with quiet():
+        model = tc.rlm("y ~ x", {"x": range(1, 9), "y": y})
+    assert model.predict({"x": [4]}).item() == pytest.approx(y[3], abs=1e-4)
+
+
+def test_rlm_minds_neither_the_size_of_an_outlier_nor_that_of_the_mean():
+    def slope(outlier, mean):
+        return tc.rlm("y ~ x", DATA.with_columns(DATA["y"].clone().scatter(0, outlier) + mean)).coef["x"]
+
+    assert_close([slope(1e13, 0), slope(1e3, 1e9)], [slope(1e3, 0)] * 2, 1e-6)
+
+
+def test_counts_without_overdispersion_give_the_poisson_fit():
+    data = DATA.with_columns(n=np.arange(60) % 3 + 5)
+    with pytest.warns(UserWarning, match="not overdispersed"):
+        model = tc.glm_nb("n ~ x", data)
+    want = tc.glm("n ~ x", data, family="poisson")
+    assert_close(tc.tidy(model)["std_error"], tc.tidy(want)["std_error"], 1e-4)
+    assert model.glance()["log_lik"] == pytest.approx(want.glance()["log_lik"], 1e-4)
+
+
+def test_a_level_without_counts_is_separation():
+    data = DATA.with_columns(n=pl.col("count") ** 2 * (pl.col("g") != "c"))
+    with pytest.warns(UserWarning, match="separation"):
+        model = tc.glm_nb("n ~ g", data)
+    assert model.theta == pytest.approx(tc.glm_nb("n ~ g", data.filter(pl.col("g") != "c")).theta, 1e-5)
+
+
+@pytest.mark.parametrize(("response", "dtype"), [("ill", pl.Boolean), ("I(ill + 0)", pl.Int64)])
+def test_two_classes_are_a_logistic_regression_and_keep_their_type(response, dtype):
+    model, want = tc.multinom(f"{response} ~ x", DATA), tc.glm("ill ~ x", DATA, family="binomial")
+    assert_close(tc.tidy(model)["p_value"], tc.tidy(want)["p_value"], 1e-6)
+    assert model.predict(DATA).equals(want.predict(DATA, "class").cast(dtype), check_dtypes=True)
+
+
+def test_separated_classes_warn_and_are_still_predicted():
+    data = DATA.with_columns(band=(pl.col("x") // 3).cast(int))
+    with pytest.warns(UserWarning, match="separation"):
+        assert tc.accuracy(tc.multinom("band ~ x", data), data) == 1
+
+
+def test_an_aliased_column_is_dropped_and_rows_that_need_it_are_null():
+    model = tc.multinom("g ~ x + z", DATA.with_columns(z=2 * pl.col("x")))
+    assert_close(tc.tidy(model)["estimate"].drop_nulls(), tc.tidy(tc.multinom("g ~ x", DATA))["estimate"], 1e-6)
+    with pytest.warns(UserWarning, match="aliased"):
+        assert model.predict({"x": [1, 1], "z": [2, 3]}).is_null().to_list() == [False, True]
+
+
+@pytest.mark.parametrize("classes", [[0, 1, 2], [7, 20, 3], ["b", "c", "a"]])
+def test_a_fold_that_lacks_a_class_is_still_scored(classes):
+    data = DATA.with_columns(kind=pl.Series([classes[2]] + classes[:2] * 29 + [classes[0]]))
+    with quiet():
+        results = tc.map_models(tc.crossv_kfold(data, 3, seed=1), tc.multinom, "kind ~ x")
+        held_out = tc.collect_predictions(results).sort("row")
+    assert results["error"].null_count() == 3
+    assert held_out["truth"].cast(str).to_list() == data["kind"].cast(str).to_list()
+    assert held_out["pred"][0] != held_out["truth"][0] and held_out["pred"].null_count() == 0
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: tc.rlm("y ~ x + I(2 * x)", DATA), r"cannot estimate I\(2"),
+        (lambda: tc.rlm("g ~ x", DATA), "numeric response"),
+        (lambda: tc.rlm("y ~ x", DATA[:2]), "more rows"),
+        (lambda: tc.rlm("y ~ x", DATA, k="huber"), "positive number"),
+        (lambda: tc.glm_nb("z ~ x", DATA), "not negative"),
+        (lambda: tc.multinom("y ~ x", DATA), "fractions"),
+        (lambda: tc.multinom("g ~ x", DATA.filter(g="a")), "one class"),
+        (lambda: tc.multinom("g ~ x + offset(z)", DATA), "no offset"),
+        (
+            lambda: tc.anova(tc.glm("I(count^2) ~ 1", DATA, family="poisson"), tc.glm_nb("I(count^2) ~ z", DATA)),
+            "families",
+        ),
+    ],
+)
+def test_bad_input_names_its_cause(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
