@@ -48,7 +48,7 @@ NEED_TRUST = {
     "custom_classifier": lambda: at_a_threshold(Constant),
 }
 # State that is left out on purpose, since only fitting needs it, or since it holds the data.
-NOT_STORED = {QRFactor: {"products", "effects", "inflation"}, tc.Candidate: {"chosen_on"}, Trained: {"resamples"}}
+NOT_STORED = {QRFactor: {"r", "products", "effects", "inflation"}, tc.Candidate: {"chosen_on"}, Trained: {"resamples"}}
 
 
 def state_of(thing):
@@ -167,7 +167,8 @@ def test_a_loaded_glm_reports_as_the_fitted_one_does(response, family, link, rel
 def test_a_call_that_needs_the_rows_asks_for_them(name, reloaded):
     fit, rows = EXAMPLES[name](), data()["x", "g", "y", "w", "z"] if name == "lm_dot" else data()
     back = reloaded(fit)
-    with pytest.raises(ValueError, match="data="):
+    assert back.entangled == fit.entangled
+    with pytest.raises(ValueError, match="data"):
         tc.augment(back)
     assert_frame_equal(tc.augment(back, rows), tc.augment(fit, rows))
     assert_frame_equal(tc.anova(back.with_rows(rows)), tc.anova(fit))

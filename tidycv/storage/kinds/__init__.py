@@ -2,7 +2,7 @@
 
 Users' files hold the names of these kinds and of their fields, and nothing else about our classes. When a class
 moves or an attribute is renamed, change the class or the `attributes` here, and keep the stored names. When a kind
-needs other fields, give the new form a new name, and keep reading the old one.
+needs other fields, list the new form under a new name after the old one, which is then only read.
 """
 
 from tidycv.storage.kinds import (

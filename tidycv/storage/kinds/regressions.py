@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tidycv.core.arrays import Array
 from tidycv.core.notices import importing
 from tidycv.formula.syntax.terms import MAX_COLUMNS
 from tidycv.linalg.qr import QRFactor
@@ -77,9 +78,11 @@ def _has_two_classes_or_none(model: Any) -> bool:
     return model.classes is None or len(model.classes.labels) == 2
 
 
-def _is_sound_aliasing(qr: QRFactor) -> bool:
-    kept, aliased = len(qr.kept), len(qr.aliased)
-    return (qr.r.shape, qr.aliases.shape, qr.alias_norms.shape) == ((kept, kept), (kept, aliased), (aliased,))
+def _build_aliasing(kept: Array, aliased: Array, aliases: Array, kept_norms: Array, alias_norms: Array) -> QRFactor:
+    """A finished fit reads only the norms of the columns of its R factor."""
+    shapes = (len(kept), len(aliased)), (len(kept_norms), len(alias_norms))
+    require(shapes == (aliases.shape,) * 2, "its aliased columns do not agree")
+    return QRFactor(np.empty((0, 0)), kept_norms[None], np.empty(0), kept, aliased, aliases, alias_norms)
 
 
 _REGRESSION = {
@@ -110,9 +113,9 @@ KINDS = [
     Kind(
         "aliasing",
         QRFactor,
-        {"r": Matrix, "kept": Integers, "aliased": Integers, "aliases": Matrix, "alias_norms": Vector},
-        build=lambda **own: QRFactor(products=np.empty((0, 0)), effects=np.empty(0), **own),  # only fitting needs these
-        check=_is_sound_aliasing,
+        {"kept": Integers, "aliased": Integers, "aliases": Matrix, "kept_norms": Vector, "alias_norms": Vector},
+        take=lambda qr: {"kept_norms": np.hypot.reduce(qr.r, axis=0)},
+        build=_build_aliasing,
     ),
     *(
         model_kind(name, cls, _REGRESSION, _rebuild_regression, take=_take_regression, check=_is_sound_regression)
