@@ -60,7 +60,8 @@ def state_of(thing):
     own = vars(thing.without_rows() if isinstance(thing, Regression) else thing)
     cached = {name for name in own if isinstance(getattr(type(thing), name, None), cached_property)}
     left_out = cached - {"root", "dispersion", "statistics"} | NOT_STORED.get(type(thing), set())
-    defaults = {name: getattr(thing, name) for name in ("classes", "notes", "left") if hasattr(type(thing), name)}
+    defaults = {name: value for cls in type(thing).__mro__ for name, value in vars(cls).items() if value in (None, ())}
+    defaults = {name: getattr(thing, name) for name in defaults if not name.startswith("__")}
     return defaults | {name: value for name, value in own.items() if name not in left_out}
 
 
@@ -170,7 +171,7 @@ def test_a_call_that_needs_the_rows_asks_for_them(name, reloaded):
     assert back.entangled == fit.entangled
     with pytest.raises(ValueError, match="data"):
         tc.augment(back)
-    assert_frame_equal(tc.augment(back, rows), tc.augment(fit, rows))
+    assert_frame_equal(tc.augment(back, rows), tc.augment(fit))
     assert_frame_equal(tc.anova(back.with_rows(rows)), tc.anova(fit))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.design import Design
+from tidycv.linalg.qr import QRFactor
 from tidycv.models.adapters.estimator.features import Encoder
 from tidycv.models.adapters.estimator.model import EstimatorModel
 from tidycv.models.neighbors.knn import NearestNeighbors
@@ -42,10 +43,18 @@ def model_kind(
     return Kind(name, cls, shared | fields, _ATTRIBUTES, build=build, **options)
 
 
+def is_kept_or_aliased(fit: Any, width: int) -> bool:
+    """Whether each of a fit's `width` columns is either among its `kept` ones, or among those of its `aliasing`."""
+    if fit.aliasing and not np.array_equal(fit.aliasing.kept, fit.kept):
+        return False
+    columns = np.sort(np.append(fit.kept, fit.aliasing.aliased)) if fit.aliasing else fit.kept
+    return len(columns) == width and np.array_equal(columns, np.arange(width))
+
+
 def _is_sound_multinom(fit: MultinomialModel) -> bool:
     width, others = width_of(fit.blueprint), len(fit.classes.labels) - 1 if fit.classes else -1
     return (
-        all_below(fit.kept, width)
+        is_kept_or_aliased(fit, width)
         and fit.slopes.shape == (len(fit.kept), others)
         and fit.vcov.shape == (fit.slopes.size,) * 2
         and {len(fit.coef), *map(len, fit.coef_labels.values())} == {width * others}
@@ -86,6 +95,9 @@ KINDS = [
         RobustModel,
         {
             "design": Design,
+            "notes": Names,
+            "k": float,
+            "weights": str | None,
             "coef": dict[str, float],
             "vcov": Matrix,
             "sigma": float,
@@ -99,7 +111,10 @@ KINDS = [
         MultinomialModel,
         {
             "design": Design,
+            "weights": str | None,
+            "notes": Names,
             "kept": Integers,
+            "aliasing": QRFactor | None,
             "slopes": Matrix,
             "vcov": Matrix,
             "log_lik": float,

@@ -17,7 +17,7 @@ from tidycv.models.regression.lm import LinearModel
 from tidycv.models.selecting.glmnet import PenalizedModel
 from tidycv.storage.kind import Count, Integers, Kind, Matrix, Names, Vector, all_below, require
 from tidycv.storage.kinds.formulas import width_of
-from tidycv.storage.kinds.models import model_kind
+from tidycv.storage.kinds.models import is_kept_or_aliased, model_kind
 
 
 def _take_family(family: Family) -> dict[str, Any]:
@@ -56,18 +56,15 @@ def _rebuild_regression(root: Any, absorbed: int | None, **own: Any) -> dict[str
 
 
 def _is_sound_regression(fit: Regression) -> bool:
-    blueprint, qr, width = fit.blueprint, fit.aliasing, width_of(fit.blueprint)
+    blueprint, width = fit.blueprint, width_of(fit.blueprint)
     if fit.positions is not None:
         if width > MAX_COLUMNS or not all_below(fit.positions, width):
             return False
         width = len(fit.positions)
     if fit.absorbed and not {(), ((fit.absorbed.variable, False),)} <= set(blueprint.codings):
         return False
-    columns = np.sort(np.append(fit.kept, qr.aliased)) if qr else fit.kept
     return (
-        len(columns) == width
-        and np.array_equal(columns, np.arange(width))
-        and (qr is None or np.array_equal(qr.kept, fit.kept))
+        is_kept_or_aliased(fit, width)
         and fit.root.shape[1] <= fit.root.shape[0] == len(fit.beta) == len(fit.kept)
         and _has_two_classes_or_none(fit)
         and "deviance" in fit.statistics
