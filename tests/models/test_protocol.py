@@ -39,6 +39,11 @@ def test_predict_many_replaces_the_fits_that_it_answers_for(monkeypatch):
     assert tc.collect_predictions(got).equals(tc.collect_predictions(want))
 
 
+def test_predict_many_may_answer_with_one_array(monkeypatch):
+    monkeypatch.setattr(Shrunk, "predict_many", lambda settings, train, new: np.ones((len(settings), len(new))))
+    assert set(predicted(tc.map_models(FOLDS, Shrunk, "y ~ 1", grid={"by": [1, 2]}))) == {1}
+
+
 def test_a_bug_in_a_shortcut_is_not_hidden(monkeypatch):
     monkeypatch.setattr(Shrunk, "predict_many", lambda *_: int("many"))
     with pytest.raises(ValueError, match="invalid literal"):

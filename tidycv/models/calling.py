@@ -87,11 +87,12 @@ def shortcut_answers(
     fitter: Fitter, settings: Sequence[Setting], train: Rows, new: Rows
 ) -> list[tuple[Scored | None, Any]]:
     """`predict_many`, with each model that the shortcut gave."""
-    answers: Sequence[Any] = [None] * len(settings)
-    if shortcut := offered(fitter, "predict_many"):
-        answers = (
-            unless_refused(shortcut, settings, _as_taken(fitter, train), _as_taken(fitter, new, empty=True)) or answers
-        )
+    shortcut = offered(fitter, "predict_many")
+    answers = shortcut and unless_refused(
+        shortcut, settings, _as_taken(fitter, train), _as_taken(fitter, new, empty=True)
+    )
+    if answers is None:
+        return [(None, None)] * len(settings)
 
     def read(setting: Setting, answer: Any) -> tuple[Scored | None, Any]:
         origin = Origin(setting.formula, train, setting.args.get("context"))
