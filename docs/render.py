@@ -14,8 +14,23 @@ import tidycv as tc
 
 ROOT = Path(__file__).parent.parent
 PAGES = ROOT / "build" / "pages"
-VIGNETTES = ("polynomial", "diamonds", "duplicates", "splits", "classification", "many_models")
-MANUAL = ("from-r", "resampling", "formulas", "models", "choosing", "speed", "architecture")
+VIGNETTES = ("polynomial", "diamonds", "duplicates", "splits", "messy", "selection", "classification", "many_models")
+MANUAL = [
+    "from-r",
+    "resampling",
+    "formulas",
+    "recipes",
+    "models",
+    "estimators",
+    "choosing",
+    "selecting",
+    "reporting",
+    "judging",
+    "saving",
+    "workers",
+    "speed",
+    "architecture",
+]
 
 
 def vignette(name: str) -> str:

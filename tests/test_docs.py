@@ -52,6 +52,8 @@ def test_the_recipes_give_rs_numbers(capsys):
         ("duplicates", "Degree 8 has a test deviance of 0.01523814"),
         ("splits", "<Split: 192 train, 48 test>"),
         ("classification", "recall_malignant"),
+        ("messy", "rows, of which 0 are unscored"),
+        ("selection", "lasso"),
         ("many_models", "median price"),
     ],
 )
