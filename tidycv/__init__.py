@@ -62,6 +62,7 @@ from tidycv.recipes.prepared import PreparedRecipe
 from tidycv.recipes.recipe import Recipe, recipe
 from tidycv.recipes.step import tune
 from tidycv.resample.bootstrap import bootstrap
+from tidycv.resample.cells import index_pairs
 from tidycv.resample.kfold import crossv_kfold, crossv_loo
 from tidycv.resample.leakage import check_leakage
 from tidycv.resample.manual import crossv_manual
@@ -69,7 +70,6 @@ from tidycv.resample.partition import crossv_mc, resample_partition
 from tidycv.resample.periods import sliding_period
 from tidycv.resample.permute import permute
 from tidycv.resample.split import Split, initial_split, manual_split, validation_set
-from tidycv.resample.table import index_pairs
 from tidycv.resample.time import initial_time_split, rolling_origin
 from tidycv.selection.compare import compare_models
 from tidycv.selection.select import last_fit, select_best, select_one_se

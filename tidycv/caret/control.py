@@ -8,8 +8,8 @@ import polars as pl
 from tidycv.caret.folds import draw_folds, draw_partitions
 from tidycv.core.checks import SpecError, one_of, proportion, whole_number
 from tidycv.core.rng import Rng
-from tidycv.resample.drawing.units import SamplingUnits
-from tidycv.resample.table import new_resamples, numbered
+from tidycv.resample.cells import new_resamples, numbered
+from tidycv.resample.units import SamplingUnits
 
 _METHODS = {name.lower(): name for name in ("boot", "cv", "repeatedcv", "LOOCV", "LGOCV", "none")}
 

@@ -34,7 +34,7 @@ from tidycv.models.inference.summary import aligned
 from tidycv.models.prediction import Classes
 from tidycv.models.protocol import Fitter, Setting
 from tidycv.models.scored import left_side
-from tidycv.resample.drawing.units import SamplingUnits, units_of
+from tidycv.resample.units import SamplingUnits, units_of
 from tidycv.selection.ranking import Ranking
 
 _FOR_NUMBERS = {"RMSE": rmse, "Rsquared": rsquare_cor, "MAE": mae}

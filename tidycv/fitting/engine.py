@@ -26,8 +26,8 @@ from tidycv.fitting.refit import Failure, Job, Refit, Refitter
 from tidycv.fitting.workers import run_jobs, worker_count
 from tidycv.models.protocol import PredictionBlock, Tick, offered
 from tidycv.models.scored import Scored, left_side, warn_of_unscored
+from tidycv.resample.cells import shared_data
 from tidycv.resample.folds import Folds
-from tidycv.resample.table import shared_data
 
 # Refitted models are kept while all their training parts together hold at most this many values.
 _KEPT_VALUES = 2e7

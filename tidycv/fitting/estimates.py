@@ -12,8 +12,8 @@ from tidycv.core.progress import progress_bar
 from tidycv.core.rows import Resample
 from tidycv.core.schema import as_resamples, require_frame
 from tidycv.fitting.workers import run_jobs
+from tidycv.resample.cells import shared_data
 from tidycv.resample.permute import Permutation
-from tidycv.resample.table import shared_data
 
 _ESTIMATE_COLUMNS = ("id", "repeat", "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
 

@@ -15,7 +15,7 @@ from tidycv.fitting.engine import Options, fit_all
 from tidycv.fitting.grid import Grid
 from tidycv.formula.syntax.writing import without_in_dot
 from tidycv.models.protocol import Fitter, offered
-from tidycv.resample.table import new_resamples, shared_data
+from tidycv.resample.cells import new_resamples, shared_data
 
 
 def map_models(

@@ -10,8 +10,8 @@ from tidycv.core.frames import column
 from tidycv.core.levels import as_factor
 from tidycv.core.schema import as_resamples
 from tidycv.plots.style import BLUE, GREEN, ORANGE, canvas, plain, plotnine
+from tidycv.resample.cells import shared_data
 from tidycv.resample.split import Split
-from tidycv.resample.table import shared_data
 
 if TYPE_CHECKING:
     from plotnine import ggplot

@@ -6,9 +6,9 @@ import polars as pl
 from tidycv.core.checks import whole_number
 from tidycv.core.frames import Columns, DataLike
 from tidycv.core.rng import Seed, as_rng
+from tidycv.resample.cells import new_resamples, numbered
 from tidycv.resample.drawing.strata import strata_of
-from tidycv.resample.drawing.units import units_of
-from tidycv.resample.table import new_resamples, numbered
+from tidycv.resample.units import units_of
 
 
 def bootstrap(

@@ -7,10 +7,10 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, whole_number
 from tidycv.core.frames import Columns, DataLike
 from tidycv.core.rng import Rng, Seed, as_rng
+from tidycv.resample.cells import new_resamples, numbered
 from tidycv.resample.drawing.balance import deal_groups
 from tidycv.resample.drawing.strata import Strata, strata_of
-from tidycv.resample.drawing.units import SamplingUnits, units_of
-from tidycv.resample.table import new_resamples, numbered
+from tidycv.resample.units import SamplingUnits, units_of
 
 
 def crossv_kfold(

@@ -10,8 +10,8 @@ from tidycv.core.checks import KindError, SpecError, brief
 from tidycv.core.frames import DataLike, as_series, column, observed_rows, own_frame
 from tidycv.core.levels import as_factor
 from tidycv.core.misread import as_key
-from tidycv.resample.drawing.units import SamplingUnits
-from tidycv.resample.table import empty_rows, new_resamples, numbered, require_apart, row_numbers
+from tidycv.resample.cells import empty_rows, new_resamples, numbered, require_apart, row_numbers
+from tidycv.resample.units import SamplingUnits
 
 
 def crossv_manual(data: DataLike, folds: Any) -> pl.DataFrame:

@@ -13,10 +13,10 @@ from tidycv.core.frames import Columns, DataLike
 from tidycv.core.notices import warn
 from tidycv.core.rng import Seed, as_rng
 from tidycv.core.rows import Resample
+from tidycv.resample.cells import new_resamples, numbered
 from tidycv.resample.drawing.parts import draw_part, stratum_quotas
 from tidycv.resample.drawing.strata import strata_of
-from tidycv.resample.drawing.units import units_of
-from tidycv.resample.table import new_resamples, numbered
+from tidycv.resample.units import units_of
 
 
 def _part_labels(n: int, shares: Sequence[float]) -> Array:

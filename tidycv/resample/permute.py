@@ -10,7 +10,7 @@ from tidycv.core.checks import whole_number
 from tidycv.core.frames import Columns, DataLike, columns_of, own_frame
 from tidycv.core.rng import Seed, as_rng
 from tidycv.core.schema import objects
-from tidycv.resample.table import empty_rows, numbered
+from tidycv.resample.cells import empty_rows, numbered
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,10 +12,10 @@ from tidycv.core.arrays import Array, complement
 from tidycv.core.checks import KindError, SpecError, brief, proportion
 from tidycv.core.frames import Columns, DataLike, own_frame
 from tidycv.core.rng import Rng, Seed, as_rng
+from tidycv.resample.cells import empty_rows, new_resamples, require_apart, row_numbers
 from tidycv.resample.drawing.parts import draw_part, stratum_quotas
 from tidycv.resample.drawing.strata import RARE, Strata, strata_of
-from tidycv.resample.drawing.units import SamplingUnits, units_of
-from tidycv.resample.table import empty_rows, new_resamples, require_apart, row_numbers
+from tidycv.resample.units import SamplingUnits, units_of
 
 _NO_ROWS = np.empty(0, dtype=np.int64)
 

@@ -17,7 +17,7 @@ from tidycv.models.adapters.wrapping import without_rows
 from tidycv.models.base import Proxy
 from tidycv.models.calling import Parameters, Wrapper, name_of, parameters_of
 from tidycv.models.protocol import Fitter
-from tidycv.resample.drawing.units import has_copies
+from tidycv.resample.units import has_copies
 from tidycv.selection.select import select_best
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.rng import Rng
-from tidycv.resample.drawing.units import SamplingUnits
+from tidycv.resample.units import SamplingUnits
 
 
 def quotas(sizes: Array, total: int) -> Array:

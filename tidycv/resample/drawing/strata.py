@@ -11,7 +11,7 @@ from tidycv.core.levels import Factor, as_factor, is_text, quantile_bins
 from tidycv.core.misread import check_labels
 from tidycv.core.notices import warn
 from tidycv.core.rng import Rng
-from tidycv.resample.drawing.units import SamplingUnits
+from tidycv.resample.units import SamplingUnits
 
 _MOST_CLASSES = 5  # a numeric column with more values than this is binned
 _MOST_BINS, _ROWS_PER_BIN = 4, 20

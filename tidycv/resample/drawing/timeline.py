@@ -10,8 +10,8 @@ from tidycv.core.arrays import Array, complement
 from tidycv.core.checks import KindError
 from tidycv.core.frames import DataLike, column, own_frame, require_complete
 from tidycv.core.levels import is_text
-from tidycv.resample.drawing.units import has_copies
-from tidycv.resample.table import empty_rows, new_resamples, numbered
+from tidycv.resample.cells import empty_rows, new_resamples, numbered
+from tidycv.resample.units import has_copies
 
 
 @dataclass(frozen=True, eq=False)
