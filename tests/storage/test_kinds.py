@@ -62,7 +62,7 @@ def state_of(thing):
     left_out = cached - {"root", "dispersion", "statistics"} | NOT_STORED.get(type(thing), set())
     defaults = {name: value for cls in type(thing).__mro__ for name, value in vars(cls).items() if value in (None, ())}
     defaults = {name: getattr(thing, name) for name in defaults if not name.startswith("__")}
-    return defaults | {name: value for name, value in own.items() if name not in left_out}
+    return {name: value for name, value in (defaults | own).items() if name not in left_out}
 
 
 def assert_same_state(got, want, where):
