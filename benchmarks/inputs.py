@@ -83,6 +83,25 @@ class Inputs:
         return tc.lm(LINEAR, self.frame)
 
     @cached_property
+    def logistic(self) -> object:
+        return tc.glm(LOGISTIC, self.frame, family="binomial")
+
+    @cached_property
+    def pandas(self) -> object:
+        """The predictors of the linear model, with the factor as a category."""
+        return self.frame["x0", "x1", "x2", "g"].to_pandas().astype({"g": "category"})
+
+    @cached_property
+    def peer_fits(self) -> list[object]:
+        from sklearn.linear_model import LogisticRegression
+
+        return [LogisticRegression().fit(self.design[train], self.columns["ill"][train]) for train, _ in self.pairs]
+
+    def pooled(self, name: str) -> list[np.ndarray]:
+        """The classifier's truth and one kind of prediction, over all folds."""
+        return [np.concatenate([part[field] for part in self.scored]) for field in ("truth", name)]
+
+    @cached_property
     def larger(self) -> object:
         return tc.lm(LINEAR + " + x3", self.frame)
 

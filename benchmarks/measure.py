@@ -13,15 +13,25 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.inputs import LINEAR, Inputs
+from benchmarks.inputs import LINEAR, LOGISTIC, Inputs
 from benchmarks.workloads import WORKLOADS
 
-PATIENCE = 30  # seconds for an R peer
+PATIENCE = 20  # seconds for an R peer
+# Each package is loaded only for the calls that need it, which saves most of R's starting time.
+_R_PACKAGES = {
+    "splines": r"ns\(",
+    "modelr": r"crossv_|rmse|qae|add_pre|add_res|permute|resample_|model_matrix|gather_|spread_|data_grid|bootstrap\(",
+    "rsample": r"vfold|bootstraps|initial_|rolling_|sliding_|_rset|analysis",
+    "broom": r"tidy|glance|augment",
+    "FNN": r"knn",
+    "caret": r"train\(|create",
+}
 _R = """
 suppressMessages(for (name in c({packages})) library(name, character.only = TRUE))
 d <- data.frame(y = rnorm({n}))
 if ({width}) d <- read.csv('d.csv', stringsAsFactors = TRUE)
 if (!is.null(d$day)) {{d$day <- as.Date(d$day); m <- lm({linear}, d); larger <- update(m, ~ . + x3)}}
+if ({logistic}) logistic <- glm({logistic_formula}, binomial, d)
 cv <- function(f) lapply(unique(d$fold), function(j) f(d[d$fold != j, ], d[d$fold == j, ]))
 job <- function() {code}
 spans <- c()
@@ -54,15 +64,23 @@ def _memory(field: str) -> float:
 
 
 def _in_r(code: str, inputs: Inputs) -> float:
-    packages = "'splines', 'modelr', 'rsample', 'broom', 'FNN'" + ", 'caret'" * bool(re.search(r"train\(|create", code))
-    script = _R.format(packages=packages, width=inputs.width, n=inputs.n, linear=LINEAR, code=code)
+    packages = ", ".join(repr(name) for name, calls in _R_PACKAGES.items() if re.search(calls, code))
+    script = _R.format(
+        packages=packages,
+        width=inputs.width,
+        n=inputs.n,
+        linear=LINEAR,
+        code=code,
+        logistic=int("logistic" in code),
+        logistic_formula=LOGISTIC,
+    )
     with tempfile.TemporaryDirectory() as folder:
         inputs.frame.head(inputs.n if inputs.width else 0).write_csv(Path(folder, "d.csv"))
         Path(folder, "job.R").write_text(script)
         one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
         try:
             done = subprocess.run(
-                ["Rscript", "job.R"], cwd=folder, env=one_thread, capture_output=True, timeout=PATIENCE + 15
+                ["Rscript", "job.R"], cwd=folder, env=one_thread, capture_output=True, timeout=PATIENCE + 5
             )
         except subprocess.TimeoutExpired:
             return float("inf")

@@ -2,18 +2,25 @@
 
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import joblib
 import numpy as np
 import polars as pl
 from sklearn import linear_model as linear
 from sklearn import metrics
 from sklearn import model_selection as selection
+from sklearn.calibration import calibration_curve
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.inspection import permutation_importance
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 
 import tidycv as tc
 from benchmarks.inputs import LINEAR, LOGISTIC, Cubic, Diamonds, Inputs
@@ -40,7 +47,7 @@ class Workload:
         return (min(200, self.usual // 2), self.usual, 10 * self.usual) if self.inputs is Inputs else (self.usual,)
 
 
-def score(resamples: pl.DataFrame, fitter: Any, formula: str, **args: Any) -> pl.DataFrame:
+def score(resamples: pl.DataFrame, fitter: Any, formula: Any, **args: Any) -> pl.DataFrame:
     return tc.collect_metrics(tc.map_models(resamples, fitter, formula, **args))
 
 
@@ -59,6 +66,24 @@ def neighbours(ks: Any, cv: Any, kind: Any = KNeighborsRegressor) -> Any:
     return selection.GridSearchCV(pipeline, {f"{pipeline.steps[-1][0]}__n_neighbors": ks}, cv=cv, refit=cv == 3)
 
 
+def pipeline() -> Any:
+    """scikit-learn's counterpart of `STEPS`, then logistic regression."""
+    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    levels = OneHotEncoder(min_frequency=0.05, drop="first", sparse_output=False)
+    columns = make_column_transformer((numbers, ["x0", "x1", "x2"]), (levels, ["g"]))
+    return make_pipeline(columns, linear.LogisticRegression(C=np.inf, tol=1e-8))
+
+
+def booster() -> Any:
+    return HistGradientBoostingRegressor(early_stopping=False, random_state=0)
+
+
+def round_trip(save: Callable[..., Any], load: Callable[..., Any], thing: Any) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        save(thing, f"{folder}/saved")
+        return load(f"{folder}/saved")
+
+
 def script(code: str) -> None:
     subprocess.run([sys.executable, "-c", code], check=True)
 
@@ -67,24 +92,28 @@ R_ERRORS = f"function(r) mapply(function(a, b) rmse(lm({LINEAR}, a), b), r$train
 R_SPLITS = f"function(r) sapply(r$splits, function(s) rmse(lm({LINEAR}, analysis(s)), assessment(s)))"
 R_SLOPES = f"lapply(modelr::bootstrap(d, 2000)$strap, function(s) coef(summary(lm({LINEAR}, s))))"
 POISSON = "claims ~ x0 + x1 + x2 + g + offset(log(exposure))"
+STEPS = tc.recipe(LOGISTIC).step_impute_median().step_other().step_normalize()
+SUBSETS = ["y ~ " + " + ".join(f"x{at}" for at in range(7) if mask >> at & 1) for mask in range(1, 128)]
+PENALTIES, R_PENALTIES = np.geomspace(0.2, 2e-4, 50).tolist(), "0.2 * 1e-3^(0:49 / 49)"
+ROUNDS = {"max_iter": [10, 20, 30, 40]}
 SIX = {"k": range(1, 12, 2)}
 COLD = "import numpy as np; x = np.random.default_rng(0).normal(size=({0}, 2)); "
 
 # fmt: off
 DEGREES = {"d": range(1, 13)}
 REFERENCE = [
-    Workload("polynomial search: 12 degrees, 500 folds", 200,
+    Workload("polynomial search: 12 degrees, 500 folds", 450,
              lambda d: score(tc.crossv_kfold(d.frame, 5, repeats=100, seed=1), tc.lm, "y ~ poly(x, d)", grid=DEGREES),
              "lapply(1:12, function(p) train(as.formula(sprintf('y ~ poly(x, %d)', p)), d, method = 'lm', trControl = trainControl('repeatedcv', 5, 100)))",
              lambda d: selection.GridSearchCV(make_pipeline(StandardScaler(), PolynomialFeatures(), linear.LinearRegression()), {"polynomialfeatures__degree": DEGREES["d"]},
                                               cv=selection.RepeatedKFold(n_repeats=100), refit=False, n_jobs=2).fit(d.columns["x"][:, None], d.columns["y"]),
              usual=25, inputs=Cubic),
-    Workload("diamonds, Gamma glm: 12 degrees, 5 folds", 10,
+    Workload("diamonds, Gamma glm: 12 degrees, 5 folds", 13,
              lambda d: score(d.folds, tc.glm, "y ~ poly(log(carat), d) + color + cut + clarity", grid=DEGREES, family="Gamma", link="log"),
              "lapply(1:12, function(p) cv(function(a, b) predict(glm(y ~ poly(log(carat), p) + color + cut + clarity, Gamma('log'), a), b)))",
              lambda d: [validate(d, linear.GammaRegressor(alpha=0, solver="newton-cholesky", tol=1e-8), "y", d.design[:, : 17 + p]) for p in DEGREES["d"]],
              usual=53_940, inputs=Diamonds),
-    Workload("diamonds, knn: 20 k, 5 folds", 12,
+    Workload("diamonds, knn: 20 k, 5 folds", 22,
              lambda d: score(d.folds, tc.knn, "y ~ carat + color + cut + clarity", grid={"k": range(1, 21)}, encode="integer"),
              "{x <- scale(data.matrix(d[1:4])); lapply(1:20, function(k) lapply(0:4, function(j) knn.reg(x[d$fold != j, ], x[d$fold == j, ], d$y[d$fold != j], k)))}",
              lambda d: neighbours(range(1, 21), d.pairs).fit(d.x, d.columns["y"]), usual=53_940, inputs=Diamonds),
@@ -142,6 +171,34 @@ JOBS = [
              python=lambda d: validate(d, neighbours(SIX["k"], 3), "y", d.x), usual=2000),
     Workload("scikit-learn Ridge, 5 alphas", 1, lambda d: score(d.folds, tc.estimator(ridge()), LINEAR, grid={"alpha": range(1, 6)}),
              python=lambda d: selection.GridSearchCV(ridge(), {"alpha": range(1, 6)}, cv=d.pairs, refit=False).fit(d.design, d.columns["y"])),
+    Workload("Gamma glm, identity link", 2, lambda d: score(d.folds, tc.glm, "cost ~ exposure + g", family="Gamma", link="identity"),
+             "cv(function(a, b) predict(glm(cost ~ exposure + g, Gamma('identity'), a), b))"),
+    Workload("127 formulas", 2, lambda d: score(d.folds, tc.lm, SUBSETS),
+             "lapply(unlist(lapply(1:7, function(k) combn(paste0('x', 0:6), k, reformulate, simplify = FALSE, response = 'y'))), function(f) cv(function(a, b) predict(lm(f, a), b)))", usual=1000, width=7),
+    Workload("leave-one-out knn, 6 k", 2, lambda d: score(tc.crossv_loo(d.frame), tc.knn, f"y ~ {d.everything}", grid=SIX, scale=False),
+             "lapply(seq(1, 11, 2), function(k) knn.reg(as.matrix(d[1:4]), NULL, d$y, k))", usual=3000),
+    Workload("rlm", 2, lambda d: score(d.folds, tc.rlm, LINEAR), f"cv(function(a, b) predict(MASS::rlm({LINEAR}, a), b))", usual=5000),
+    Workload("glm_nb", 2, lambda d: score(d.folds, tc.glm_nb, "claims ~ x0 + g"), "cv(function(a, b) predict(MASS::glm.nb(claims ~ x0 + g, a), b))", usual=3000),
+    Workload("multinom", 2, lambda d: score(d.folds, tc.multinom, "kind ~ x0 + x1 + x2 + g"),
+             "cv(function(a, b) predict(nnet::multinom(kind ~ x0 + x1 + x2 + g, a, trace = FALSE), b))", lambda d: validate(d, linear.LogisticRegression(C=np.inf, tol=1e-8), "kind"), usual=5000),
+    Workload("workflow: impute, pool, normalize, logistic", 2, lambda d: score(d.folds, tc.workflow(STEPS, tc.glm), "ill ~ .", family="binomial"),
+             python=lambda d: validate(d, pipeline(), "ill", d.pandas)),
+    Workload("lasso, 30 columns, 50 penalties", 2, lambda d: score(d.folds, tc.glmnet, f"y ~ {d.everything}", grid={"penalty": PENALTIES}),
+             f"glmnet::cv.glmnet(as.matrix(d[1:30]), d$y, foldid = d$fold + 1, lambda = {R_PENALTIES})", lambda d: linear.LassoCV(alphas=PENALTIES, cv=d.pairs).fit(d.x, d.columns["y"]), usual=5000, width=30),
+    Workload("logistic lasso, 30 columns, 50 penalties", 2, lambda d: score(d.folds, tc.glmnet, f"ill ~ {d.everything}", grid={"penalty": PENALTIES}, family="binomial"),
+             f"glmnet::cv.glmnet(as.matrix(d[1:30]), d$ill, foldid = d$fold + 1, lambda = {R_PENALTIES}, family = 'binomial')", usual=5000, width=30),
+    Workload("best subsets of 15 columns", 2, lambda d: score(d.folds, tc.regsubsets, f"y ~ {d.everything}", grid={"size": range(1, 16)}),
+             "cv(function(a, b) {x <- cbind(`(Intercept)` = 1, as.matrix(b[1:15])); lapply(coef(leaps::regsubsets(as.matrix(a[1:15]), a$y, nvmax = 15), 1:15), function(k) x[, names(k)] %*% k)})", usual=5000, width=15),
+    Workload("stepwise lm, 12 columns", 2, lambda d: score(d.folds, tc.stepwise(tc.lm), f"y ~ {d.everything}"),
+             "cv(function(a, b) predict(step(do.call(lm, list(reformulate(names(d)[1:12], 'y'), a)), trace = 0), b))", usual=5000, width=12),
+    Workload("stepwise logistic, 8 columns", 2, lambda d: score(d.folds, tc.stepwise(tc.glm), f"ill ~ {d.everything}", family="binomial"),
+             "cv(function(a, b) predict(step(do.call(glm, list(reformulate(names(d)[1:8], 'ill'), binomial, a)), trace = 0), b))", usual=2000, width=8),
+    Workload("caret.train, glmnet", 2, lambda d: tc.caret.train(LINEAR, d.frame, method="glmnet", preprocess=["center", "scale"], control=tc.caret.train_control("cv"), seed=1),
+             f"train({LINEAR}, d, method = 'glmnet', preProcess = c('center', 'scale'), trControl = trainControl('cv'))", usual=5000),
+    Workload("boosting, 4 numbers of rounds", 2, lambda d: score(d.folds, tc.estimator(booster(), encode="native"), LINEAR, grid=ROUNDS),
+             python=lambda d: selection.GridSearchCV(booster(), ROUNDS, cv=d.pairs, refit=False).fit(d.pandas, d.columns["y"]), usual=2000),
+    Workload("scikit-learn Poisson, exposure", 1, lambda d: score(d.folds, tc.estimator(linear.PoissonRegressor()), "claims ~ x0 + x1 + x2 + g", exposure="exposure"),
+             python=lambda d: selection.cross_val_score(linear.PoissonRegressor(), d.design, d.columns["claims"] / d.columns["exposure"], cv=d.pairs, params={"sample_weight": d.columns["exposure"]})),
     Workload("script from a cold start", 1,
              lambda d: script(COLD.format(d.n) + "import tidycv as tc; tc.collect_metrics(tc.map_models(tc.crossv_kfold({'x': x[:, 0], 'y': x[:, 1]}), tc.lm, 'y ~ poly(x, d)', grid={'d': range(1, 9)}))"),
              """system2('Rscript', c('-e', shQuote(sprintf('library(modelr); r <- crossv_kfold(data.frame(x = rnorm(%1$d), y = rnorm(%1$d))); s <- lapply(1:8, function(p) mapply(function(a, b) rmse(lm(y ~ poly(x, p), a), b), r$train, r$test))', nrow(d)))))""",
@@ -195,7 +252,32 @@ CALLS = [
                                 metrics.cohen_kappa_score(s["truth"], s["pred"])) for s in d.scored]),
     Workload("confusion_matrix", 1, lambda d: tc.confusion_matrix(d.classified), python=lambda d: sum(metrics.confusion_matrix(s["truth"], s["pred"]) for s in d.scored)),
     Workload("roc_curve", 1, lambda d: tc.roc_curve(d.classified),
-             python=lambda d: metrics.roc_curve(*(np.concatenate([s[name] for s in d.scored]) for name in ("truth", "prob")))),
+             python=lambda d: metrics.roc_curve(*d.pooled("prob"))),
+    Workload("sliding_period", 1, lambda d: tc.sliding_period(d.frame, "day", "week", lookback=3), "sliding_period(d[order(d$day), ], day, 'week', lookback = 3)"),
+    Workload("design and transform", 1, lambda d: tc.design(LINEAR, d.frame).transform(d.frame), f"{{model.matrix({LINEAR}, d); model.matrix(delete.response(terms(m)), d)}}"),
+    Workload("prep and bake", 1, lambda d: STEPS.prep(d.frame).bake(d.frame), python=lambda d: pipeline()[0].fit(d.pandas).transform(d.pandas)),
+    Workload("glmnet, one penalty", 1, lambda d: tc.glmnet(LINEAR, d.frame, penalty=0.01), f"glmnet::glmnet(model.matrix({LINEAR}, d)[, -1], d$y, lambda = 0.01)"),
+    Workload("penalty_grid", 1, lambda d: tc.penalty_grid(LINEAR, d.frame), f"glmnet::glmnet(model.matrix({LINEAR}, d)[, -1], d$y)$lambda"),
+    Workload("tidy, HC3", 1, lambda d: tc.tidy(d.model, vcov="HC3"), "sandwich::vcovHC(m)"),
+    Workload("tidy, clustered", 1, lambda d: tc.tidy(d.model, cluster=d.frame["site"]), "sandwich::vcovCL(m, cluster = d$site)"),
+    Workload("tidy, profile intervals", 1, lambda d: tc.tidy(d.logistic, 0.95, conf_method="profile"), "suppressMessages(confint(logistic))", usual=5000),
+    Workload("drop1", 1, lambda d: tc.drop1(d.model), "drop1(m, test = 'F')"),
+    Workload("add1, logistic", 1, lambda d: tc.add1(d.logistic, "~ . + x3 + exposure"), "add1(logistic, ~ . + x3 + exposure, test = 'Chisq')"),
+    Workload("update", 1, lambda d: tc.update(d.model, ". ~ . + x3", data=d.frame), "update(m, . ~ . + x3)"),
+    Workload("vif", 1, lambda d: tc.vif(d.model), "car::vif(m)"),
+    Workload("add_residuals, deviance", 1, lambda d: tc.add_residuals(d.frame, d.logistic, type="deviance"), "cbind(d, resid = residuals(logistic))"),
+    Workload("pr_auc and average_precision", 1, lambda d: tc.collect_metrics(d.classified, tc.pr_auc, tc.average_precision, pooled=True),
+             python=lambda d: (metrics.auc(*metrics.precision_recall_curve(*d.pooled("prob"))[1::-1]), metrics.average_precision_score(*d.pooled("prob")))),
+    Workload("mcc and bal_accuracy", 1, lambda d: tc.collect_metrics(d.classified, tc.mcc, tc.bal_accuracy, pooled=True),
+             python=lambda d: (metrics.matthews_corrcoef(*d.pooled("pred")), metrics.balanced_accuracy_score(*d.pooled("pred")))),
+    Workload("at_threshold, 9 thresholds", 1, lambda d: tc.collect_metrics(tc.at_threshold(d.classified, np.arange(1, 10) / 10), tc.bal_accuracy),
+             python=lambda d: [metrics.balanced_accuracy_score(s["truth"], s["prob"] > t / 10) for s in d.scored for t in range(1, 10)]),
+    Workload("calibration_curve", 1, lambda d: tc.calibration_curve(d.classified), python=lambda d: calibration_curve(*d.pooled("prob"), n_bins=10, strategy="quantile")),
+    Workload("gain_curve", 1, lambda d: tc.gain_curve(d.classified), python=lambda d: metrics.roc_curve(*d.pooled("prob"))),
+    Workload("permutation_importance", 1, lambda d: tc.permutation_importance(d.classified, tc.log_loss, seed=1),
+             python=lambda d: [permutation_importance(fit, d.design[test], d.columns["ill"][test], scoring="neg_log_loss") for fit, (_, test) in zip(d.peer_fits, d.pairs, strict=True)]),
+    Workload("save and load a model", 1, lambda d: round_trip(tc.save, tc.load, d.logistic), python=lambda d: round_trip(joblib.dump, joblib.load, d.peer_fits[0])),
+    Workload("save and load results", 1, lambda d: round_trip(tc.save, tc.load, d.results)),
     Workload("compare_models", 1, lambda d: tc.compare_models(d.results, tc.rmse)),
     Workload("collect_predictions", 1, lambda d: tc.collect_predictions(d.results)),
 ]
