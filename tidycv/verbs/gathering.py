@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import rows_by_code
-from tidycv.core.checks import KindError, SpecError, listing, one_of
+from tidycv.core.checks import InputError, KindError, SpecError, listing, one_of
 from tidycv.core.frames import DataLike, as_frame
 from tidycv.core.levels import as_factor, group_codes
 from tidycv.core.notices import warn
-from tidycv.core.schema import as_results, label_columns
+from tidycv.core.schema import RESULTS_COLUMNS, as_results, label_columns
 from tidycv.verbs.predictions import add_predictions, add_residuals
 
 Add = Callable[[pl.DataFrame, Any], pl.DataFrame]
@@ -20,9 +20,9 @@ Add = Callable[[pl.DataFrame, Any], pl.DataFrame]
 
 @dataclass(frozen=True)
 class _PerGroup:
-    """One candidate's fits from `fit_with(by=)`. `keys` has a row for each of `models`."""
+    """One candidate's fits from `fit_with(by=)`. The `keys` have a value for each of `models`."""
 
-    keys: pl.DataFrame
+    keys: list[pl.Series]
     models: list[Any]
 
     def apply(self, frame: pl.DataFrame, add: Add) -> pl.DataFrame:
@@ -35,24 +35,32 @@ class _PerGroup:
         *members, strays = rows_by_code(np.minimum(codes[count:], count), count + 1)
         parts = [add(frame[rows], model) for rows, model in zip(members, self.models, strict=True) if len(rows)]
         if len(strays):
-            warn(f"{len(strays):,} rows get null, because there is no fit for their {listing(self.keys.columns)}")
-        table = pl.concat([*(parts or [add(frame[:0], self.models[0])]), frame[strays]], how="diagonal_relaxed")
+            names = listing(key.name for key in self.keys)
+            warn(f"{len(strays):,} rows get null, because there is no fit for their {names}")
+        parts = parts or [add(frame[:0], self.models[0])]  # for the names of the added columns
+        table = pl.concat([*parts, frame[strays]], how="diagonal_relaxed")
         return table[np.argsort(np.concatenate([*members, strays]))]
 
 
-def _by_columns(results: pl.DataFrame) -> list[str]:
-    """The `by` columns of results from `fit_with`, whose ids spell them out."""
-    return [name for name in label_columns(results) if f", {name}=" in f", {results['id'][0]}"]
+def _by_columns(results: pl.DataFrame) -> dict[str, str]:
+    """The `by` columns of results from `fit_with`, whose ids spell them out, each with its name in the data."""
+    in_data = {f"{name}_label": name for name in RESULTS_COLUMNS}
+    first_id = f", {results['id'][0]}"
+    spellings = ((label, name) for label in label_columns(results) for name in (in_data.get(label, label), label))
+    return {label: name for label, name in spellings if f", {name}=" in first_id}
 
 
 def _models_in(results: pl.DataFrame, frame: pl.DataFrame) -> dict[str, Any]:
     rows = as_results(results, "model").unique(["candidate", "id"], keep="first", maintain_order=True)
     if rows["model"].has_nulls():
         label = rows["candidate"].filter(rows["model"].is_null())[0]
-        raise ValueError(f"the fit of {label} failed; filter the results to rows whose error is null")
-    if (by := _by_columns(rows)) and set(by) <= set(frame.columns):
-        parts = (rows.filter(candidate=label) for label in rows["candidate"].unique(maintain_order=True))
-        return {part["candidate"][0]: _PerGroup(part[by], part["model"].to_list()) for part in parts}
+        raise InputError(f"the fit of {label} failed; filter the results to rows whose error is null")
+    if (by := _by_columns(rows)) and set(by.values()) <= set(frame.columns):
+        parts = {label: rows.filter(candidate=label) for label in rows["candidate"].unique(maintain_order=True)}
+        return {
+            label: _PerGroup([part[own].alias(name) for own, name in by.items()], part["model"].to_list())
+            for label, part in parts.items()
+        }
     names = rows["candidate"] + ", " + rows["id"] if rows["id"].n_unique() > 1 else rows["candidate"]
     return dict(zip(names, rows["model"], strict=True))
 
