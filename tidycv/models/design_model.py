@@ -50,7 +50,8 @@ class DesignModel(FormulaModel):
         From then on, a new row that needs an aliased column gets a null prediction, as it does from `lm`.
         """
         qr = factorize(np.vstack([design.x.T, design.offset]), design.weights, 1e-7)
-        self.aliasing = qr if len(qr.aliased) else None
+        if len(qr.aliased):
+            self.aliasing = qr
         return qr.kept, invert_triangle(qr.r)
 
     def prediction(self, data: Rows, unseen: str) -> Prediction:

@@ -57,6 +57,7 @@ class MultinomialModel(DesignModel):
         assert rows.classes
         if rows.offset.any():
             raise SpecError(f"multinom takes no offset, unlike {self.formula!r}; remove it")
+        self.aliasing = None
         self.kept, transform = self.orthogonalize(rows)
         self.weights_name, unit = weights, rows.weights.mean()
         transform = transform * rows.weights.sum() ** 0.5

@@ -34,7 +34,7 @@ class RobustModel(DesignModel):
             from statsmodels.robust.robust_linear_model import RLM
 
         super().__init__(rows)
-        self.k, self.weights_name = k, weights
+        self.k, self.weights_name = float(k), weights
         if rows.classes or rows.y.ndim != 1:
             raise SpecError(f"rlm needs one numeric response, unlike {self.formula!r}; for classes use glm or multinom")
         kept, transform = self.orthogonalize(rows)
