@@ -54,7 +54,7 @@ def plot_diagnostics(model: Any, data: DataLike = None, *, labels: int = 3) -> "
     for panel in panels:
         every = table(panel, panel.x, panel.y, row=rows[is_drawn])
         shown, note = thinned(panel.x, panel.y)
-        points.append(every[shown])
+        points.append(every[shown] if panel.is_smoothed else _without_repeats(every))
         worst = every[np.argsort(-panel.badness, kind="stable")].unique("row", keep="first", maintain_order=True)
         marks += [_placed(worst.head(labels), panel)] if labels else []
         guides += [table(panel, *line).with_columns(line=at) for at, line in enumerate(panel.guides)]
@@ -129,6 +129,15 @@ def _cook_contours(hat: Array, standard: Array, rank: int) -> list[tuple[Array, 
             if (is_near := y < 1.1 * (sign * standard).max()).sum() > 1:
                 lines.append((x[is_near], sign * y[is_near]))
     return lines
+
+
+def _without_repeats(points: pl.DataFrame) -> pl.DataFrame:
+    """The points of a Q-Q plot, less those that would be drawn on the same spot as another."""
+    spots = (
+        ((pl.col(axis) - pl.col(axis).min()) / (pl.col(axis).max() - pl.col(axis).min()) * 2000).round()
+        for axis in "xy"
+    )
+    return points.filter(pl.struct(*spots).is_first_distinct())
 
 
 def _placed(marks: pl.DataFrame, panel: _Panel) -> pl.DataFrame:
