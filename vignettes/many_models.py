@@ -20,6 +20,13 @@ slopes = tc.tidy(fits, conf_level=0.95).filter(term="log(carat)").join(tc.glance
 show(slopes.select("clarity", "nobs", pl.col("estimate", "conf_low", "conf_high", "r_squared").round(3)))
 
 # %% [markdown]
+# The other reports stack in the same way. Does the cut matter within each grade, once size is known?
+
+# %%
+added = tc.add1(fits, "~ . + cut").filter(term="cut")
+show(added.select("clarity", "df", pl.col("statistic").round(1)))
+
+# %% [markdown]
 # ## The bootstrap of a coefficient
 #
 # Refit on 2,000 resamples of the rarest grade. The interval is a little wider than the one above, which assumes that
@@ -30,6 +37,10 @@ rarest = diamonds.filter(clarity="I1")
 straps = tc.bootstrap(rarest, 2000, seed=1)
 estimates = tc.map_models(straps, tc.lm, power_law).pipe(tc.tidy)
 show(tc.boot_intervals(estimates).with_columns(pl.col(pl.Float64).round(3)))
+
+# Sandwich errors drop that assumption too, and need no resampling.
+robust = tc.tidy(tc.lm(power_law, rarest), 0.95, vcov="HC3")
+show(robust.select("term", pl.col("conf_low", "conf_high").round(3)))
 
 histogram = p9.ggplot(estimates.filter(term="log(carat)"), p9.aes("estimate")) + p9.geom_histogram(bins=40)
 save(histogram + tc.geom_ref_line(v=slopes["estimate"][0]) + p9.theme_bw(), "many-bootstrap")
