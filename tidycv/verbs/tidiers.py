@@ -109,9 +109,9 @@ def glance(model: Any) -> pl.DataFrame:
 def augment(model: Any, data: DataLike = None) -> pl.DataFrame:
     """The training rows, or `data`, with `fitted`, and with `resid` if the response is there.
 
-    Both are on the response scale. On the training rows, `lm` and `glm` add `hat`, `sigma`, `cooksd` and
-    `std_resid`, which are null for rows that the fit dropped. A model that keeps no rows, such as a workflow's, adds
-    them if `data` is its training rows. See `tidy` for results frames.
+    Both are on the response scale. On the training rows, whether they are the model's own or given as `data`, `lm` and
+    `glm` add `hat`, `sigma`, `cooksd` and `std_resid`. Those are null for rows that the fit dropped. See `tidy` for
+    results frames.
 
     >>> tc.augment(tc.lm("y ~ x", {"x": [1, 2, 3, 4], "y": [2, 4, 7, 8]})).columns
     ['x', 'y', 'fitted', 'resid', 'hat', 'sigma', 'cooksd', 'std_resid']
@@ -132,7 +132,7 @@ def _augment(fit: Fit, frame: pl.DataFrame | None) -> pl.DataFrame:
     elif getattr(inner, "has_rows", inner is model) and hasattr(inner, "training_rows"):
         data = Rows.of(inner.training_rows)
     else:
-        raise KindError(f"{brief(fit.model)} does not keep its training data; call augment(model, data)")
+        raise KindError("this model does not keep its training rows; pass them as data=, as in augment(model, data)")
     unseen = "error" if frame is not None else "null"
     added = [predict_as(model, data, unseen=unseen).alias("fitted")]
     if added[0].dtype.is_float() and _has_response(fit.model, data):
@@ -147,11 +147,11 @@ def _influence(fit: Fit, frame: pl.DataFrame | None) -> dict[str, Array]:
     if not is_regression(fit.model):
         is_offered = hasattr(type(unwrap(fit.model)), "influence")  # a wrapper may have changed the rows
         return dict(fit.model.influence()) if frame is None and is_offered else {}
-    if frame is not None and (fit.train is not None or fit.model.has_rows):
+    if frame is not None and fit.train is not None:
         return {}
     try:
         regression, data, origin = training_of(fit, "augment", frame)
-    except InputError:
+    except InputError:  # these are other rows
         if frame is None:
             raise
         return {}

@@ -12,9 +12,9 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
 from tidycv.core.notices import gather_notices, warn
 from tidycv.core.threads import one_blas_thread
-from tidycv.formula.model_frame import learn
+from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.regression.measures import Measures
-from tidycv.models.regression.problem import Problem, problem_of, read_response
+from tidycv.models.regression.problem import Problem
 from tidycv.models.regression.solve import solve
 
 if TYPE_CHECKING:
@@ -45,20 +45,29 @@ def with_terms(fit: "Regression", terms: Sequence[int]) -> Measures:
 
 def with_formulas(fit: "Regression", formulas: Sequence[str]) -> list[Measures]:
     """A refit for each formula, all on those training rows that every one of them can use."""
-    data = fit.training_rows.bare()
+    data, own = fit.training_rows.bare(), fit.problem
     with gather_notices():  # the fit has given those of its own terms
-        frames = [learn(formula, data, fit.blueprint.context, fit.weights_name) for formula in formulas]
-        common = np.logical_and.reduce([frame.complete for frame in frames])
-        if not common.any():
-            raise InputError("no row is complete in all the terms of scope; add them one at a time")
-        frames = [replace(frame, complete=common) for frame in frames]
-        response = read_response(frames[0], fit.family)
-    if (count := int(common.sum())) < fit.n_complete:
+        frames = [learn(formula, data, fit.blueprint.context) for formula in formulas]
+    stays = np.logical_and.reduce([frame.complete for frame in frames])[fit.problem_rows]
+    if not stays.any():
+        raise InputError("no row is complete in all the terms of scope; add them one at a time")
+    if not stays.all():
         warn(
-            f"the new terms have gaps, so all the models are compared on {count:,} of the fit's {fit.n_complete:,} "
+            f"the new terms have gaps, so all the models are compared on {stays.sum():,} of the fit's {fit.nobs:,} "
             "rows; fill the gaps, or drop those rows before fitting"
         )
-    return [_refit(fit, problem_of(frame, response)) for frame in frames]
+    y, weights, offset, trials = (
+        None if part is None else part[stays] for part in (own.y, own.weights, own.offset, own.trials)
+    )
+    assert y is not None
+    rows = None if len(y) == len(data) else fit.problem_rows[stays]
+
+    def problem_on(frame: ModelFrame) -> Problem:
+        problem = Problem(frame.predictors.blueprint, data, rows, y, weights, offset, trials)
+        problem.predictors = frame.predictors
+        return problem
+
+    return [_refit(fit, problem_on(frame)) for frame in frames]
 
 
 @np.errstate(all="ignore")

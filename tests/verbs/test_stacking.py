@@ -1,0 +1,46 @@
+import polars as pl
+import pytest
+from helpers import assert_close, quiet, sample_data
+
+import tidycv as tc
+from tidycv.fitting.candidate import Candidate
+
+DATA = sample_data()
+
+
+@pytest.mark.parametrize(("fitter", "args"), [(tc.lm, {"weights": "w"}), (tc.glm, {"family": "poisson"})])
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda *a, **k: tc.map_models(tc.crossv_kfold(DATA, 4, seed=1), *a, **k),
+        lambda *a, **k: tc.map_models(tc.bootstrap(DATA, 5, seed=1), *a, **k),
+    ],
+)
+def test_the_tables_of_a_sweep_are_those_of_refits_and_refit_nothing(monkeypatch, fitter, args, run):
+    formulas = ["count ~ z", "count ~ x + g + offset(w)"]
+    refits = run(fitter, formulas, sweep=False, **args)
+    wants = tc.tidy(refits, 0.9), tc.glance(refits)
+    monkeypatch.setattr(Candidate, "fit", lambda *_: pytest.fail("refitted"))
+    swept = run(fitter, formulas, **args)
+    for got, want in zip((tc.tidy(swept, 0.9), tc.glance(swept)), wants, strict=True):
+        assert got.schema == want.schema and got.drop(pl.col(pl.Float64)).equals(want.drop(pl.col(pl.Float64)))
+        for name in want.select(pl.col(pl.Float64)).columns:
+            assert_close(got[name], want[name], 1e-6)
+
+
+@pytest.mark.parametrize("fitter", [tc.lm, tc.rlm, tc.workflow(tc.recipe("y ~ x + g"), tc.lm)])
+def test_a_resample_without_the_reference_level_has_no_contrasts(fitter):
+    data = DATA.with_columns(g=pl.Series(["a"] + ["b", "c"] * 29 + ["b"]))
+    straps = tc.bootstrap(data, 12, seed=2)
+    has_reference = [0 in train.idx for train in straps["train"]]
+    with quiet():
+        results = tc.map_models(straps, fitter, "y ~ x + g")
+    with pytest.warns(UserWarning, match="lack a reference level"):
+        table = tc.tidy(results)
+    for term, want in (("x", [True] * 12), ("gc", has_reference), ("(Intercept)", has_reference)):
+        assert table.filter(term=term)["estimate"].is_not_null().to_list() == want
+    with quiet():
+        got, want = (
+            tc.boot_intervals(rows).filter(term="gc") for rows in (table, tc.tidy(results.filter(has_reference)))
+        )
+    assert not all(has_reference) and got["conf_low", "conf_high"].equals(want["conf_low", "conf_high"])
