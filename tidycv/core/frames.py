@@ -100,13 +100,14 @@ def detached(frame: pl.DataFrame) -> pl.DataFrame:
 
     polars wraps an array of numbers or times without copying it, so editing the array would change the frame.
     """
-    shared = {values.name: values for values in frame if not isinstance(values.dtype, _NEVER_SHARED)}
-    if not shared or not frame.height:
+    if frame.height < 2000:  # one gather has the least overhead
+        return frame[np.arange(frame.height)] if frame.height else frame
+    if not (names := [name for name, dtype in frame.schema.items() if not isinstance(dtype, _NEVER_SHARED)]):
         return frame
     # Joining two slices into one chunk is the quickest copy that polars has, and it runs on all cores.
-    part = pl.DataFrame(shared)
-    copies = part[:1].vstack(part[1:]).rechunk() if frame.height > 1 else part[[0, 0]][:1]
-    return pl.DataFrame(frame.to_dict() | copies.to_dict())
+    part = frame if len(names) == frame.width else pl.DataFrame({name: frame.get_column(name) for name in names})
+    copies = part[:1].vstack(part[1:]).rechunk()
+    return copies if part is frame else pl.DataFrame(frame.to_dict() | copies.to_dict())
 
 
 def own_frame(data: DataLike) -> pl.DataFrame:
@@ -165,11 +166,17 @@ def nan_as_null(values: pl.Series) -> pl.Series:
     return values.fill_nan(None) if values.dtype.is_float() else values
 
 
+def _is_full(values: pl.Series) -> bool:
+    return values.dtype.is_numeric() and not nan_as_null(values).has_nulls()
+
+
 def observed_rows(frame: pl.DataFrame) -> Array | None:
     """The numbers of the rows that are not wholly empty, or None if that is every row.
 
     A blank line in a CSV file becomes a row of missing or blank cells, which is no observation.
     """
+    if frame.width and _is_full(frame.to_series()):
+        return None
     empty = None
     # A full column ends the search, so the columns that are quickest to check come first.
     for values in sorted(frame, key=lambda values: (values.null_count(), values.dtype == pl.String)):

@@ -36,7 +36,7 @@ def has_fixed_span(blueprint: Blueprint, *, aliased: bool = False) -> bool:
     """Whether every training part of full rank gives the span that all rows give.
 
     It also ensures that a training part which lacks a level, or enough distinct values, loses rank, so that a
-    sweep notices. Where the whole design is `aliased`, that is only certain for plain main effects.
+    sweep notices. Where the whole design is `aliased`, that is only certain if each factor has a main effect.
     """
     terms = blueprint.terms
     if not blueprint.learned.varying and not blueprint.factors:
@@ -46,7 +46,7 @@ def has_fixed_span(blueprint: Blueprint, *, aliased: bool = False) -> bool:
     shifting = {at for at, node in enumerate(terms.variables) if blueprint.varies(node)}
     for node in (terms.variables[at] for at in shifting):
         is_affine = any(map(node.calls, ("poly", "scale", "center"))) and node.value not in blueprint.context
-        if aliased or not is_affine or any(map(blueprint.varies, node.args)):
+        if not is_affine or any(map(blueprint.varies, node.args)):
             return False
     atoms = _atoms(blueprint)
     if atoms is None or (aliased and any(frozenset({at}) not in atoms for at in blueprint.factors)):

@@ -14,8 +14,8 @@ from tidycv.linalg.batches import Batch
 
 # A small step proves convergence only if the Hessian still fits, so no row may have moved more rooms than this since.
 _MOST_DRIFT = 3
-# The shares of a step that are tried in turn.
-_SHARES = np.append(0.5 ** np.arange(5), 0.125 ** np.arange(2, 40))
+# The shares of a step that are tried in turn. The first is only for an exponential tail.
+_SHARES = np.concatenate(([6], 0.5 ** np.arange(5), 0.125 ** np.arange(2, 40)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +79,12 @@ def maximize(
             live, step, gain, renewed = live[going], step[going], gain[going], renewed[going]
             if not len(live):
                 break
-            share = _advance(batch, live, beta, gradient, step, gain)
+            # On an exponential tail, each step moves by 1 and leaves 1/e of the gain. A longer one saves many.
+            is_on_tail = renewed & (np.abs(gain / last_gain[live] - 0.37) < 0.05) & batch.family.has_one_optimum
+            share = _advance(batch, live, beta, gradient, step, gain, is_on_tail)
             last_gain[live] = np.where(share == 1, gain, np.nan)
             was_cut[live] = share < 1
-            is_stale[live] |= share < 1
+            is_stale[live] |= share != 1
             if not len(live := live[(share > 0) | ~renewed]):
                 break
     return Optimum(beta, converged, iteration)
@@ -93,26 +95,31 @@ def _step(batch: Batch, which: Array, gradient: Array) -> tuple[Array, Array]:
     return step, np.einsum("bi,bi->b", step, gradient)
 
 
-def _advance(batch: Batch, live: Array, beta: Array, gradient: Array, step: Array, gain: Array) -> Array:
+def _advance(
+    batch: Batch, live: Array, beta: Array, gradient: Array, step: Array, gain: Array, is_on_tail: Array
+) -> Array:
     """Move `beta` and `gradient` by the largest share of each step that helps, and give those shares, or 0.
 
     On a concave likelihood a step helps if the slope along it is still uphill at its end, or if it leaves much less
     to gain. That needs no deviance, whose rounding grows with the largest response.
     """
-    shares, trying = np.zeros(len(live)), np.arange(len(live))
+    shares = np.zeros(len(live))
     deviance = None if batch.family.has_one_optimum else batch.deviance(live, beta[live])
-    for share in _SHARES if deviance is None else _SHARES[:12]:
+    for share in _SHARES if deviance is None else _SHARES[:13]:
+        if not len(trying := np.flatnonzero((shares == 0) & (is_on_tail | (share <= 1)))):
+            continue
         which = live[trying]
         trial = beta[which] + share * step[trying]
         slope = batch.gradient(which, trial)
         left = _step(batch, which, slope)[1]
+        leaves_less = (left < gain[trying] / 4) & (share <= 1)
         if deviance is None:
-            helps = (left < gain[trying] / 4) | (np.einsum("bi,bi->b", slope, step[trying]) >= 0)
+            helps = leaves_less | (np.einsum("bi,bi->b", slope, step[trying]) >= 0)
         else:
             rise = batch.deviance(which, trial) - deviance[trying]
-            helps = (rise <= 0) | ((left < gain[trying] / 4) & (rise <= 1e-9 * np.abs(deviance[trying]) + gain[trying]))
+            helps = (rise <= 0) | (leaves_less & (rise <= 1e-9 * np.abs(deviance[trying]) + gain[trying]))
         helps &= np.isfinite(left)
         beta[which[helps]], gradient[which[helps]], shares[trying[helps]] = trial[helps], slope[helps], share
-        if not len(trying := trying[~helps]):
+        if shares.all():
             break
     return shares

@@ -10,6 +10,7 @@ import polars as pl
 from tidycv.core.arrays import Array, offsets_of, ranges
 from tidycv.core.rows import Resample
 from tidycv.core.threads import thread_map
+from tidycv.resample.cells import empty_rows
 
 
 def stacks(lists: Sequence[Array] | Mapping[int, Array], which: Array, budget: int) -> Iterator[tuple[Array, Array]]:
@@ -80,8 +81,16 @@ class Folds:
     @cached_property
     def leaves_one_out(self) -> bool:
         """Whether every fold predicts one row from all the others."""
-        pairs = zip(self.stored, self.targets, strict=True)
-        return bool(self.inverted.all() and (self.lengths == 1).all()) and all(a is b for a, b in pairs)
+        if not (self.inverted.all() and (self.lengths == 1).all()):
+            return False
+        if all(stored is target for stored, target in zip(self.stored, self.targets, strict=True)):
+            return True
+        # Wholly empty rows are left out of every training part, and no fit would use them.
+        empty = empty_rows(self.data)
+        return all(
+            len(rows) == len(empty) + 1 and np.array_equal(rows[rows != target], empty)
+            for rows, target in zip(self.stored, self.targets, strict=True)
+        )
 
     @cached_property
     def partition_data(self) -> bool:

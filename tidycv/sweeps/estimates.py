@@ -19,7 +19,9 @@ from tidycv.sweeps.full_design import FullDesign
 def can_estimate(full: FullDesign, folds: Folds) -> bool:
     """Whether to keep the design and the coefficients for later. Otherwise `tidy` fits each model again."""
     cells = full.columns.size + len(folds) * len(full.settings) * len(full.columns)
-    return not (full.absorbed or len(full.qr.aliased) or full.family.custom) and 0 < cells <= MOST_CELLS
+    # Which column a fit drops depends on their order, which is the formula's own only if it is alone.
+    drops_its_own = not len(full.qr.aliased) or len(full.settings) == 1
+    return drops_its_own and not (full.absorbed or full.family.custom) and full.columns.size > 0 and cells <= MOST_CELLS
 
 
 def estimates_of(
@@ -48,7 +50,7 @@ def training_batch(full: FullDesign, rows: Array | None, counts: Array, **option
 
 
 def _fits(full: FullDesign, folds: Folds, betas: Array, at: int) -> Iterator[tuple[Array, Batch, Measures]]:
-    rank, intercept = len(full.positions[at]), full.blueprints[at].terms.intercept
+    rank, intercept = int(full.spans.widths[at]), full.blueprints[at].terms.intercept
     for which, rows, counts in folds.training_rows(len(full.columns)):
         batch = training_batch(full, rows, counts)
         parts = (full.row_weights, full.response.trials, full.model_frame.complete)
@@ -75,6 +77,7 @@ def _fits(full: FullDesign, folds: Folds, betas: Array, at: int) -> Iterator[tup
 @np.errstate(all="ignore")
 def _estimates(full: FullDesign, folds: Folds, betas: Array, at: int, kind: str) -> Estimates:
     to_design = (np.eye(betas.shape[1]) if full.transform is None else full.transform)[full.positions[at]]
+    to_design[full.positions[at] < 0] = np.nan
     std_error, df_test = np.empty((len(folds), len(to_design))), np.empty(len(folds))
     with one_blas_thread():
         for which, batch, measures in _fits(full, folds, betas, at):

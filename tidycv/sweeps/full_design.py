@@ -32,7 +32,8 @@ class FullDesign:
     """The union of some settings' designs, as a well-conditioned basis `columns` of shape (p, n).
 
     `augmented` is that basis, then the response less its offset. `spans` says which part each setting uses, and
-    `positions` where its own columns lie in the design. `qr` factors the design, and `transform` turns it into the
+    `positions` where its own columns lie among those that `qr` kept, or -1.
+    `qr` factors the design, and `transform` turns it into the
     basis, or is None if it serves as it is. Rows that no fit uses have weight 0, and rows that cannot be predicted
     hold zeros. With an `absorbed` factor, the design is that of the other terms, centred within its levels.
     """
@@ -122,6 +123,8 @@ class FullDesign:
         out[:, slots] += np.where(unseen, np.nan, effects[fold, :, codes].T)
         # A row that also lacks a predictor may or may not be warned of, so that is left to a real fit.
         done[which[fold[unseen & ~self.model_frame.predictors.present[folds.rows[slots]]]]] = False
+        if not np.array_equal(self.response.usable, self.model_frame.complete):  # it may be there with weight 0
+            done[which[fold[unseen]]] = False
         for code in np.unique(codes[unseen & done[which[fold]].any(axis=1)]):
             warn_unseen(blueprint.terms.variables[variable].text, (blueprint.shapes[variable].levels or ())[code])
 

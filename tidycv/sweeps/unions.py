@@ -20,7 +20,7 @@ from tidycv.formula.syntax.parser import Node
 from tidycv.formula.syntax.sizes import poly_family, size_of
 from tidycv.formula.syntax.terms import Coding, Terms, terms_of
 from tidycv.formula.syntax.writing import write_formula
-from tidycv.linalg.qr import cross_products, factorize, inflation_of, invert_triangle, working_basis
+from tidycv.linalg.qr import QRFactor, cross_products, factorize, inflation_of, invert_triangle, working_basis
 from tidycv.models.calling import unless_refused
 from tidycv.models.protocol import Setting
 from tidycv.models.regression.absorbed import Absorbed
@@ -32,6 +32,7 @@ from tidycv.sweeps.products import held_out_products
 from tidycv.sweeps.spans import Spans
 
 Group = dict[Setting, Terms]
+_EXACT = 1e-13  # a column is aliased in every fit if it is so to this share of its size
 _MOST_INFLATION = 1e8  # of a union that is not nested, or that is centred within levels
 
 
@@ -117,10 +118,14 @@ def _has_gaps(array: Array) -> bool:
 
 def _absorbed(codings: list[Coding], model_frame: ModelFrame, response: Response, family: Family) -> Absorbed | None:
     rows = rows_unless_all(response.usable)
-    if not np.array_equal(response.usable, model_frame.complete):
-        return None
-    return Absorbed.find(
+    found = Absorbed.find(
         codings, model_frame.predictors, family, response.y if rows is None else response.y[rows], rows
+    )
+    # A level whose rows all have weight 0 gives an aliased column, which sums by level cannot mimic.
+    return (
+        found
+        if found and np.bincount(found.codes(model_frame.predictors, rows), minlength=found.levels).all()
+        else None
     )
 
 
@@ -141,31 +146,34 @@ def _build(
     positions = [union.columns(*part, starts) for part in parts.values()]
     augmented, weights = _augmented(codings, model_frame, response)
 
+    varying = [
+        any(union.blueprint.varies(union.blueprint.terms.variables[at]) for at, _ in coding) for coding in codings
+    ]
+    is_learned = np.repeat(varying, union.blueprint.widths(codings)).astype(bool)
+
     # With the most used columns first, nested formulas each take a leading block.
     uses = np.bincount(np.concatenate(positions), minlength=len(augmented) - 1)
     order = np.argsort(-uses, kind="stable")
     if not uses.all() or (order != np.arange(len(order))).any():
-        augmented = augmented[np.append(order[: np.count_nonzero(uses)], -1)]
+        augmented, is_learned = augmented[np.append(order[: np.count_nonzero(uses)], -1)], is_learned[order]
         places = np.argsort(order)
         positions = [places[own] for own in positions]
-    squares = None
-    if absorbed:
-        codes, squares = absorbed.codes(model_frame.predictors), cross_products(augmented[:-1], weights).diagonal()
-        augmented[:-1] -= absorbed.means(codes, augmented[:-1], np.ones(len(codes)) if weights is None else weights)[
-            :, codes
-        ]
+    squares = _centre(augmented[:-1], absorbed, model_frame, weights) if absorbed else None
     by_fold = held_out_products(folds, augmented) if family.is_linear and weights is None else None
-    qr = factorize(augmented, weights, 1e-13, None if by_fold is None else by_fold.sum(axis=0))
+    qr = factorize(augmented, weights, _EXACT, None if by_fold is None else by_fold.sum(axis=0))
     blueprints = [blueprint for blueprint, _ in parts.values()]
-    # Aliased columns will do only if every fit would drop the same ones, and could predict every row.
-    may_alias = not absorbed and len(parts) == 1 and has_fixed_span(blueprints[0], aliased=True)
-    if len(qr.aliased) and not (may_alias and qr.estimable(augmented[:-1]).all()):
-        return None
+    if len(qr.aliased):
+        is_safe = not is_learned[qr.aliased].any() and all(has_fixed_span(own, aliased=True) for own in blueprints)
+        if not (is_safe and _may_drop(qr, positions) and qr.estimable(augmented[:-1]).all()):
+            return None
+        places = np.full(len(augmented), -1)
+        places[qr.kept] = np.arange(len(qr.kept))
+        positions = [places[own] for own in positions]
     basis, transform = working_basis(augmented[:-1], qr)
-    spans = Spans.of(positions, None if transform is None else qr.r, len(basis))
+    spans = Spans.of([own[own >= 0] for own in positions], None if transform is None else qr.r, len(basis))
     if absorbed or spans.rotations is not None:
-        squares = qr.products.diagonal()[:-1] if squares is None else squares
-        if inflation_of(invert_triangle(qr.r), squares) > _MOST_INFLATION:
+        squares = qr.products.diagonal() if squares is None else squares
+        if inflation_of(invert_triangle(qr.r), squares[qr.kept]) > _MOST_INFLATION:
             return None
     if transform is not None:
         augmented = augmented[-len(basis) - 1 :]
@@ -185,6 +193,22 @@ def _build(
         absorbed,
         by_fold,
     )
+
+
+def _centre(columns: Array, absorbed: Absorbed, model_frame: ModelFrame, weights: Array | None) -> Array:
+    """Centre the columns within the factor's levels, and give their sums of squares from before."""
+    codes, before = absorbed.codes(model_frame.predictors), np.abs(columns).max(axis=1, initial=0)
+    squares = cross_products(columns, weights).diagonal()
+    columns -= absorbed.means(codes, columns, np.ones(len(codes)) if weights is None else weights)[:, codes]
+    columns[:, ~model_frame.predictors.present] = 0
+    columns[np.abs(columns).max(axis=1, initial=0) <= _EXACT * before] = 0  # constant within levels, but for rounding
+    return squares
+
+
+def _may_drop(qr: QRFactor, positions: list[Array]) -> bool:
+    """Whether each formula that has an aliased column also has the columns that make it up."""
+    makes_up = np.abs(qr.aliases) * np.hypot.reduce(qr.r, axis=0)[:, None] > 1e-10 * qr.alias_norms
+    return all(np.isin(qr.kept[makes_up[:, np.isin(qr.aliased, own)].any(axis=1)], own).all() for own in positions)
 
 
 def _augmented(codings: list[Coding], model_frame: ModelFrame, response: Response) -> tuple[Array, Array | None]:

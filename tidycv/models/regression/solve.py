@@ -70,7 +70,7 @@ def solve(problem: Problem, family: Family, tolerance: float) -> Solution:
     converged = bool(found.converged[0]) and is_stationary(problem, family, basis, eta)
     beta = beta if transform is None else transform @ beta
     solution = Solution(beta, eta, qr.kept, whitener, None, qr, None, converged, False, found.iterations)
-    is_singular = inflation_of(batch.roots[0], _squares(basis, problem.weigh(family.information(eta)))) > 1e10
+    is_singular = inflation_of(batch.roots[0], _squares(basis, problem.prior) * family.information(eta).mean()) > 1e10
     return solution if converged and not is_singular else _diagnose(problem, family, columns, solution)
 
 
