@@ -96,6 +96,13 @@ def test_under_separation_a_profile_has_one_bound(formula):
     assert held.deviance - model.deviance == pytest.approx(3.841459, abs=1e-4)
 
 
+def test_a_saturated_fit_has_no_errors_and_no_profile():
+    model = tc.glm("y ~ x", DATA[:2], family="Gamma")
+    assert tc.tidy(model, cluster=[1, 2])["std_error"].null_count() == 2
+    with pytest.warns(UserWarning, match="fits its rows exactly"):
+        assert tc.tidy(model, conf_method="profile")["conf_low"].null_count() == 2
+
+
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [

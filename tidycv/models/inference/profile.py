@@ -41,13 +41,15 @@ def profile_bounds(fit: "Regression", level: float) -> Array:
     else:
         root = dense(fit.root)
     basis, bounds = root.T @ columns, np.full((2, len(fit.beta)), np.nan)
-    if (fit.converged and fit.dispersion > 0) and np.isfinite(root).all():
-        for at, row in enumerate(root):
-            # A step of 1 along `axis` moves this coefficient by `length`, and no step along `others` moves it.
-            length = np.linalg.norm(row)
-            axis, others = row / length @ basis, linalg.null_space(row[None] / length).T @ basis
-            for side, sign in enumerate((-1, 1)):
-                bounds[side, at] = fit.beta[at] + sign * length * _Profile(fit, sign * axis, others).crossing(target)
+    if not (fit.converged and fit.dispersion > 0 and np.isfinite(root).all()):
+        warn(f"the bounds are null, because {fit.title} did not converge or fits its rows exactly; use fewer terms")
+        return bounds
+    for at, row in enumerate(root):
+        # A step of 1 along `axis` moves this coefficient by `length`, and no step along `others` moves it.
+        length = np.linalg.norm(row)
+        axis, others = row / length @ basis, linalg.null_space(row[None] / length).T @ basis
+        for side, sign in enumerate((-1, 1)):
+            bounds[side, at] = fit.beta[at] + sign * length * _Profile(fit, sign * axis, others).crossing(target)
     if len(lost := fit.kept[np.isnan(bounds).any(axis=0)]):
         warn(
             f"some bounds of {listing((fit.names[at] for at in lost), 4)} are null, because the profile never crosses "

@@ -72,7 +72,8 @@ def clustered_errors(fit: "Regression", clusters: Array, kind: str | None) -> tu
     variances = _variances(fit.root, fit.whitened_columns() @ summing) * _inflation(count, count - 1)
     if kind == "HC1" or (kind is None and fit.is_lm):
         variances *= _inflation(fit.nobs - 1, fit.df_residual)
-    return np.sqrt(variances), count - 1
+    # A saturated fit has no residuals to learn the errors from.
+    return np.sqrt(variances) if fit.df_residual else variances * np.nan, count - 1
 
 
 def _scores(fit: "Regression") -> Array:
