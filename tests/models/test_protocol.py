@@ -72,3 +72,25 @@ def test_probabilities_make_a_classifier_of_many_classes():
 
     mine, own = tc.map_models(FOLDS, Voter, "g ~ y"), tc.map_models(FOLDS, tc.knn, "g ~ y", k=9)
     assert mine["predictions"].equals(own["predictions"])
+
+
+@pytest.mark.parametrize("answers", [[], [np.ones(3)]])
+def test_answers_of_the_wrong_length_are_a_bug(answers, monkeypatch):
+    monkeypatch.setattr(Shrunk, "predict_many", lambda *_: answers)
+    with pytest.raises(ValueError, match="must give 1 answers, each None or 20"):
+        tc.map_models(FOLDS, Shrunk, "y ~ 1")
+
+
+def test_a_missing_argument_is_named_before_any_shortcut_meets_it():
+    class Needy(Shrunk):
+        def __init__(self, formula, data, *, by):
+            super().__init__(formula, data, by)
+
+    with pytest.raises(TypeError, match="required keyword-only argument: 'by'"):
+        tc.map_models(FOLDS, Needy, "y ~ 1")
+
+
+def test_a_misspelt_direction_is_refused(monkeypatch):
+    monkeypatch.setattr(Shrunk, "simpler", {"by": "Smaller"}, raising=False)
+    with pytest.raises(ValueError, match="'smaller', 'larger'"):
+        tc.select_one_se(tc.map_models(FOLDS, Shrunk, "y ~ 1", grid={"by": [0.9, 1]}), tc.rmse)

@@ -105,12 +105,13 @@ def test_every_built_in_class_has_a_stored_kind():
     lacking = {cls.__name__ for cls in own - {kind.cls for kind in KINDS}}
     bases = {"Step", "_OnLevels", "_NewLevel", "_Sampling", "CoefficientModel"}
     made_for_each_fit = {"_ModelMatrix", "_Center", "_Scale", "_FindCorrelation", "_Components"}  # by caret's fitter
-    assert lacking - bases - made_for_each_fit == {"LazyModel"}  # its fit is stored in its place
+    assert lacking - bases - made_for_each_fit == {"LazyModel"}, "add a kind in tidycv/storage/kinds/"
+    # A LazyModel has none, since its fit is stored in its place.
 
 
 def test_every_built_in_fitter_is_stored_by_name(reloaded):
     fitters = [thing for thing in vars(tc).values() if inspect.isfunction(thing) and hasattr(thing, "takes_rows")]
-    assert len(fitters) >= 7 and reloaded(fitters) == fitters
+    assert len(fitters) >= 7 and reloaded(fitters) == fitters  # if not, add it to _BUILT_IN in kinds/fitters.py
 
 
 @pytest.mark.parametrize("case", recorded("saved/answers"), ids=lambda case: case["file"])
@@ -125,7 +126,9 @@ def test_the_files_of_every_release_give_their_answers(case):
 
 
 def test_no_stored_name_has_changed_and_each_is_recorded():
-    assert sorted(layout()) == sorted((FOLDER / "kinds.txt").read_text().splitlines())
+    assert sorted(layout()) == sorted((FOLDER / "kinds.txt").read_text().splitlines()), (
+        "for a new kind, run tests/fixtures/record_saved.py"
+    )
 
 
 def test_every_kind_is_in_a_fixture_unless_it_holds_a_pickle(path):
@@ -134,7 +137,7 @@ def test_every_kind_is_in_a_fixture_unless_it_holds_a_pickle(path):
     for file in [*FOLDER.glob("*.tidycv"), path]:
         with zipfile.ZipFile(file) as archive:
             json.loads(archive.read("object.json"), object_hook=lambda node: seen.add(node["kind"]))
-    assert {kind.name for kind in KINDS} - seen == set()
+    assert {kind.name for kind in KINDS} - seen == set(), "add an example to tests/fixtures/record_saved.py, and run it"
 
 
 @pytest.mark.parametrize("name", NEED_TRUST)

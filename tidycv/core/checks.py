@@ -27,8 +27,9 @@ class RowError(InputError):
 
 
 def brief(value: object, width: int = 80) -> str:
-    """A one-line repr of at most `width` characters."""
-    text = " ".join(repr(value).split())
+    """A one-line repr of at most `width` characters. That of a model is its title, without its coefficients."""
+    text = repr(value)
+    text = " ".join((text.partition("\n")[0] if hasattr(type(value), "summary") else text).split())
     return text if len(text) <= width else text[: width - 3] + "..."
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice, repeat
 from typing import Any
@@ -24,6 +24,7 @@ from tidycv.fitting.lazy_model import LazyModel, unpack
 from tidycv.fitting.predictions import common_classes, flat_predictions, predictions_column
 from tidycv.fitting.refit import Failure, Job, Refit, Refitter
 from tidycv.fitting.workers import run_jobs, worker_count
+from tidycv.models.calling import parameters_of
 from tidycv.models.protocol import PredictionBlock, Tick, offered
 from tidycv.models.scored import Scored, left_side, warn_of_unscored
 from tidycv.resample.cells import shared_data
@@ -48,6 +49,9 @@ def fit_all(resamples: pl.DataFrame, candidates: Sequence[Candidate], options: O
     """The results frame: for each candidate, each set, and in that each resample."""
     if options.n_jobs is not None:
         worker_count(options.n_jobs)
+    fitter, given = candidates[0].fitter, candidates[0].setting.args
+    if fitter and parameters_of(fitter).keys() - given.keys():  # a real fit will say which argument is missing
+        options = replace(options, sweep=False)
     run = _Run(resamples, candidates, options)
     with gather_notices() as notices, progress_bar(run.pending.size, options.progress) as tick:
         if options.sweep:
@@ -85,9 +89,9 @@ class _Run:
             return
         ticks: list[int] = []
 
-        def count(cells: int) -> None:
-            ticks.append(cells)
-            tick(cells)
+        def count(fits: int) -> None:
+            ticks.append(fits)
+            tick(fits)
 
         with one_blas_thread():
             for block in sweep(list(self.places), self.data, self.folds, count):

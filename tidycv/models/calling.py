@@ -93,6 +93,7 @@ def shortcut_answers(
     )
     if answers is None:
         return [(None, None)] * len(settings)
+    _check_answers(fitter, answers, len(settings), len(new))
 
     def read(setting: Setting, answer: Any) -> tuple[Scored | None, Any]:
         origin = Origin(setting.formula, train, setting.args.get("context"))
@@ -104,6 +105,15 @@ def shortcut_answers(
 
     pairs = zip(settings, answers, strict=True)
     return [(answer is not None and unless_refused(read, setting, answer)) or (None, None) for setting, answer in pairs]
+
+
+def _check_answers(fitter: Fitter, answers: Sequence[Any], settings: int, rows: int) -> None:
+    """A wrong length is a bug in the shortcut, so this is no `InputError`, which would quietly lead to refits."""
+    lengths = {len(answer) for answer in answers if hasattr(type(answer), "__len__")}
+    if len(answers) != settings or lengths - {rows}:
+        raise ValueError(
+            f"predict_many of {name_of(fitter)} must give {settings} answers, each None or {rows:,} predictions"
+        )
 
 
 def unless_refused(function: Callable[..., Any], *arguments: Any) -> Any:

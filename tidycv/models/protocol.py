@@ -12,7 +12,7 @@ from typing import Any, Literal, Protocol, TypeVar
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import KindError, brief
+from tidycv.core.checks import KindError, brief, one_of
 from tidycv.core.frames import DataLike
 from tidycv.core.progress import Tick
 from tidycv.core.rows import Rows
@@ -65,6 +65,9 @@ class ModelOffers(Protocol):
 
     def influence(self) -> Mapping[str, Array]:
         """More columns for `augment`, with a value for each of `.training_rows`."""
+
+    def refit(self, formula: str, data: DataLike, **args: Any) -> Any:
+        """The same kind of fit, with another formula. `args` may hold `weights` and `context`. Unlocks `update`."""
 
     def without_rows(self) -> Any:
         """A copy without its training rows, which workflows and `save` keep. `with_rows(data)` undoes it."""
@@ -125,7 +128,13 @@ class FitterOffers(Protocol):
         """
 
     def sweep(self, settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
-        """A shortcut across resamples. It runs first, and `predict_many` gets what it leaves."""
+        """A shortcut across resamples. It runs first, and `predict_many` gets what it leaves.
+
+        It yields a block for each setting and run of folds that it answers for, with the very `Setting` that it was
+        given. A fold is a training part and the rows to predict, so under `include_train` each resample is two.
+        `tick` is told how many pairs of a setting and a fold were just worked on. The sweep must catch `InputError`
+        itself. A fitter that has one also promises that a `SpecError` from one of its fits holds for every resample.
+        """
 
     def term_judge(self, widest: str, data: Rows, args: Mapping[str, Any], k: float) -> Any:
         """Lets `stepwise` compare neighbouring models without refitting each: see `selecting/judges.py`."""
@@ -151,6 +160,9 @@ def offered(fitter: Any, name: str, default: Any = None) -> Any:
 
 def offers(**attributes: Any) -> Callable[[Function], Function]:
     """Decorate a fitter with some of `FitterOffers`."""
+
+    for name in attributes:
+        one_of("an offer", name, [*FitterOffers.__annotations__, *(key for key in vars(FitterOffers) if key[0] != "_")])
 
     def decorate(fitter: Function) -> Function:
         vars(fitter).update(attributes)

@@ -42,7 +42,7 @@ def pieces(lists: Sequence[Array], which: Array, budget: int) -> list[tuple[Arra
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """For each fold, the cell that trains and the rows to predict, which are called its targets."""
+    """For each fold, the training `Resample` and the rows to predict, which are called its targets."""
 
     data: pl.DataFrame
     train: Sequence[Resample]
@@ -66,7 +66,7 @@ class Folds:
 
     @cached_property
     def stored(self) -> list[Array]:
-        """The rows that each training cell stores: those it leaves out if `inverted`, else its own."""
+        """The rows that each training `Resample` stores: those it leaves out if `inverted`, else its own."""
         return [cell.rows for cell in self.train]
 
     @cached_property

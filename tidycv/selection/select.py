@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from tidycv.core.checks import InputError, KindError, SpecError, brief, suggest
+from tidycv.core.checks import InputError, KindError, SpecError, brief, one_of, suggest
 from tidycv.core.notices import warn
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.engine import Options, fit_all
@@ -75,6 +75,8 @@ def _declared_directions(ranking: Ranking) -> dict[str, str]:
 
 def _complexities(labels: pl.DataFrame, simplest: str | pl.Expr | None, directions: dict[str, str]) -> list[pl.Series]:
     """One or more columns with a value for each candidate, in which smaller is simpler."""
+    for name, direction in directions.items():
+        one_of(f"simpler[{name!r}]", direction, ("smaller", "larger"))
     if simplest is None:
         names = [name for name in labels.columns if name in directions]
         if not names:

@@ -65,7 +65,7 @@ class Kind:
     """How the objects of exactly one class are stored. `name` and `fields` are in users' files, and must never change.
 
     A field is the attribute of the same name, unless `attributes` gives another. Where that is not enough, `take`
-    gives some fields of an object, or None if the object is not data, and `build` makes an object from all of them.
+    gives some fields of an object, or None if it must be pickled, and `build` makes an object from all of them.
     `check` says whether the parts of a loaded object agree.
     """
 

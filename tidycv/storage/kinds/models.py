@@ -1,4 +1,4 @@
-"""What all models on a formula's design share, and those of them that have no family."""
+"""The stored kinds of the models other than `lm`, `glm` and their relatives, and the fields that all models share."""
 
 from collections.abc import Callable
 from typing import Any, Literal
