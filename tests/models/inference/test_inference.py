@@ -30,7 +30,7 @@ def test_predictions_and_influence_are_rs(case, model):
     assert_close(new["pred"], case["pred"], 1e-6)
     assert_close(new["pred_se"], case["pred_se"], 1e-6)
     if interval:
-        assert_close(new["pred_upper"], case["upper"], 1e-6)
+        assert_close(new["pred_upper"].replace(np.inf, None), case["upper"], 1e-6)  # JSON has no infinity
     rows = tc.augment(model).drop_nulls("hat").head(3)
     for name, want in case["influence"].items():
         assert_close(rows[name], want, 1e-5)
