@@ -6,6 +6,7 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.notices import importing
+from tidycv.core.threads import one_blas_thread
 from tidycv.linalg.qr import invert_triangle, r_factor
 from tidycv.models.regression.families import Family
 
@@ -46,6 +47,7 @@ def influence(fit: "Regression") -> dict[str, Array]:
     }
 
 
+@one_blas_thread()
 def variance_inflation(root: Array, terms: list[Array]) -> Array:
     """Fox and Monette's generalized VIF for each of `terms`, which are positions among the coefficients.
 

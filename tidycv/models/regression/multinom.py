@@ -12,6 +12,7 @@ from tidycv.core.frames import DataLike
 from tidycv.core.notices import capture_warnings, importing, warn
 from tidycv.core.rows import Rows
 from tidycv.core.text import label_of
+from tidycv.core.threads import one_blas_thread
 from tidycv.formula.design import Design, design
 from tidycv.formula.evaluate import Context
 from tidycv.formula.syntax.parser import parse_response
@@ -52,6 +53,7 @@ def _weighted_logit(y: Array, x: Array, weights: Array) -> Any:
 class MultinomialModel(DesignModel):
     """The result of `multinom`. `slopes` has the shape (kept columns, classes after the first)."""
 
+    @one_blas_thread()
     def __init__(self, rows: Design, weights: str | None) -> None:
         super().__init__(rows)
         assert rows.classes

@@ -10,6 +10,7 @@ from tidycv.core.checks import InputError, SpecError
 from tidycv.core.frames import DataLike
 from tidycv.core.notices import capture_warnings, importing, warn
 from tidycv.core.rows import Rows
+from tidycv.core.threads import one_blas_thread
 from tidycv.formula.design import Design, design
 from tidycv.formula.evaluate import Context
 from tidycv.models.design_model import DesignModel
@@ -28,6 +29,7 @@ def _mad(model: Any, residuals: Array) -> float:
 class RobustModel(DesignModel):
     """The result of `rlm`."""
 
+    @one_blas_thread()
     def __init__(self, rows: Design, k: float, weights: str | None) -> None:
         with importing():
             from statsmodels.robust.norms import HuberT
