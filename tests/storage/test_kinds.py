@@ -17,7 +17,6 @@ from sklearn.linear_model import LogisticRegression, Ridge
 import tidycv as tc
 from tidycv.caret.training import Trained
 from tidycv.fitting.lazy_model import LazyModel
-from tidycv.linalg.qr import QRFactor
 from tidycv.models.base import Model, Proxy
 from tidycv.models.calling import Adapter
 from tidycv.models.regression.fit import Regression
@@ -48,7 +47,7 @@ NEED_TRUST = {
     "custom_classifier": lambda: at_a_threshold(Constant),
 }
 # State that is left out on purpose, since only fitting needs it, or since it holds the data.
-NOT_STORED = {QRFactor: {"r", "products", "effects", "inflation"}, tc.Candidate: {"chosen_on"}, Trained: {"resamples"}}
+NOT_STORED = {tc.Candidate: {"chosen_on"}, Trained: {"resamples"}}
 
 
 def state_of(thing):

@@ -6,6 +6,7 @@ import pytest
 from helpers import assert_close, quiet, sample_data
 
 import tidycv as tc
+from tidycv.models.regression.absorbed import Absorbed
 
 DATA = sample_data().with_columns(firm=np.arange(60) % 7)
 GAPPY = DATA.with_columns(DATA["x"].clone().scatter([2, 9], None), DATA["w"].clone().scatter([4, 5], [0, None]))
@@ -59,14 +60,13 @@ def test_each_fit_of_a_results_frame_is_judged_on_its_own_rows(options, fitter):
 
 
 @pytest.mark.parametrize("options", OPTIONS[:2])
-def test_an_absorbed_factor_changes_no_error(options):
+def test_an_absorbed_factor_changes_no_error(options, monkeypatch):
     data = sample_data(400).with_columns(firm=np.arange(400) % 7, site=np.arange(400) % 40)
-    absorbed, plain = (
-        tc.glm(f"y ~ x + {term}", data, family="Gamma", link="log")
-        for term in ("factor(site)", "factor(site) + I(2 * x)")
-    )
+    absorbed = tc.glm("y ~ x + factor(site) + I(2 * x)", data, family="Gamma", link="log")
+    monkeypatch.setattr(Absorbed, "find", lambda *_: None)
+    plain = tc.glm("y ~ x + factor(site) + I(2 * x)", data, family="Gamma", link="log")
     assert absorbed.absorbed and not plain.absorbed
-    assert_same(tc.tidy(absorbed, **options), tc.tidy(plain, **options)[:-1], 1e-6)
+    assert_same(tc.tidy(absorbed, **options), tc.tidy(plain, **options), 1e-6)
 
 
 def test_exponentiate_leaves_the_errors_and_tests():

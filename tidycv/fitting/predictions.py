@@ -22,7 +22,7 @@ def common_classes(pieces: Sequence[Scored], whole: Variable | None = None) -> C
     kinds = {classes.kind if classes else None for classes in found}
     if "text" not in kinds:
         return found[0] if len(found) == 1 else None
-    if len(kinds) > 1:
+    if kinds - {"text", "number"}:  # a fold can meet only the 0 and 1 of the classes 0, 1 and 2
         raise ValueError("these candidates predict different kinds of response; give each kind its own call")
     labels = {label: None for classes in found if classes for label in classes.labels}
     truths = (piece.truth for piece in pieces if isinstance(piece.truth, Factor))

@@ -214,6 +214,9 @@ class LevelBatch(Batch):
     cross-products of the columns centred on their curvature-weighted `level_means`, which is only (p, p).
     """
 
+    # Centring subtracts, so its rounding is relative to the cross-products from before.
+    most_inflation = 1e6
+
     def __init__(self, codes: Array, levels: int, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.codes, self.levels, self.p = codes, levels, len(self.columns)
@@ -254,7 +257,8 @@ class LevelBatch(Batch):
         own, mixed, totals = hessians[:, :-1, : self.p], hessians[:, :-1, self.p :], hessians[:, -1, self.p :]
         self.level_totals[which] = totals = np.where(totals > 0, totals, np.inf)  # a level without rows stays put
         self.level_means[which] = means = mixed / totals[:, None]
-        self.roots[which] = nan_if_singular(self.roots_of(own - means @ mixed.transpose(0, 2, 1), which), own, 1e6)
+        roots = self.roots_of(own - means @ mixed.transpose(0, 2, 1), which)
+        self.roots[which] = nan_if_singular(roots, own, self.most_inflation)
 
 
 def sums_by_level(codes: Array, levels: int, values: Array) -> Array:

@@ -5,6 +5,7 @@ cross-products A is the upper triangle B with B B' = inverse(A). Its leading blo
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -33,6 +34,11 @@ def cross_products(columns: Array, weights: Array | None = None) -> Array:
 
     parts = thread_map(product, blocks(columns.shape[1], len(columns)), columns.size)
     return sum(parts, next(parts))
+
+
+def sums_of_squares(columns: Array, weights: Array) -> Array:
+    """The diagonal of X'WX."""
+    return np.array([(column * weights) @ column for column in columns])
 
 
 def weighted_products(columns: Array, weights: Array) -> Array:
@@ -108,26 +114,45 @@ def _padded(corner: Array, size: int) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class QRFactor:
-    """`X[:, kept] = Q @ r`, and `Q' y` as `effects`. The other columns equal `X[:, kept] @ aliases`.
+class Aliasing:
+    """How the `aliased` columns of X depend on the `kept` ones: `X[:, aliased] = X[:, kept] @ aliases`."""
 
-    `products` are the cross-products of all columns and the response.
-    """
+    kept: Array
+    aliased: Array
+    aliases: Array
+    kept_norms: Array
+    alias_norms: Array
+
+    @property
+    def makes_up(self) -> Array:
+        """Which kept columns have a part in each aliased one: (kept, aliased)."""
+        return np.abs(self.aliases) * self.kept_norms[:, None] > 1e-9 * self.alias_norms
+
+    def estimable(self, columns: Any) -> Array:
+        """Which rows keep the relations that held in training. Only those have one prediction. It may be sparse."""
+        own, kept = np.eye(len(self.aliased)) @ columns[self.aliased], columns[self.kept]
+        slack = 1e-7 * (np.abs(own) + np.abs(self.aliases.T) @ abs(kept) + 2 * self.alias_norms[:, None])
+        return (np.abs(own - self.aliases.T @ kept) <= slack).all(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class QRFactor:
+    """`X[:, kept] = Q @ r`, and `effects` is `Q' y`. `products` are the cross-products of all of X and y."""
 
     products: Array
     r: Array
     effects: Array
     kept: Array
-    aliased: Array
-    aliases: Array
-    alias_norms: Array
+    aliasing: Aliasing | None = None
     inflation: float = np.inf
 
-    def estimable(self, columns: Array) -> Array:
-        """Which rows keep the relations between columns that held in training. Only those have one prediction."""
-        own, kept = columns[self.aliased], columns[self.kept]
-        slack = 1e-7 * (np.abs(own) + np.abs(self.aliases.T) @ np.abs(kept) + 2 * self.alias_norms[:, None])
-        return (np.abs(own - self.aliases.T @ kept) <= slack).all(axis=0)
+    @property
+    def aliased(self) -> Array:
+        return self.aliasing.aliased if self.aliasing else self.kept[:0]
+
+    @property
+    def aliases(self) -> Array:
+        return self.aliasing.aliases if self.aliasing else np.empty((len(self.kept), 0))
 
 
 def factorize(augmented: Array, weights: Array | None, tolerance: float, products: Array | None = None) -> QRFactor:
@@ -138,16 +163,13 @@ def factorize(augmented: Array, weights: Array | None, tolerance: float, product
     """
     p = len(augmented) - 1
     products = cross_products(augmented, weights) if products is None else products
-    none = np.empty(0, dtype=np.int64)
     squares = products.diagonal()[:p]
     if p and np.isfinite(products).all() and squares.min() > 1e-250:
         inverse = inverse_root(products[:p, :p])
         inflation = float(inflation_of(inverse, squares))
         if inflation < _MOST_INFLATION:
             effects = products[p, :p] @ inverse
-            return QRFactor(
-                products, invert_triangle(inverse), effects, np.arange(p), none, np.empty((p, 0)), none, inflation
-            )
+            return QRFactor(products, invert_triangle(inverse), effects, np.arange(p), None, inflation)
     small = _householder(augmented, weights)
     if not np.isfinite(small).all():
         raise InputError("a product of terms is infinite or too large for floating point; rescale the columns")
@@ -160,7 +182,8 @@ def factorize(augmented: Array, weights: Array | None, tolerance: float, product
         small = r_factor(small[:, np.concatenate((kept, aliased, [p]))])
     r = small[:rank, :rank]
     aliases = solve_triangular(r, small[:rank, rank:p]) if rank and len(aliased) else np.zeros((rank, len(aliased)))
-    return QRFactor(products, r, small[:rank, p], kept, aliased, aliases, norms[aliased])
+    aliasing = Aliasing(kept, aliased, aliases, norms[kept], norms[aliased]) if len(aliased) else None
+    return QRFactor(products, r, small[:rank, p], kept, aliasing)
 
 
 def _householder(columns: Array, weights: Array | None) -> Array:

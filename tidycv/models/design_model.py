@@ -8,7 +8,7 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.rows import Rows
 from tidycv.formula.design import Design
-from tidycv.linalg.qr import QRFactor, factorize, invert_triangle
+from tidycv.linalg.qr import Aliasing, factorize, invert_triangle
 from tidycv.models.base import FormulaModel, spread, warn_of_inestimable
 from tidycv.models.inference import summary
 from tidycv.models.prediction import Classes, Prediction
@@ -30,7 +30,7 @@ class DesignModel(FormulaModel):
     2.0...
     """
 
-    aliasing: QRFactor | None = None
+    aliasing: Aliasing | None = None
     notes: tuple[str, ...] = ()
     """Lines for the end of `summary()`."""
 
@@ -50,8 +50,8 @@ class DesignModel(FormulaModel):
         From then on, a new row that needs an aliased column gets a null prediction, as it does from `lm`.
         """
         qr = factorize(np.vstack([design.x.T, design.offset]), design.weights, 1e-7)
-        if len(qr.aliased):
-            self.aliasing = qr
+        if qr.aliasing:
+            self.aliasing = qr.aliasing
         return qr.kept, invert_triangle(qr.r)
 
     def prediction(self, data: Rows, unseen: str) -> Prediction:

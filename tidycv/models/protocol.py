@@ -69,6 +69,9 @@ class ModelOffers(Protocol):
     def refit(self, formula: str, data: DataLike, **args: Any) -> Any:
         """The same kind of fit, with another formula. `args` may hold `weights` and `context`. Unlocks `update`."""
 
+    def residuals(self, data: pl.DataFrame, *, type: str, unseen: str) -> Array:
+        """Unlocks `add_residuals(type="deviance")` and `type="pearson"`."""
+
     def without_rows(self) -> Any:
         """A copy without its training rows, which workflows and `save` keep. `with_rows(data)` undoes it."""
 
@@ -85,7 +88,8 @@ class Setting:
 class Estimates:
     """One setting's coefficients in every fold of a sweep, so that `tidy` and `glance` need not refit.
 
-    `coef` and `std_error` have the shape (folds, terms). `df_test` and the columns of `glance()` have one per fold.
+    `coef` and `std_error` have the shape (folds, terms), with NaN for an aliased column.
+    `df_test` and the columns of `glance()` have one per fold.
     """
 
     names: Sequence[str]

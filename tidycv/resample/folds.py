@@ -87,10 +87,10 @@ class Folds:
             return True
         # Wholly empty rows are left out of every training part, and no fit would use them.
         empty = empty_rows(self.data)
-        return all(
-            len(rows) == len(empty) + 1 and np.array_equal(rows[rows != target], empty)
-            for rows, target in zip(self.stored, self.targets, strict=True)
-        )
+        if any(len(rows) != len(empty) + 1 for rows in self.stored):
+            return False
+        stored = np.array(self.stored)
+        return np.array_equal(stored[stored != self.rows[:, None]], np.tile(empty, len(self)))
 
     @cached_property
     def partition_data(self) -> bool:

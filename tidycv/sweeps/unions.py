@@ -20,7 +20,7 @@ from tidycv.formula.syntax.parser import Node
 from tidycv.formula.syntax.sizes import poly_family, size_of
 from tidycv.formula.syntax.terms import Coding, Terms, terms_of
 from tidycv.formula.syntax.writing import write_formula
-from tidycv.linalg.qr import QRFactor, cross_products, factorize, inflation_of, invert_triangle, working_basis
+from tidycv.linalg.qr import Aliasing, cross_products, factorize, inflation_of, invert_triangle, working_basis
 from tidycv.models.calling import unless_refused
 from tidycv.models.protocol import Setting
 from tidycv.models.regression.absorbed import Absorbed
@@ -158,13 +158,17 @@ def _build(
         augmented, is_learned = augmented[np.append(order[: np.count_nonzero(uses)], -1)], is_learned[order]
         places = np.argsort(order)
         positions = [places[own] for own in positions]
-    squares = _centre(augmented[:-1], absorbed, model_frame, weights) if absorbed else None
+    squares = None
+    if absorbed:
+        squares, codes = cross_products(augmented[:-1], weights).diagonal(), absorbed.codes(model_frame.predictors)
+        augmented[:-1] = absorbed.centred(codes, augmented[:-1], np.ones(len(codes)) if weights is None else weights)[0]
+        augmented[:, np.flatnonzero(~model_frame.predictors.present)] = 0
     by_fold = held_out_products(folds, augmented) if family.is_linear and weights is None else None
     qr = factorize(augmented, weights, _EXACT, None if by_fold is None else by_fold.sum(axis=0))
     blueprints = [blueprint for blueprint, _ in parts.values()]
-    if len(qr.aliased):
+    if aliasing := qr.aliasing:
         is_safe = not is_learned[qr.aliased].any() and all(has_fixed_span(own, aliased=True) for own in blueprints)
-        if not (is_safe and _may_drop(qr, positions) and qr.estimable(augmented[:-1]).all()):
+        if not (is_safe and _may_drop(aliasing, positions) and aliasing.estimable(augmented[:-1]).all()):
             return None
         places = np.full(len(augmented), -1)
         places[qr.kept] = np.arange(len(qr.kept))
@@ -195,20 +199,12 @@ def _build(
     )
 
 
-def _centre(columns: Array, absorbed: Absorbed, model_frame: ModelFrame, weights: Array | None) -> Array:
-    """Centre the columns within the factor's levels, and give their sums of squares from before."""
-    codes, before = absorbed.codes(model_frame.predictors), np.abs(columns).max(axis=1, initial=0)
-    squares = cross_products(columns, weights).diagonal()
-    columns -= absorbed.means(codes, columns, np.ones(len(codes)) if weights is None else weights)[:, codes]
-    columns[:, ~model_frame.predictors.present] = 0
-    columns[np.abs(columns).max(axis=1, initial=0) <= _EXACT * before] = 0  # constant within levels, but for rounding
-    return squares
-
-
-def _may_drop(qr: QRFactor, positions: list[Array]) -> bool:
+def _may_drop(aliasing: Aliasing, positions: list[Array]) -> bool:
     """Whether each formula that has an aliased column also has the columns that make it up."""
-    makes_up = np.abs(qr.aliases) * np.hypot.reduce(qr.r, axis=0)[:, None] > 1e-10 * qr.alias_norms
-    return all(np.isin(qr.kept[makes_up[:, np.isin(qr.aliased, own)].any(axis=1)], own).all() for own in positions)
+    makes_up = aliasing.makes_up
+    return all(
+        np.isin(aliasing.kept[makes_up[:, np.isin(aliasing.aliased, own)].any(axis=1)], own).all() for own in positions
+    )
 
 
 def _augmented(codings: list[Coding], model_frame: ModelFrame, response: Response) -> tuple[Array, Array | None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,9 @@ def parts_of(
     for swept, places in by_sweep.items():
         folds = np.array([models[at].fold for at in places])
         if of_sweep and (columns := of_sweep(swept(), folds)):
-            yield Part(np.repeat(places, _height(columns) // len(places)), columns, swept().blueprint)
+            found, owners = swept(), np.repeat(places, _height(columns) // len(places))
+            aliased = frozenset(compress(found.names, np.isnan(found.coef).all(axis=0)))
+            yield Part(owners, columns, found.blueprint, (aliased, frozenset()))
         else:
             left += places
     for at, fit in zip(left, fits_in(rows, left), strict=True):

@@ -151,3 +151,32 @@ def test_a_level_without_events_leaves_the_other_estimates_alone(level):
     assert_close(tc.tidy(model).row(1)[1:], tc.tidy(without).row(1)[1:], 1e-6)
     assert model.predict(data.filter(g=level)).max() < 1e-10
     assert_close(model.statsmodels.fittedvalues, model.predict(data), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        pl.lit(2.0),
+        pl.col("x") * 2,
+        pl.col("g") % 7 + pl.col("x"),
+        (pl.int_range(1500) < 3) & (pl.col("y") == 0),
+        pl.when((pl.col("y") == 0).cum_sum() == 1, pl.col("y") == 0).then(-1e9).otherwise(pl.col("x") ** 3),
+    ],
+    ids=["constant", "duplicate", "constant within levels", "separating", "extreme"],
+)
+def test_a_spoiled_column_beside_an_absorbed_factor(spoil, monkeypatch):
+    def fit():
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model = tc.glm("y ~ x + factor(g) + k", data, family="poisson")
+            new = model.predict(data.with_columns(pl.col("k") + (pl.int_range(1500) == 9)))
+        return model, new, [str(warning.message) for warning in caught]
+
+    data = wide_data().with_columns(k=spoil.cast(float))
+    lean, got, said = fit()
+    monkeypatch.setattr(absorbed, "_FEWEST_LEVELS", 999)
+    dense, want, expected = fit()
+    assert lean.absorbed and not dense.absorbed and said == expected
+    assert_close(got, want, 1e-6)
+    for name in ("estimate", "std_error"):
+        assert_close(tc.tidy(lean)[name][:-1], tc.tidy(dense)[name][:-1], 1e-5)

@@ -6,7 +6,7 @@ from typing import Any, Self
 from tidycv.core.frames import DataLike
 
 # These hold training rows, or read rows in the inner model's own terms, so a wrapper never passes them on as its own.
-_INNER_ONLY = frozenset({"blueprint", "design", "problem"})
+_INNER_ONLY = frozenset({"blueprint", "design", "problem", "refit"})
 
 
 def without_rows(model: Any) -> Any:

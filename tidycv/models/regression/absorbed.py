@@ -88,6 +88,13 @@ class Absorbed:
             totals = sums_by_level(codes, self.levels, np.atleast_2d(weights))
             return sums_by_level(codes, self.levels, values * weights) / totals
 
+    def centred(self, codes: Array, columns: Array, weights: Array) -> tuple[Array, Array]:
+        """The columns less their means within levels, and those means. What only rounding leaves becomes zero."""
+        means = np.nan_to_num(self.means(codes, columns, weights))
+        centred, counted = columns - means[:, codes], weights > 0
+        centred[(np.abs(centred) * counted).max(axis=1, initial=0) <= 1e-13 * np.abs(means).max(axis=1)] = 0
+        return centred, means
+
     def edges(self, codes: Array, family: Family, y: Array, weights: Array) -> Array:
         """For each line of weights and each level: -1 if its responses are all 0, 1 if all are certain, else 0."""
         if not family.can_separate:

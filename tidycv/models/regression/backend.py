@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from tidycv.core.arrays import Array
 from tidycv.core.notices import capture_warnings, importing
-from tidycv.linalg.qr import inflation_of
+from tidycv.linalg.qr import inflation_of, sums_of_squares
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.problem import Problem
 
@@ -29,7 +29,7 @@ class StatsmodelsFit:
         if self.transform is not None:
             beta, columns = self.transform @ beta, self.results.model.exog.T
         root, failed = lapack.dpotrf(covariance, lower=True)
-        if failed or not (covariance.diagonal() * np.einsum("ij,ij,j->i", columns, columns, weights) < 1e7).all():
+        if failed or not (covariance.diagonal() * sums_of_squares(columns, weights) < 1e7).all():
             return beta, None
         return beta, root if self.transform is None else self.transform @ root
 
@@ -55,7 +55,7 @@ def fit_statsmodels(
     sizes. It then gets the basis `whitener.T @ columns`. It cannot shorten a step either, so at an optimum where its
     own step would go astray, `iterate=False` has it only evaluate the fit.
     """
-    squares = np.einsum("ij,ij,j->i", columns, columns, problem.prior)
+    squares = sums_of_squares(columns, problem.prior)
     is_sound = inflation_of(whitener, squares) < 1e6 and squares.sum() * (whitener**2).sum() < 1e14
     transform = None if is_sound else whitener
     exog, has_constant = (columns if is_sound else whitener.T @ columns).T, problem.blueprint.terms.intercept

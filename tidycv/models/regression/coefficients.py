@@ -13,7 +13,7 @@ from tidycv.core.rows import Rows
 from tidycv.core.threads import one_blas_thread
 from tidycv.core.variables import Numbers
 from tidycv.formula.blueprint import Blueprint, PredictorValues
-from tidycv.linalg.qr import QRFactor
+from tidycv.linalg.qr import Aliasing
 from tidycv.models.base import FormulaModel, spread, warn_of_inestimable
 from tidycv.models.inference import intervals
 from tidycv.models.inference.diagnostics import scaled_residuals
@@ -35,7 +35,7 @@ class Coefficients(FormulaModel):
     positions: Array | None
     kept: Array
     beta: Array
-    aliasing: QRFactor | None
+    aliasing: Aliasing | None
     absorbed: Absorbed | None
 
     @property
@@ -67,11 +67,10 @@ class Coefficients(FormulaModel):
     @property
     def entangled(self) -> tuple[frozenset[str], frozenset[str]]:
         """The aliased columns, and the columns whose coefficients have taken in their effects."""
-        if not (qr := self.aliasing):
+        if not (aliasing := self.aliasing):
             return frozenset(), frozenset()
-        shares = np.abs(qr.aliases) * np.hypot.reduce(qr.r, axis=0)[:, None]
-        takers = qr.kept[(shares > 1e-7 * qr.alias_norms).any(axis=1)]
-        return frozenset(self.names[at] for at in qr.aliased), frozenset(self.names[at] for at in takers)
+        names, takers = self.names, aliasing.kept[aliasing.makes_up.any(axis=1)]
+        return frozenset(names[at] for at in aliasing.aliased), frozenset(names[at] for at in takers)
 
     @property
     def vcov(self) -> Array:
@@ -94,9 +93,8 @@ class Coefficients(FormulaModel):
 
     def _matrix(self, predictors: PredictorValues, rows: Array | None) -> tuple[Any, Array | None]:
         """The kept columns of some rows, and where the fit is aliased, which of those rows it can estimate."""
-        if self.absorbed:
-            return self.absorbed.sparse_matrix(predictors, rows), None
-        columns = predictors.matrix(rows) if self.positions is None else predictors.matrix(rows)[self.positions]
+        columns = self.absorbed.sparse_matrix(predictors, rows) if self.absorbed else predictors.matrix(rows)
+        columns = columns if self.positions is None else columns[self.positions]
         return (columns[self.kept], self.aliasing.estimable(columns)) if self.aliasing else (columns, None)
 
     def linear(self, data: Rows, unseen: str = "error", *, se: bool = False) -> Array:

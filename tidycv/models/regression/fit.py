@@ -47,7 +47,7 @@ class Regression(Coefficients):
         quick: bool = False,
     ) -> None:
         response = read_response(model_frame, family)
-        self._problem: Problem | None = problem_of(model_frame, response, columns)
+        self._problem: Problem | None = problem_of(model_frame, response, columns, weights)
         super().__init__(model_frame.predictors.blueprint, len(self.problem.y))
         self.family, self.classes, self.positions = family, response.classes, columns
         self.weights_name = weights
@@ -56,7 +56,7 @@ class Regression(Coefficients):
             found = solve(self.problem, family, self.tolerance)
             self.beta, self.kept, self.absorbed = found.beta, found.kept, found.absorbed
             self.converged, self.separated, self.iterations = found.converged, found.separated, found.iterations
-            self.aliasing = found.qr if found.qr and len(found.qr.aliased) else None
+            self.aliasing = found.aliasing
             self.eta = found.eta
             if found.root is not None:
                 self.root = found.root
@@ -161,7 +161,9 @@ class Regression(Coefficients):
         with gather_notices():
             model_frame = learn(self.formula, Rows.of(data), self.blueprint.context, self.weights_name)
             whole = copy.copy(self)
-            whole._problem = problem_of(model_frame, read_response(model_frame, self.family), self.positions)
+            whole._problem = problem_of(
+                model_frame, read_response(model_frame, self.family), self.positions, self.weights_name
+            )
         vars(whole).pop("measures", None)
         whole.n_complete, whole.n_given = int(model_frame.complete.sum()), len(model_frame.complete)
         if len(whole.problem.y) == self.nobs and whole.problem.blueprint.names == self.blueprint.names:

@@ -102,6 +102,7 @@ class Problem:
     offset: Array | None
     trials: Array | None
     positions: Array | None = None
+    weights_name: str | None = None
 
     @cached_property
     def predictors(self) -> PredictorValues:
@@ -125,7 +126,7 @@ class Problem:
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds only the columns that the formula reads."""
         state = {field.name: getattr(self, field.name) for field in fields(self)}
-        return state | {"data": Rows(columns_read(self.blueprint, self.data.to_polars()))}
+        return state | {"data": Rows(columns_read(self.blueprint, self.data.to_polars(), self.weights_name))}
 
     @property
     def columns(self) -> Array:
@@ -150,15 +151,17 @@ class Problem:
         return smaller
 
 
-def columns_read(blueprint: Blueprint, frame: pl.DataFrame) -> pl.DataFrame:
-    """The columns that a formula reads, on either side, in their own order."""
+def columns_read(blueprint: Blueprint, frame: pl.DataFrame, weights: str | None = None) -> pl.DataFrame:
+    """The columns that a formula reads, on either side, and any `weights`, in their own order."""
     terms, names = blueprint.terms, Rows(frame).names
     nodes = (node for node in (terms.response, *terms.variables, *terms.offsets) if node)
-    read = {names.get(name) for node in nodes for name in node.names()}
+    read = {names.get(name) for node in nodes for name in node.names()} | {weights}
     return pl.DataFrame({name: column for name, column in frame.to_dict().items() if name in read})
 
 
-def problem_of(model_frame: ModelFrame, response: Response, positions: Array | None = None) -> Problem:
+def problem_of(
+    model_frame: ModelFrame, response: Response, positions: Array | None = None, weights_name: str | None = None
+) -> Problem:
     """The problem, in arrays of its own, so that later edits to the user's arrays do not reach it."""
     predictors, rows = model_frame.predictors, rows_unless_all(response.usable)
     parts = (response.y, response.weights, predictors.offset, response.trials)
@@ -168,10 +171,10 @@ def problem_of(model_frame: ModelFrame, response: Response, positions: Array | N
     assert y is not None
     data = predictors.data.bare()
     if data.rows is None:  # a resample has its own copy already
-        copies = detached(columns_read(predictors.blueprint, data.frame))
+        copies = detached(columns_read(predictors.blueprint, data.frame, weights_name))
         data = Rows(
             copies if copies.width == data.frame.width else pl.DataFrame(data.frame.to_dict() | copies.to_dict())
         )
-    problem = Problem(predictors.blueprint, data, rows, y, weights, offset, trials, positions)
+    problem = Problem(predictors.blueprint, data, rows, y, weights, offset, trials, positions, weights_name)
     problem.predictors = predictors
     return problem

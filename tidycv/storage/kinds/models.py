@@ -7,7 +7,7 @@ import numpy as np
 
 from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.design import Design
-from tidycv.linalg.qr import QRFactor
+from tidycv.linalg.qr import Aliasing
 from tidycv.models.adapters.estimator.features import Encoder
 from tidycv.models.adapters.estimator.model import EstimatorModel
 from tidycv.models.neighbors.knn import NearestNeighbors
@@ -114,7 +114,7 @@ KINDS = [
             "weights": str | None,
             "notes": Names,
             "kept": Integers,
-            "aliasing": QRFactor | None,
+            "aliasing": Aliasing | None,
             "slopes": Matrix,
             "vcov": Matrix,
             "log_lik": float,

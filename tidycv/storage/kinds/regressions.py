@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tidycv.core.arrays import Array
 from tidycv.core.notices import importing
 from tidycv.formula.syntax.terms import MAX_COLUMNS
-from tidycv.linalg.qr import QRFactor
+from tidycv.linalg.qr import Aliasing
 from tidycv.models.regression.absorbed import Absorbed
 from tidycv.models.regression.families import Family, negative_binomial, resolve_family
 from tidycv.models.regression.fit import Regression
@@ -75,11 +74,9 @@ def _has_two_classes_or_none(model: Any) -> bool:
     return model.classes is None or len(model.classes.labels) == 2
 
 
-def _build_aliasing(kept: Array, aliased: Array, aliases: Array, kept_norms: Array, alias_norms: Array) -> QRFactor:
-    """A finished fit reads only the norms of the columns of its R factor."""
-    shapes = (len(kept), len(aliased)), (len(kept_norms), len(alias_norms))
-    require(shapes == (aliases.shape,) * 2, "its aliased columns do not agree")
-    return QRFactor(np.empty((0, 0)), kept_norms[None], np.empty(0), kept, aliased, aliases, alias_norms)
+def _is_sound_aliasing(found: Aliasing) -> bool:
+    shapes = (len(found.kept), len(found.aliased)), (len(found.kept_norms), len(found.alias_norms))
+    return shapes == (found.aliases.shape,) * 2
 
 
 _REGRESSION = {
@@ -87,7 +84,7 @@ _REGRESSION = {
     "coefficients": Vector,
     "kept": Integers,
     "positions": Integers | None,
-    "aliasing": QRFactor | None,
+    "aliasing": Aliasing | None,
     "absorbed": Count | None,
     "root": Matrix | tuple[Vector, Integers, Integers],  # if it is sparse: its values, their rows and their columns
     "dispersion": float,
@@ -109,10 +106,9 @@ KINDS = [
     ),
     Kind(
         "aliasing",
-        QRFactor,
+        Aliasing,
         {"kept": Integers, "aliased": Integers, "aliases": Matrix, "kept_norms": Vector, "alias_norms": Vector},
-        take=lambda qr: {"kept_norms": np.hypot.reduce(qr.r, axis=0)},
-        build=_build_aliasing,
+        check=_is_sound_aliasing,
     ),
     *(
         model_kind(name, cls, _REGRESSION, _rebuild_regression, take=_take_regression, check=_is_sound_regression)
