@@ -1,7 +1,8 @@
 """The least-squares fit on the best subset of a design's columns, as R's leaps finds it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -84,13 +85,10 @@ def _exhaustive(columns: Array, y: Array, sizes: list[int], is_saturated: bool) 
                 "use method='forward', a smaller size, or glmnet"
             )
     found = {1: greedy.forward(columns, y, 1).subsets(1, count)}
-    with progress_bar(100, None, unit="%") as tick:
-        advance = _in_percent(tick, bool(bounded) + len(listed) * len(y))
-        found |= by_branch_and_bound(columns, y, bounded, advance) if bounded else {}
+    with _progress(searches=bool(bounded) + len(listed) * len(y)) as tick:
+        found |= by_branch_and_bound(columns, y, bounded, tick) if bounded else {}
         for size in listed:
-            found[size] = np.array(
-                [by_enumeration(*problem, size, advance) for problem in zip(columns, y, strict=True)]
-            )
+            found[size] = np.array([by_enumeration(*problem, size, tick) for problem in zip(columns, y, strict=True)])
     return found if rank == count else {size: _earliest_basis(columns[0], found[size][0])[None] for size in sizes}
 
 
@@ -99,15 +97,18 @@ def _can_bound(count: int, size: int, is_saturated: bool) -> bool:
     return count <= (22 if is_saturated else 50) or (size > count / 2 and math.comb(count, size - 1) <= 1e7)
 
 
-def _in_percent(tick: Any, searches: int) -> Tick:
-    done = 0.0
+@contextmanager
+def _progress(searches: int) -> Iterator[Tick]:
+    """One bar for some searches, which each report shares of their own work."""
+    steps, done = 1_000_000, 0.0
 
     def advance(share: float) -> None:
         nonlocal done
-        before, done = done, done + 100 * share / searches
+        before, done = done, done + steps * share / searches
         tick(int(done) - int(before))
 
-    return advance
+    with progress_bar(steps, None, unit="step") as tick:
+        yield advance
 
 
 def _earliest_basis(columns: Array, flags: Array) -> Array:
