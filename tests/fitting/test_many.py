@@ -202,3 +202,11 @@ def test_random_grids_are_distinct_seeded_and_typed():
     assert grid.rows() == tc.grid_random(space, 20, seed=1).rows()
     assert grid.dtypes == [pl.Float64, pl.Int64, pl.String, pl.Object]
     assert grid["alpha"].is_between(0.01, 10).all() and grid["alpha"].is_unique().all()
+
+
+def test_class_probabilities_count_towards_the_limit(monkeypatch):
+    monkeypatch.setattr("tidycv.fitting.engine.MAX_PREDICTIONS", 100)
+    folds = tc.crossv_kfold(sample_data(60), seed=1)
+    assert tc.map_models(folds, tc.knn, "ill ~ x").height == 5
+    with pytest.raises(ValueError, match="of 3 classes .* limit of 100"):
+        tc.map_models(folds, tc.knn, "g ~ x")

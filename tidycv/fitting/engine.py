@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice, repeat
+from itertools import accumulate, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,14 @@ import polars as pl
 
 import tidycv.sweeps  # noqa: F401  (attaches the sweeps to their fitters)
 from tidycv.core.arrays import Array
-from tidycv.core.checks import InputError
+from tidycv.core.checks import InputError, SpecError
+from tidycv.core.levels import Factor
 from tidycv.core.notices import announce, gather_notices, warn
 from tidycv.core.progress import progress_bar
 from tidycv.core.rows import Resample, Rows
 from tidycv.core.schema import MAX_PREDICTIONS, RESAMPLES_COLUMNS, RESULTS_COLUMNS, beside, objects
 from tidycv.core.threads import one_blas_thread
+from tidycv.core.variables import Variable
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.grid import grid_column
 from tidycv.fitting.lazy_model import LazyModel, unpack
@@ -77,7 +79,9 @@ class _Run:
         self.train, test = resamples["train"].to_list(), resamples["test"].to_list()
         self.data = Rows(shared_data([*self.train, *test]))
         sides = [self.train if name == "train" else test for name in options.sets]
-        self.folds = Folds(self.data.frame, self.train * len(sides), _targets(sides, len(candidates)))
+        self.response = _response(candidates[0], self.data)
+        classes = len(self.response.used()) if isinstance(self.response, Factor) else 0
+        self.folds = Folds(self.data.frame, self.train * len(sides), _targets(sides, len(candidates), classes))
         self.pending = np.ones((len(candidates), len(self.folds)), dtype=bool)
         self.kept: dict[tuple[int, int], Any] = {}
         self.blocks: list[PredictionBlock] = []
@@ -149,14 +153,10 @@ class _Run:
         return models
 
     def _predictions(self, failed: Array) -> pl.Series:
-        whole, folds = None, self.folds
-        pieces = [Scored(block.truth, block.prediction) for block in self.blocks]
-        if any(piece.prediction.classes and piece.prediction.classes.kind == "text" for piece in pieces):
-            with contextlib.suppress(InputError), gather_notices():  # a custom model may have its own response
-                whole = left_side(self.candidates[0].formula, self.data, self.candidates[0].args.get("context"))
+        folds, pieces = self.folds, [Scored(block.truth, block.prediction) for block in self.blocks]
         starts = [self.places[b.setting] * len(folds.rows) + folds.offsets[b.first_fold] for b in self.blocks]
         total = len(self.candidates) * len(folds.rows)
-        columns = flat_predictions(zip(starts, pieces, strict=True), common_classes(pieces, whole), total)
+        columns = flat_predictions(zip(starts, pieces, strict=True), common_classes(pieces, self.response), total)
         self._warn_of_unscored(columns[0], columns[1], failed)
         return predictions_column(columns, folds.rows, folds.lengths, failed)
 
@@ -202,15 +202,20 @@ class _Run:
         return beside(labels[which], beside(resamples[own], table) if own else table)
 
 
-def _targets(sides: list[list[Resample]], candidates: int) -> list[Array]:
-    """The rows to predict, once it is clear that they fit."""
-    cells = [cell for side in sides for cell in side]
-    if len(cells) * cells[0].data.height * candidates > MAX_PREDICTIONS:
-        total = 0
-        for cell in cells:
-            if (total := total + len(cell) * candidates) > MAX_PREDICTIONS:
-                raise ValueError(
-                    f"{candidates:,} candidates on these resamples pass the limit of {MAX_PREDICTIONS:,} stored "
-                    "predictions; use fewer candidates or resamples, or leave include_train off"
-                )
+def _response(candidate: Candidate, data: Rows) -> Variable | None:
+    """The left side on all rows, which orders the classes. It is None if only the model can say what it predicts."""
+    with contextlib.suppress(InputError), gather_notices():
+        return left_side(candidate.formula, data, candidate.args.get("context"))
+    return None
+
+
+def _targets(sides: list[list[Resample]], candidates: int, classes: int) -> list[Array]:
+    """The rows to predict, once it is clear that they fit. Beyond two classes, each has a stored probability."""
+    cells, per_row = [cell for side in sides for cell in side], candidates * (classes if classes > 2 else 1)
+    could_pass = len(cells) * cells[0].data.height * per_row > MAX_PREDICTIONS
+    if could_pass and any(rows * per_row > MAX_PREDICTIONS for rows in accumulate(map(len, cells))):
+        raise SpecError(
+            f"{candidates:,} candidates{f' of {classes:,} classes' * (classes > 2)} on these resamples pass the limit of "
+            f"{MAX_PREDICTIONS:,} stored predictions; use fewer candidates or resamples, or leave include_train off"
+        )
     return [cell.idx if cell.inverted else cell.rows for cell in cells]
