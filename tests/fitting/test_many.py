@@ -208,5 +208,5 @@ def test_class_probabilities_count_towards_the_limit(monkeypatch):
     monkeypatch.setattr("tidycv.fitting.engine.MAX_PREDICTIONS", 100)
     folds = tc.crossv_kfold(sample_data(60), seed=1)
     assert tc.map_models(folds, tc.knn, "ill ~ x").height == 5
-    with pytest.raises(ValueError, match="of 3 classes .* limit of 100"):
+    with pytest.raises(ValueError, match=r"of 3 classes .* limit of 100"):
         tc.map_models(folds, tc.knn, "g ~ x")

@@ -214,8 +214,9 @@ def _targets(sides: list[list[Resample]], candidates: int, classes: int) -> list
     cells, per_row = [cell for side in sides for cell in side], candidates * (classes if classes > 2 else 1)
     could_pass = len(cells) * cells[0].data.height * per_row > MAX_PREDICTIONS
     if could_pass and any(rows * per_row > MAX_PREDICTIONS for rows in accumulate(map(len, cells))):
+        what = f"{candidates:,} candidates" + (f" of {classes:,} classes" if classes > 2 else "")
         raise SpecError(
-            f"{candidates:,} candidates{f' of {classes:,} classes' * (classes > 2)} on these resamples pass the limit of "
-            f"{MAX_PREDICTIONS:,} stored predictions; use fewer candidates or resamples, or leave include_train off"
+            f"{what} on these resamples pass the limit of {MAX_PREDICTIONS:,} stored predictions; "
+            "use fewer candidates or resamples, or leave include_train off"
         )
     return [cell.idx if cell.inverted else cell.rows for cell in cells]
