@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
-from helpers import assert_close, cases, fitter_of, r_data, sample_data
+from helpers import assert_close, cases, fitter_of, predicted, r_data, sample_data
 
 import tidycv as tc
 
@@ -93,3 +93,24 @@ def test_selection_on_noise_scores_as_noise():
 def test_bad_arguments_are_refused_with_a_fix(fitter, search, formula, args, message):
     with pytest.raises((ValueError, TypeError), match=message):
         tc.stepwise(fitter, **search)(formula, sample_data(), **args)
+
+
+FORWARD = tc.stepwise(tc.lm, scope="~ .", k=0)  # with no charge, it adds every term that it may
+
+
+@pytest.mark.parametrize("fitter", [FORWARD, tc.workflow(tc.recipe("y ~ x"), FORWARD)])
+def test_the_dot_of_a_scope_leaves_out_weights_and_offsets(fitter):
+    data = sample_data().select("y", "x", "z", "w")
+    assert list(fitter("y ~ 1 + offset(z)", data, weights="w").coef) == ["(Intercept)", "x"]
+    folds = tc.crossv_kfold(data, 3, seed=1)
+    found, want = (
+        tc.map_models(folds, *pair, weights="w") for pair in [(fitter, "y ~ offset(z)"), (tc.lm, "y ~ x + offset(z)")]
+    )
+    assert_close(predicted(found), predicted(want))
+
+
+def test_the_dot_of_a_scope_leaves_out_by_columns_and_refuses_row_numbers():
+    data = sample_data().select("y", "x", "g")
+    assert {fit.model.formula for fit in tc.fit_with(data, FORWARD, "y ~ 1", by="g")["model"]} == {"y ~ x"}
+    with pytest.raises(ValueError, match="row numbers"):
+        FORWARD("y ~ 1", data.with_row_index(""))

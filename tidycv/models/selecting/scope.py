@@ -4,10 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tidycv.core.checks import KindError, SpecError, brief, listing, one_of
+from tidycv.core.rows import Rows
+from tidycv.formula.model_frame import check_dot
 from tidycv.formula.syntax.marginality import NamedTerm, addable, droppable, named_terms
 from tidycv.formula.syntax.parser import parse, parse_response
 from tidycv.formula.syntax.terms import Terms, terms_of
-from tidycv.formula.syntax.writing import update_formula, write_formula
+from tidycv.formula.syntax.writing import names_in, update_formula, write_formula
 
 Limits = str | Mapping[str, str] | None
 
@@ -25,6 +27,25 @@ def checked_limits(scope: Any) -> dict[str, str]:
     return dict(limits)
 
 
+def with_dot_written_out(limits: Limits, formula: str, data: Rows, weights: str | None) -> Limits:
+    """In R, the dot of a scope is the first model's terms. Where there are none, it is more use as the other columns.
+
+    It then leaves out the weights, any column that the formula names, as in an offset, and beside an intercept any
+    column that is constant, as a `by` column is.
+    """
+    first, given = terms_of(formula, data.frame.columns), checked_limits(limits)
+    if first.terms or not any("." in names_in(limit) for limit in given.values()):
+        return limits
+    response, taken = parse_response(formula).text, {weights, *map(data.names.get, names_in(formula))}
+    columns = [name for name in data.frame.columns if name not in taken]
+    if first.intercept:
+        columns = [name for name in columns if data.frame.get_column(name).alias("").gather(data.idx).n_unique() > 1]
+    written = {name: f"{response} ~ {parse(limit)[1].text}" for name, limit in given.items()}
+    for limit in written.values():
+        check_dot(limit, data)
+    return {name: update_formula(limit, "~ .", columns) for name, limit in written.items()}
+
+
 class Scope:
     """The terms of the first model, `start`, and those that may leave or join. `widest` is the formula of them all."""
 
@@ -33,10 +54,8 @@ class Scope:
         self._response, self._first = parse_response(formula).text, terms_of(formula, columns)
         self._written: dict[NamedTerm, str] = {}
         self.start = self._read(self._first)
-        # In R, the dot of a scope is the first model's terms. Where there are none, it is more use as every column.
-        base = formula if self.start else f"{self._response} ~ ."
         given = {
-            name: self._read(terms_of(update_formula(base, f"~ {parse(limit)[1].text}", columns), ()))
+            name: self._read(terms_of(update_formula(formula, f"~ {parse(limit)[1].text}", columns), ()))
             for name, limit in checked_limits(limits).items()
         }
         self._lower, self._upper = set(given.get("lower", ())), given.get("upper", self.start if limits is None else [])

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,16 +19,16 @@ from tidycv.formula.syntax.marginality import NamedTerm
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.models.adapters.wrapping import without_rows
 from tidycv.models.base import Proxy
-from tidycv.models.calling import Wrapper, call_fitter, name_of, parameters_of
+from tidycv.models.calling import Wrapper, call_fitter, name_of, parameters_of, unless_refused
 from tidycv.models.inference import summary
-from tidycv.models.protocol import Fitter, offered, offered_by
+from tidycv.models.protocol import Fitter, PredictionBlock, Setting, offered, offered_by
 from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.glm import glm
 from tidycv.models.regression.lm import lm
 from tidycv.models.selecting.arguments import bounded_number
 from tidycv.models.selecting.judges import Judge, RefittingJudge, TermList
 from tidycv.models.selecting.regression_judges import GeneralizedJudge, LinearJudge
-from tidycv.models.selecting.scope import Limits, Scope, checked_limits, toggled
+from tidycv.models.selecting.scope import Limits, Scope, checked_limits, toggled, with_dot_written_out
 from tidycv.models.selecting.subsets import AFTER_SELECTION
 
 _MOST_STEPS = 1000
@@ -139,8 +138,19 @@ class Stepwise(Wrapper):
 
     @property
     def sweep(self) -> Any:
-        own = offered(self.fitter, "stepwise_sweep")
-        return own and partial(own, self)
+        return offered(self.fitter, "stepwise_sweep") and self._sweep
+
+    def _sweep(self, settings: Sequence[Setting], data: Rows, *arguments: Any) -> Iterator[PredictionBlock]:
+        for setting in settings:
+            if settled := unless_refused(self._settled, setting.formula, data, setting.args):
+                yield from offered(self.fitter, "stepwise_sweep")(settled, [setting], data, *arguments)
+
+    def _settled(self, formula: str, data: Rows, args: dict[str, Any]) -> "Stepwise":
+        """This fitter, with what the dot of its scope stands for in one fit."""
+        weights = (self.parameters() | args).get("weights")
+        return replace(
+            self, scope=with_dot_written_out(self.scope, formula, data, weights if isinstance(weights, str) else None)
+        )
 
     def scope_of(self, formula: str, data: Rows) -> Scope:
         for note in terms_of(formula, data.frame.columns).notes:
@@ -154,7 +164,7 @@ class Stepwise(Wrapper):
 
     def __call__(self, formula: str, data: DataLike, **args: Any) -> StepwiseModel:
         rows, path = Rows.of(data), []
-        scope = self.scope_of(formula, rows)
+        scope = self._settled(formula, rows, args).scope_of(formula, rows)
         # Warnings about models that are passed over would mislead. The chosen one gives its own.
         with gather_notices(), one_blas_thread(), progress_bar(None, None, unit="step") as tick:
             judge = self._judge(scope, rows, args)
