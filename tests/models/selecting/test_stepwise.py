@@ -114,3 +114,10 @@ def test_the_dot_of_a_scope_leaves_out_by_columns_and_refuses_row_numbers():
     assert {fit.model.formula for fit in tc.fit_with(data, FORWARD, "y ~ 1", by="g")["model"]} == {"y ~ x"}
     with pytest.raises(ValueError, match="row numbers"):
         FORWARD("y ~ 1", data.with_row_index(""))
+
+
+def test_a_workflow_goes_outside_the_search():
+    inner = tc.workflow(tc.recipe("y ~ .").step_impute_median(), tc.lm)
+    for fitter in (inner, tc.original_scale(inner)):
+        with pytest.raises(ValueError, match=r"workflow\(recipe, stepwise"):
+            tc.stepwise(fitter)

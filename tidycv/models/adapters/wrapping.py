@@ -4,9 +4,16 @@ import copy
 from typing import Any, Self
 
 from tidycv.core.frames import DataLike
+from tidycv.models.calling import Wrapper
+from tidycv.models.protocol import Fitter
 
 # These hold training rows, or read rows in the inner model's own terms, so a wrapper never passes them on as its own.
 _INNER_ONLY = frozenset({"blueprint", "design", "problem", "refit"})
+
+
+def fitter_layers(fitter: Fitter) -> list[Fitter]:
+    """A fitter and those that it wraps, from the outside in."""
+    return [fitter, *fitter_layers(fitter.fitter)] if isinstance(fitter, Wrapper) else [fitter]
 
 
 def without_rows(model: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from tidycv.core.checks import InputError, one_of
+from tidycv.core.checks import InputError, SpecError, one_of
 from tidycv.core.frames import DataLike
 from tidycv.core.notices import gather_notices, warn
 from tidycv.core.progress import progress_bar
@@ -17,7 +17,7 @@ from tidycv.core.threads import one_blas_thread
 from tidycv.formula.model_frame import learn
 from tidycv.formula.syntax.marginality import NamedTerm
 from tidycv.formula.syntax.terms import terms_of
-from tidycv.models.adapters.wrapping import without_rows
+from tidycv.models.adapters.wrapping import fitter_layers, without_rows
 from tidycv.models.base import Proxy
 from tidycv.models.calling import Wrapper, call_fitter, name_of, parameters_of, unless_refused
 from tidycv.models.inference import summary
@@ -197,6 +197,11 @@ def stepwise(fitter: Fitter, *, scope: Limits = None, direction: str | None = No
     ('y ~ x', ['', '- z'])
     """
     parameters_of(fitter)
+    if any(hasattr(layer, "recipe") for layer in fitter_layers(fitter)):
+        raise SpecError(
+            "stepwise must search the rows and columns that a recipe makes, so it goes inside the workflow; "
+            "write workflow(recipe, stepwise(fitter))"
+        )
     limits = checked_limits(scope)
     if direction is not None:
         one_of("direction", direction, ("backward", "forward", "both"))
