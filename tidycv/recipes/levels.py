@@ -134,8 +134,8 @@ class Other(_OnLevels, ColumnStep):
 def stand_in(values: pl.Series, pools: list[Pool]) -> Pool | None:
     """The rule that sends to the reference level those levels of `pools` that no training row has.
 
-    No model can learn about such a level. Its dummy column would be all zeros, for which R's models predict the
-    reference level, so this gives the same answer to a model that codes its own factors.
+    No model can learn about such a level. Its dummy column is all zeros in training, so R's models predict the
+    reference level for it. This gives the same answer, whether `step_dummy` or the model codes the factor.
     """
     factor = as_factor(values)
     used, offered = factor.used(), [pool.into for pool in pools]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from tidycv.recipes.levels import Pool, stand_in
 from tidycv.recipes.step import ByColumn, Change, Rule, Step, naming
 
 _ORIGIN = "\0row"  # a column that no step picks, which tells where each row came from after sampling
+_STAND_IN = "stand_in"
 _TIDY = {
     "number": pl.Int64,
     "step": pl.String,
@@ -85,9 +87,10 @@ class PreparedRecipe:
 
     def tidy(self) -> pl.DataFrame:
         """What each step learned: `number`, `step`, `column`, `statistic`, and its `value` or its `label`."""
+        numbers = accumulate(int(step.name != _STAND_IN) for step in self.steps)  # as the user wrote them
         rows = [
             (number, step.name, column, *fact)
-            for number, step in enumerate(self.steps, 1)
+            for number, step in zip(numbers, self.steps, strict=True)
             for column, fact in step.change.facts()
         ]
         return pl.DataFrame(rows, _TIDY, orient="row", strict=False)
@@ -97,20 +100,6 @@ class PreparedRecipe:
         steps = tuple(step for step in self.steps if any(name in _rules(step.change) for name in self.outcomes))
         return replace(self, kinds={}, steps=steps)
 
-    def with_stand_ins(self, training: pl.DataFrame) -> "PreparedRecipe":
-        """This recipe, with a last step for the levels that it offers but the baked `training` rows lack."""
-        schema = training.schema
-        pools: dict[str, list[Pool]] = {}
-        for step in self.steps:
-            for name, rule in _rules(step.change).items():
-                if isinstance(rule, Pool) and isinstance(schema.get(name), pl.Enum):
-                    pools.setdefault(name, []).append(rule)
-        # A model learns nothing from a row without an outcome.
-        known = training.get_column(self.outcomes[0]).alias("").is_not_null()
-        found = {name: stand_in(training.get_column(name).alias("").filter(known), own) for name, own in pools.items()}
-        rules: dict[str, Rule] = {name: rule for name, rule in found.items() if rule}
-        return replace(self, steps=(*self.steps, PreparedStep("stand_in", ByColumn(rules)))) if rules else self
-
     def __repr__(self) -> str:
         names = ", ".join(step.name for step in self.steps) or "no steps"
         return f"<PreparedRecipe on {len(self.kinds)} predictors: {names}>"
@@ -118,6 +107,10 @@ class PreparedRecipe:
 
 def _rules(change: Change) -> dict[str, Rule]:
     return change.rules if isinstance(change, ByColumn) else {}
+
+
+def _pools(change: Change) -> dict[str, Pool]:
+    return {name: rule for name, rule in _rules(change).items() if isinstance(rule, Pool)}
 
 
 def _table(data: Rows, names: Sequence[str]) -> Table:
@@ -136,14 +129,17 @@ def prepare(
     outcomes: tuple[str, ...],
     carried: tuple[str, ...] = (),
     removed: Collection[str] = (),
+    *,
+    stand_ins: bool = False,
 ) -> tuple[PreparedRecipe, Baked]:
     """Learn each step from the training rows as the steps before it left them.
 
     The `carried` columns pass through. A step that names one is refused, unless it is also among the `removed`.
+    `stand_ins` is for a recipe in front of a model: see `stand_in`.
     """
     table, reserved = _table(data, [*predictors, *outcomes, *carried]), {*outcomes, *carried, _ORIGIN}
     kinds = {name: kind_of(table[name]) for name in predictors}
-    learned, outcome_steps = [], []
+    learned, outcome_steps, pooled = [], [], []
     for step in steps:
         change: Change = ByColumn({})
         with naming(step.name):
@@ -153,9 +149,29 @@ def prepare(
                     _require_suitable(step, name, table[name], name in outcomes)
                 change, table = step.prepare(names, table, outcomes)
         learned.append(PreparedStep(step.name, change))
+        pooled.append({name: table[name] for name in (*_pools(change), _ORIGIN)})
         if changed := [name for name in outcomes if name in _rules(change)]:
             outcome_steps.append(f"step_{replace(step, columns=tuple(changed))}")
+    if stand_ins:  # a model learns nothing from a row without an outcome
+        learned = _with_stand_ins(learned, pooled, table[_ORIGIN].filter(table[outcomes[0]].is_not_null()))
     return PreparedRecipe(outcomes, kinds, tuple(learned), tuple(outcome_steps), carried), _baked(table)
+
+
+def _with_stand_ins(steps: list[PreparedStep], pooled: list[Table], fitted: pl.Series) -> list[PreparedStep]:
+    """The steps, with a `stand_in` after the last that pools each column, and so before any that makes dummies of it.
+
+    `pooled` has the columns that each step pooled, and `fitted` the origins of the rows that the model learns from.
+    """
+    pools = [_pools(step.change) for step in steps]
+    last, found = {name: at for at, own in enumerate(pools) for name in own}, []
+    for at, (step, table) in enumerate(zip(steps, pooled, strict=True)):
+        rules: dict[str, Rule] = {}
+        for name in (name for name in pools[at] if last[name] == at):
+            values = table[name].filter(np.isin(table[_ORIGIN], fitted, kind="table"))
+            if rule := stand_in(values, [own[name] for own in pools if name in own]):
+                rules[name] = rule
+        found += [step, PreparedStep(_STAND_IN, ByColumn(rules))] if rules else [step]
+    return found
 
 
 def _chosen(

@@ -226,3 +226,21 @@ def test_an_error_counts_rows_as_the_data_does():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("one_hot", [False, True])
+@pytest.mark.parametrize("fitter", [tc.lm, tc.glm])
+def test_the_dummy_of_a_level_without_training_rows_costs_no_prediction(fitter, one_hot):
+    steps = PLAIN.step_novel().step_unknown().step_dummy(one_hot=one_hot)
+    new = pl.DataFrame({"g": ["a", "boat", None], "z": 0, "x": 1})
+    with quiet():
+        model = tc.workflow(steps, fitter)("y ~ .", DATA)
+    assert_close(model.predict(new), [fitter("y ~ .", DATA).predict(new[:1]).item()] * 3)
+    assert model.recipe.tidy().filter(step="dummy")["number"].unique().item() == 3
+
+
+def test_a_level_that_sampling_drops_after_its_dummy_is_made_is_still_predicted():
+    data = pl.DataFrame({"y": [0, 1] * 4 + [0] * 30, "g": ["a"] * 8 + [f"rare{at}" for at in range(30)]})
+    steps = PLAIN.step_novel().step_dummy().step_downsample(seed=1)
+    with quiet():
+        assert not tc.workflow(steps, tc.lm)("y ~ .", data).predict(data).has_nulls()

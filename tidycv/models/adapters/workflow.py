@@ -88,8 +88,10 @@ class _Plan:
         formula, carried = self.recipe.formula, tuple(dict.fromkeys(name for names in self.bypass for name in names))
         steps, predictors = self.recipe.settled(self.tuned), predictors_of(formula, data, carried)
         with gather_notices() as notices:
-            recipe, baked = prepare(steps, data, predictors, outcomes_of(formula), carried, self.bypass.removed)
-        return _Learned(recipe.with_stand_ins(baked.frame), BakedRows(baked, data), notices)
+            recipe, baked = prepare(
+                steps, data, predictors, outcomes_of(formula), carried, self.bypass.removed, stand_ins=True
+            )
+        return _Learned(recipe, BakedRows(baked, data), notices)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
