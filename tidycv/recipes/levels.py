@@ -1,6 +1,7 @@
 """Steps on the levels of text columns: a level for gaps, for new values or for rare ones, and dummy columns."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar
@@ -8,8 +9,8 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from tidycv.core.checks import InputError, SpecError, whole_number
-from tidycv.core.frames import floats
+from tidycv.core.checks import InputError, SpecError, listing, whole_number
+from tidycv.core.frames import BLANKS, floats
 from tidycv.core.levels import as_factor
 from tidycv.core.misread import check_labels
 from tidycv.core.notices import UnseenLevelWarning, warn
@@ -32,6 +33,10 @@ from tidycv.recipes.step import (
 def _check_levels(name: str, levels: tuple[str, ...]) -> None:
     """A formula refuses numbers that were read as text. These steps would hide them from it, so they check too."""
     check_labels(pl.Series(quote_name(name), levels, pl.String), "column", codes=False)
+
+
+def _plain_spelling(level: str) -> str:
+    return unicodedata.normalize("NFKC", level.strip(BLANKS)).casefold().rstrip(".")
 
 
 class _OnLevels(Step):
@@ -69,9 +74,20 @@ class Pool(Rule):
             is_unseen = level is not None and level not in known
             return self.into if level in pooled or (is_unseen and self.takes_unseen) else level
 
+        if self.takes_unseen:
+            self._warn_of_misspellings(name, sorted({*factor.levels} - known - pooled))
         targets = [target(level) for level in (*factor.levels, None)]  # a gap has the code -1, and so takes the last
         strangers = dict.fromkeys(level for level in targets if level is not None and level not in known)
         return pl.lit(pl.Series("", targets, pl.Enum([*self.levels, *strangers])).gather(factor.codes))
+
+    def _warn_of_misspellings(self, name: str, unseen: list[str]) -> None:
+        known = {_plain_spelling(level): level for level in self.levels if level != self.into} if unseen else {}
+        if twins := {level: known[plain] for level in unseen if (plain := _plain_spelling(level)) in known}:
+            warn(
+                f"column {name!r} has {listing(twins)} where training had {listing(dict.fromkeys(twins.values()))}; "
+                f"such a spelling counts as an unseen level, {self.into!r}, so clean it with .str.strip_chars() or "
+                ".replace()"
+            )
 
     def facts(self) -> list[Fact]:
         kept = [Fact("level", label=level) for level in self.levels]

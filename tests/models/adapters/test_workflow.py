@@ -244,3 +244,11 @@ def test_a_level_that_sampling_drops_after_its_dummy_is_made_is_still_predicted(
     steps = PLAIN.step_novel().step_dummy().step_downsample(seed=1)
     with quiet():
         assert not tc.workflow(steps, tc.lm)("y ~ .", data).predict(data).has_nulls()
+
+
+@pytest.mark.parametrize("steps", [PLAIN.step_novel().step_other(), PLAIN.step_unknown().step_other().step_dummy()])
+def test_another_spelling_of_a_known_level_gets_one_warning(steps):
+    model = tc.workflow(steps.step_zv(), tc.lm)("y ~ .", DATA)
+    with pytest.warns(UserWarning, match="'g' has 'B', 'b ' where training had 'b'") as caught:
+        model.predict(pl.DataFrame({"g": ["b", "b ", "B", "boat"], "z": 0, "x": 1}))
+    assert len(caught) == 1
