@@ -88,3 +88,23 @@ def test_numbers_have_a_calibration_but_no_roc_curve():
     assert tc.calibration_curve(results, 4)["truth"][0] == pytest.approx(DATA["y"][lowest].mean())
     with pytest.raises(TypeError, match="needs a classifier"):
         tc.roc_curve(results)
+
+
+@pytest.mark.parametrize(
+    "verb",
+    [
+        tc.confusion_matrix,
+        tc.roc_curve,
+        tc.gain_curve,
+        tc.calibration_curve,
+        lambda results: tc.permutation_importance(results, tc.roc_auc, seed=1),
+    ],
+)
+def test_validation_and_test_rows_are_not_pooled(verb):
+    split = tc.initial_split(DATA, seed=1)
+    results = tc.map_models(tc.crossv_kfold(split.train, 2, seed=1), tc.glm, "ill ~ z", family="binomial")
+    final = tc.last_fit(split, tc.select_best(results, tc.roc_auc))
+    both = pl.concat([results, final])
+    with pytest.raises(ValueError, match=r"filter\(set='test'\)"):
+        verb(both)
+    assert verb(both.filter(set="test")).equals(verb(final))

@@ -15,7 +15,7 @@ from tidycv.core.text import label_of
 from tidycv.metrics.direct import complete_predictions
 from tidycv.metrics.fields import Fields, as_two_classes, weight_field
 from tidycv.metrics.ranks import tally, tally_events
-from tidycv.metrics.stacked import StackedPredictions
+from tidycv.metrics.stacked import StackedPredictions, held_out
 
 
 def _by_candidate(
@@ -23,8 +23,7 @@ def _by_candidate(
 ) -> dict[str, pl.DataFrame]:
     """Each candidate's complete predictions over all resamples: the held-out ones, if the results have any."""
     results = as_results(results, "set")
-    is_held_out = results["set"] != "train"
-    stacked = StackedPredictions(results.filter(is_held_out) if is_held_out.any() else results)
+    stacked = StackedPredictions(results if (results["set"] == "train").all() else held_out(results, verb))
     if stacked.failed.any():
         warn(f"{verb} lacks the rows of {stacked.failed.sum():,} failed fits; see the error column")
     flat, lengths = stacked.complete([weights] if weights else [], stacked.candidate)

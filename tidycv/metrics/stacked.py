@@ -22,6 +22,17 @@ from tidycv.metrics.numeric import mae, rmse
 from tidycv.models.scored import Origin, Scored, scored_on
 
 
+def held_out(results: pl.DataFrame, verb: str) -> pl.DataFrame:
+    """The held-out fits, for a verb that pools those of each candidate. Validation and test rows are never pooled."""
+    results = results.filter(pl.col("set") != "train")
+    if len(mixed := results["candidate", "set"].filter(pl.col("set").n_unique().over("candidate") > 1)):
+        raise InputError(
+            f"{verb} would mix the validation and the test rows of {mixed['candidate'][0]}; "
+            "choose one set, with results.filter(set='valid') or results.filter(set='test')"
+        )
+    return results
+
+
 class StackedPredictions:
     """The predictions of all the fits in a results frame, end to end in the frame `flat`.
 

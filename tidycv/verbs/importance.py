@@ -17,7 +17,7 @@ from tidycv.core.variables import Variable, missing, take
 from tidycv.fitting.predictions import scored_frame
 from tidycv.metrics.direct import weights_for
 from tidycv.metrics.metric import Metric, ready_for, require_metrics
-from tidycv.metrics.stacked import StackedPredictions
+from tidycv.metrics.stacked import StackedPredictions, held_out
 from tidycv.metrics.summaries import Summary
 from tidycv.models.scored import Scored
 from tidycv.verbs.grids import predictors_of
@@ -89,7 +89,7 @@ def _held_out_scores(results: pl.DataFrame, metric: Metric) -> Summary:
     results = as_results(results, "set", "model", "train", "test", "n_train")
     if len(metrics := require_metrics([metric])) != 1:
         raise KindError("importance is measured by one metric; give just one")
-    if not (results := results.filter(pl.col("set") != "train")).height:
+    if not (results := held_out(results, "permutation_importance")).height:
         raise InputError("importance needs held-out rows, and these results have none; use map_models or last_fit")
     summary = Summary(StackedPredictions(results), metrics, None)
     if summary.pooled:
