@@ -116,9 +116,26 @@ def test_both_workflows_end_in_one_fit_on_all_but_the_test_rows(resampler):
     assert_close(predicted(final), tc.lm("y ~ poly(x, 3)", pl.concat([split.train, split.valid])).predict(split.test))
 
 
-def test_a_test_score_warns_if_the_choice_saw_the_test_rows():
+@pytest.mark.parametrize(
+    "data",
+    [DATA, DATA.with_columns(u=1), DATA["y", "x"].filter(pl.col("x") > 2), tc.initial_split(DATA, seed=2).train],
+)
+def test_a_test_score_warns_if_the_choice_saw_the_test_rows(data):
+    best = tc.select_best(fits("y ~ x", tc.crossv_kfold(data, 3, seed=1)), tc.rmse)
     with pytest.warns(UserWarning, match="optimistic"):
-        tc.last_fit(tc.initial_split(DATA, seed=1), tc.select_best(fits("y ~ x"), tc.rmse))
+        tc.last_fit(tc.initial_split(DATA, seed=1), best)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(5))
+def test_rows_that_are_equal_by_chance_are_not_taken_for_test_rows(seed):
+    data, other = (
+        pl.DataFrame(drawn, ["x", "y"]) for drawn in np.random.default_rng(seed).integers(8, size=(2, 80, 2))
+    )
+    split = tc.initial_split(data, seed=seed)
+    for rows in (split.train, pl.concat([split.train] * 2), other):
+        best = tc.select_best(fits("y ~ x", tc.crossv_kfold(rows, 3, seed=1)), tc.rmse)
+        assert tc.last_fit(split, best).height == 1
 
 
 @pytest.mark.parametrize("seed", [None, tc.Rng(1)])

@@ -10,6 +10,7 @@ from tidycv.fitting.engine import Options, fit_all
 from tidycv.metrics.metric import Metric
 from tidycv.models.protocol import offered
 from tidycv.resample.split import Split, final_resample
+from tidycv.selection.overlap import holds_test_rows
 from tidycv.selection.ranking import Ranking
 
 
@@ -115,11 +116,9 @@ def last_fit(split: Split, candidate: Candidate) -> pl.DataFrame:
     resample = final_resample(split)
     if not isinstance(candidate, Candidate):
         raise KindError(f"candidate must come from select_best or select_one_se, not be {brief(candidate)}")
-    if candidate.chosen_on and candidate.chosen_on[0].data.equals(split.data):
-        is_test = np.bincount(split.test_idx, minlength=split.data.height) > 0
-        if any(is_test[part.idx].any() for part in candidate.chosen_on):
-            warn(
-                f"{candidate.label} was chosen on resamples that hold test rows, so this test score is optimistic; "
-                "choose it on crossv_kfold(split.train) or validation_set(split)"
-            )
+    if candidate.chosen_on and holds_test_rows(candidate.chosen_on, split):
+        warn(
+            f"{candidate.label} was chosen on resamples that hold test rows, so this test score is optimistic; "
+            "choose it on crossv_kfold(split.train) or validation_set(split)"
+        )
     return fit_all(resample, [candidate], Options(("test",), sweep=False, n_jobs=1))
