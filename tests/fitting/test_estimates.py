@@ -46,3 +46,19 @@ def test_null_estimates_are_left_out_class_by_class():
     with pytest.warns(UserWarning, match="no estimate of 'x'.* 2 at the least"):
         table = tc.boot_intervals(estimates, 0.5)
     assert table["class", "estimate", "conf_low", "conf_high"].rows() == [("a", 3, 2, 4), ("b", 20, 15, 25)]
+
+
+@pytest.mark.parametrize("folds", [tc.crossv_kfold(DATA, 10), tc.crossv_kfold(DATA, 3, repeats=2), tc.crossv_loo(DATA)])
+def test_folds_are_not_taken_for_bootstrap_samples(folds):
+    with pytest.warns(UserWarning, match="too narrow"):
+        tc.boot_intervals(tc.tidy(tc.map_models(folds, tc.lm, "y ~ x")))
+
+
+@pytest.mark.filterwarnings("error")
+def test_bootstrap_samples_made_by_hand_get_no_warning():
+    straps = tc.bootstrap(DATA, 50, seed=1)
+    found, want = (
+        tc.boot_intervals(tc.map_resamples(resamples, lambda data: data["y"].mean()))
+        for resamples in (tc.crossv_manual(DATA, tc.index_pairs(straps)), straps)
+    )
+    assert found.equals(want)

@@ -1,5 +1,6 @@
 """Any statistic on resamples, and its bootstrap interval."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -81,7 +82,8 @@ def boot_intervals(estimates: pl.DataFrame, level: float = 0.95) -> pl.DataFrame
     """Percentile intervals from `map_resamples`, or from `tidy` of a results frame, as rsample's `int_pctl`.
 
     Returns any label columns, then `term`, `estimate` (the mean), `std_error` (the standard deviation),
-    `conf_low` and `conf_high`. Null estimates are left out, with a warning.
+    `conf_low` and `conf_high`. Null estimates are left out, with a warning. Cross-validation folds get a warning
+    too, since their intervals are far too narrow.
 
     >>> straps = tc.bootstrap({"x": range(50)}, 400, seed=1)
     >>> means = tc.map_resamples(straps, lambda data: data["x"].mean())
@@ -101,12 +103,26 @@ def boot_intervals(estimates: pl.DataFrame, level: float = 0.95) -> pl.DataFrame
     counts = table["count"].to_numpy()
     if counts.max() < 2:
         raise InputError(f"each combination of {keys} has under two estimates; give those of many resamples")
+    if "id" in estimates.columns and _are_folds(estimates["id"]):
+        warn(
+            "these estimates seem to come from cross-validation, whose training parts share most of their rows, so "
+            "the intervals are far too narrow; resample with bootstrap(data, 2000)"
+        )
     if "id" in estimates.columns and (short := counts < estimates["id"].n_unique()).any():
         warn(
             f"some resamples have no estimate of {listing(dict.fromkeys(table['term'].filter(short)))}, as happens "
             f"when a draw lacks a level; each such interval rests on the other resamples, {counts.min():,} at the least"
         )
     return table.drop("count")
+
+
+def _are_folds(ids: pl.Series) -> bool:
+    """Whether the ids are those of k-fold, leave-one-out or rolling resamples.
+
+    `crossv_manual` calls a user's own bootstrap samples folds too, but those are many more than any usual k.
+    """
+    pattern = re.compile(r"(Repeat\d+\.Fold|Row|Group|Slice)\d+|Fold[0-4]?\d")
+    return all(pattern.fullmatch(str(name)) for name in ids.unique())
 
 
 def _label_columns(estimates: pl.DataFrame) -> list[str]:

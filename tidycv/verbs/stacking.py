@@ -12,6 +12,7 @@ from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import listing
 from tidycv.core.notices import warn
 from tidycv.models.protocol import Estimates
+from tidycv.models.regression.coefficients import column_terms
 from tidycv.verbs.fits import Fit, blueprint_of, fits_in, labelled
 
 Columns = dict[str, Any]
@@ -19,12 +20,16 @@ Columns = dict[str, Any]
 
 @dataclass(eq=False)
 class Part:
-    """Some rows of a stacked table. `owners` gives each one's row in the results frame."""
+    """Some rows of a stacked table. `owners` gives each one's row in the results frame.
+
+    `chose_terms` says that the fit came from a stepwise search.
+    """
 
     owners: Array
     columns: Columns
     blueprint: Any = None
     entangled: tuple[frozenset[str], frozenset[str]] = (frozenset(), frozenset())
+    chose_terms: bool = False
 
 
 def parts_of(
@@ -48,7 +53,9 @@ def parts_of(
             left += places
     for at, fit in zip(left, fits_in(rows, left), strict=True):
         columns, entangled = of_fit(fit), getattr(fit.model, "entangled", Part.entangled)
-        yield Part(np.full(_height(columns), at), columns, blueprint_of(fit.model), entangled)
+        yield Part(
+            np.full(_height(columns), at), columns, blueprint_of(fit.model), entangled, hasattr(fit.model, "path")
+        )
 
 
 def _height(columns: Columns) -> int:
@@ -77,10 +84,11 @@ def _as_list(values: Any) -> list[Any]:
     return values.tolist() if isinstance(values, np.ndarray) else values
 
 
-def blank_unlike(rows: pl.DataFrame, parts: list[Part]) -> None:
-    """Blank the coefficients that mean something else in one resample than in the others of its candidate.
+def make_comparable(rows: pl.DataFrame, parts: list[Part]) -> None:
+    """Make each coefficient mean the same in all the resamples of its candidate.
 
-    That happens where a resample lacks a factor's reference level, or has an aliased column that others can estimate.
+    One that a search left out becomes 0. One is blanked where a resample lacks a factor's reference level, or has an
+    aliased column that others can estimate.
     """
     labels, by_candidate = rows["candidate"].to_list(), dict[str, list[Part]]()
     for part in parts:
@@ -88,6 +96,7 @@ def blank_unlike(rows: pl.DataFrame, parts: list[Part]) -> None:
             by_candidate.setdefault(labels[part.owners[0]], []).append(part)
     blanked = []
     for alike in by_candidate.values():
+        _add_zeros(alike)
         for part, names in zip(alike, _unlike_terms(alike), strict=True):
             blanked += _blank(part, names)
     if blanked:
@@ -96,6 +105,43 @@ def blank_unlike(rows: pl.DataFrame, parts: list[Part]) -> None:
             f"{listing(dict.fromkeys(blanked), 4)} would mean something else there, and are null; "
             "use strata=, or relevel() to a common level"
         )
+
+
+def _add_zeros(parts: list[Part]) -> None:
+    """Give each part of one candidate an estimate of 0 for what its search left out, and other parts have."""
+    labels = [name for name, values in parts[0].columns.items() if not isinstance(values, np.ndarray)]
+    keys = [dict.fromkeys(zip(*(part.columns[name] for name in labels), strict=True)) for part in parts]
+    holders = {key: part for part, own in zip(parts, keys, strict=True) for key in own}
+    for part, own in zip(parts, keys, strict=True):
+        for key, other in holders.items():
+            if key not in own and _left_out(part, (row := dict(zip(labels, key, strict=True)))["term"], other):
+                _append(part, row | {"estimate": 0.0})
+
+
+def _left_out(part: Part, name: str, other: Part) -> bool:
+    """Whether a part lacks the coefficient of another by choice, and not for want of a level.
+
+    `regsubsets` leaves out columns of its design, and `stepwise` whole terms.
+    """
+    if name in part.blueprint.names:  # a multinom that has this column lacks the class
+        return name not in part.columns["term"]
+    term = _column_variables(other.blueprint).get(name)
+    return part.chose_terms and term not in _column_variables(part.blueprint).values()
+
+
+def _column_variables(blueprint: Any) -> dict[str, set[Any]]:
+    """For each column of a design, the variables of its term."""
+    terms = [{blueprint.terms.variables[at] for at, _ in coding} for coding in blueprint.codings]
+    return {name: terms[at] for name, at in zip(blueprint.names, column_terms(blueprint), strict=True)}
+
+
+def _append(part: Part, row: Columns) -> None:
+    """Add a row to the part of one fit, with NaN for the numbers that it lacks."""
+    part.owners = np.append(part.owners, part.owners[0])
+    part.columns = {
+        name: np.append(values, row.get(name, np.nan)) if isinstance(values, np.ndarray) else [*values, row[name]]
+        for name, values in part.columns.items()
+    }
 
 
 def _unlike_terms(parts: list[Part]) -> Iterator[set[str]]:

@@ -19,7 +19,7 @@ from tidycv.models.protocol import Estimates, required
 from tidycv.models.scored import predict_as, require_model, scored_on
 from tidycv.verbs.errors import Inference
 from tidycv.verbs.fits import Fit, fitted_rows, is_regression, layers, table_of, training_of
-from tidycv.verbs.stacking import Columns, as_table, blank_unlike, join_parts, parts_of
+from tidycv.verbs.stacking import Columns, as_table, join_parts, make_comparable, parts_of
 
 
 @with_pointers
@@ -44,7 +44,7 @@ def tidy(
 
     Given a results frame, it stacks every fit, after `candidate`, `id`, and the grid and `by` columns. A coefficient is
     null in a resample where it would mean something else, as when the resample lacks a factor's reference level.
-    A prepared recipe gives what it learned.
+    It is 0 in one whose `stepwise` or `regsubsets` search left it out. A prepared recipe gives what it learned.
 
     >>> model = tc.lm("y ~ x", {"x": [1, 2, 3], "y": [2, 4, 7]})
     >>> tc.tidy(model).select("term", pl.col("estimate", "std_error").round(4)).row(1)
@@ -79,7 +79,7 @@ def _tidy_results(results: pl.DataFrame, inference: Inference) -> pl.DataFrame:
         parts = list(parts_of(rows, inference.table, None if inference.needs_rows else of_sweep))
     announce(notices)
     if "set" in results.columns and (results["set"] != "train").any():
-        blank_unlike(rows, parts)
+        make_comparable(rows, parts)
     return join_parts(rows, parts)
 
 
