@@ -72,3 +72,20 @@ def test_a_random_grid_is_not_joined():
     assert_close(line[:, 0], np.log10(grid["penalty"]))
     with pytest.raises(ValueError, match="log_x=True needs positive"):
         tc.plot_metrics(scores.with_columns(pl.col("penalty") - 0.01), "penalty", log_x=True)
+
+
+def test_an_argument_outside_the_grid_gets_a_line_of_its_own():
+    parts = [tc.map_models(FOLDS, tc.glmnet, "y ~ x", grid={"penalty": [0.1 + a, 0.2 + a]}, mixture=a) for a in (0, 1)]
+    table = tc.plot_metrics(tc.collect_metrics(pl.concat(parts), tc.rmse), x="penalty").data
+    assert table["colour"].tolist() == ["glmnet(mixture=0)"] * 2 + ["glmnet(mixture=1)"] * 2
+    assert table["line"].nunique() == 2
+
+
+def test_the_legend_names_fitters_whose_grids_differ():
+    parts = [
+        tc.map_models(FOLDS, tc.knn, "ill ~ z", grid={"k": [5]}),
+        tc.map_models(FOLDS, tc.glm, "ill ~ z", family="binomial"),
+    ]
+    scores = tc.collect_metrics(tc.at_threshold(pl.concat(parts, how="diagonal"), [0.3, 0.6]), tc.accuracy)
+    table = tc.plot_metrics(scores, x="threshold").data
+    assert (set(table["colour"]), table["line"].nunique()) == ({"knn(k=5)", "glm(family='binomial')"}, 2)

@@ -1,5 +1,7 @@
 """What a plot of scores shows: which score is best, what tells candidates apart, and where the scale ends."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -26,19 +28,41 @@ def best_marks(scores: pl.DataFrame) -> pl.Series:
     return scores.select((place == 1).fill_null(False)).to_series()
 
 
+def model_labels(scores: pl.DataFrame, x: str) -> pl.Series:
+    """Each label without its setting of `x`, and without a formula that all share or that may have `x` written in.
+
+    Only the label shows the fitter, and its arguments that are not in the grid.
+    """
+    # A recipe in the fitter's name may have an argument of the same name, so this takes the last.
+    setting = re.compile(rf"(.*), {re.escape(x.removesuffix('_label'))}=[^,()]*(.*)", re.DOTALL)
+    formulas = scores.get_column("formula", default=pl.repeat("", scores.height, eager=True))
+    labels, is_shared = [], formulas.n_unique() == 1
+    for label, formula in zip(scores["candidate"], formulas, strict=True):
+        found = setting.fullmatch(label)
+        rest = found[1] + found[2] if found else label
+        if is_shared or not found:
+            rest = rest.replace(f"({formula}, ", "(").replace(f"({formula})", "")
+        labels.append(rest)
+    return pl.Series("model", labels)
+
+
 def other_settings(scores: pl.DataFrame, x: str, color: str | None) -> list[str]:
     """The columns beside `x` in which candidates differ. A line may join only candidates that agree in all of them.
 
     They are `color` and the grid columns that vary, then the formula or the label if candidates are still alike.
+    Where the grid does not tell the lines apart, or some lack a column of it, `model` takes its place.
     """
 
     def distinct(names: list[str]) -> int:
-        return len(set(zip(*(scores.get_column(name).to_list() for name in names), strict=True)))
+        return len(set(zip(*(scores.get_column(name).to_list() for name in names), strict=True))) or 1
 
-    grid = [name for name in scores.columns if name not in (*SCORE_COLUMNS, "set", "candidate", "formula")]
+    grid = [name for name in scores.columns if name not in (*SCORE_COLUMNS, "set", "candidate", "formula", "model")]
     chosen = [x, *([color] if color else [])]
     if scores.get_column(x).dtype.is_numeric():
-        chosen += [name for name in grid if distinct([name]) > 1]
+        varying = [name for name in grid if name != x and distinct([name]) > 1]
+        is_partial = any(scores.get_column(name).has_nulls() for name in varying)
+        needs_model = is_partial or distinct([*varying, "model"]) > distinct(varying)
+        chosen += ["model"] if needs_model and distinct(["model"]) < distinct(["candidate"]) else varying
     for name in (*grid, "formula", "candidate"):
         if name in scores.columns and distinct([*chosen, name]) > distinct(chosen):
             chosen.append(name)

@@ -8,7 +8,7 @@ import polars as pl
 from tidycv.core.checks import InputError, listing
 from tidycv.core.frames import column
 from tidycv.core.schema import beside, require_frame
-from tidycv.plots.score_layout import best_marks, other_settings, whole_breaks, with_limits
+from tidycv.plots.score_layout import best_marks, model_labels, other_settings, whole_breaks, with_limits
 from tidycv.plots.style import (
     LEGEND_WIDTH,
     PALETTE,
@@ -108,7 +108,8 @@ def _table(scores: pl.DataFrame, x: str, color: str | None, log_y: bool, clip: b
     if not along.dtype.is_numeric():
         along = joined_labels(scores, [x])
         along = categories(along, along.unique(maintain_order=True).reverse())
-    placed = along.is_not_null()
+    placed, given = along.is_not_null(), scores.drop("set", "metric")
+    scores = scores.with_columns(model_labels(scores, x)) if "model" not in scores.columns else scores
     others = other_settings(scores.filter(placed), x, color)
     coloured = [color] if color else others
     if len(coloured) > 1 and joined_labels(scores.filter(placed), coloured).n_unique() > len(PALETTE):
@@ -127,7 +128,7 @@ def _table(scores: pl.DataFrame, x: str, color: str | None, log_y: bool, clip: b
         line=joined_labels(scores, ["set", *others]),
     )
     legend = ", ".join(coloured) or ("rows" if sets.n_unique() > 1 else "")
-    return beside(scores.drop("set", "metric"), drawn), legend
+    return beside(given, drawn), legend
 
 
 def _size(table: pl.DataFrame, is_numeric: bool) -> tuple[float, float]:
