@@ -65,6 +65,10 @@ def test_a_results_frame_knows_how_to_refit_any_model():
         (lambda: tc.update(tc.workflow(STEPS, tc.lm)("y ~ .", DATA), data=OTHER), "call it again"),
         (lambda: tc.update(tc.workflow(STEPS, tc.lm)("y ~ .", DATA)), "as data="),
         (lambda: tc.update(tc.knn("y ~ x", DATA), data=DATA), "call its fitter again"),
+        (lambda: tc.update(tc.glmnet("y ~ x", DATA, penalty=0.1), ". ~ . + g"), "call its fitter again"),
+        (lambda: tc.update(tc.workflow(STEPS, tc.rlm)("y ~ .", DATA)), "call it again"),
+        (lambda: tc.update(tc.workflow(STEPS, tc.lm)("y ~ .", DATA), "~ . + g", data=DATA), "recipe's formula"),
+        (lambda: tc.update(tc.workflow(STEPS, tc.lm)("y ~ .", DATA), weights="x", data=DATA), "as a predictor"),
         (lambda: tc.update(tc.regsubsets("y ~ x + z", DATA, size=1)), "call regsubsets again"),
         (lambda: tc.update(tc.fit_with(DATA, tc.lm, "y ~ x")), "one model"),
         (lambda: tc.update(tc.lm("y ~ x", DATA), DATA), "as data="),
@@ -73,3 +77,8 @@ def test_a_results_frame_knows_how_to_refit_any_model():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_workflow_takes_new_weights():
+    fitter = tc.workflow(STEPS, tc.lm)
+    assert tc.update(fitter("y ~ .", DATA), weights="w", data=DATA).coef == fitter("y ~ .", DATA, weights="w").coef

@@ -6,16 +6,17 @@ from typing import Any
 import polars as pl
 
 from tidycv.core.checks import InputError, KindError, SpecError, brief
-from tidycv.core.frames import DataLike
+from tidycv.core.frames import DataLike, column
 from tidycv.core.rows import Rows
 from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.syntax.writing import update_formula, write_formula
 from tidycv.models.adapters.original_scale import original_scale
 from tidycv.models.adapters.threshold import Thresholded
-from tidycv.models.adapters.workflow_model import bake_rows, workflow_model
+from tidycv.models.adapters.workflow_model import bake_rows, explaining_absent, workflow_model
 from tidycv.models.adapters.wrapping import without_rows
 from tidycv.models.habits import refuse_habits
 from tidycv.models.protocol import Fitter
+from tidycv.recipes.prepared import PreparedRecipe
 from tidycv.verbs.fits import Fit, blueprint_of, is_regression, layers, own_attribute, training_of
 
 
@@ -41,14 +42,14 @@ def update(model: Any, formula: str = ". ~ .", *, data: DataLike = None, **args:
         raise KindError("update takes one model; for a results frame, pass update(formula, ...) to map_models again")
     refuse_habits("update", args, ())
     fit, inner = Fit.of(model), layers(model)[-1]
-    rows = _rows_for(fit, data)
     if hasattr(inner, "refit") and (blueprint := blueprint_of(model)):
-        if any(own_attribute(layer, "recipe") for layer in layers(model)):
-            _require_own_rows(fit, rows)
+        has_recipe = any(own_attribute(layer, "recipe") for layer in layers(model))
+        rows = _workflow_rows(fit, data) if has_recipe else _rows_for(fit, data)
         own = {"weights": getattr(inner, "weights_name", None), "context": blueprint.context}
         kept = {name: value for name, value in own.items() if value}
         return _fitter_of(layers(model))(update_formula(written_out(blueprint), formula), rows, **(kept | args))
     if hasattr(type(model), "build"):  # a results frame knows the fitter of any model
+        rows = _rows_for(fit, data)
         new = update_formula(model.formula, formula, rows.frame.columns)
         return replace(model.candidate, formula=new, args=model.candidate.args | args).fit(rows)
     raise KindError(
@@ -72,15 +73,17 @@ def _rows_for(fit: Fit, data: DataLike) -> Rows:
     return inner.training_rows.bare()
 
 
-def _require_own_rows(fit: Fit, rows: Rows) -> None:
+def _workflow_rows(fit: Fit, data: DataLike) -> Rows:
     """On other rows a recipe would have to be learned again, and a model holds only what was learned."""
     fix = "to refit a workflow to other rows, call it again with update(model.formula, ...)"
     if not is_regression(fit.model):
         raise KindError(f"update can keep a recipe only in front of an lm or glm; {fix}")
+    rows = _rows_for(fit, data)
     try:
         training_of(fit, "update", rows)
     except InputError as error:
         raise InputError(f"data is not the rows that this workflow was fitted to; {fix}") from error
+    return rows
 
 
 def _fitter_of(models: list[Any]) -> Fitter:
@@ -97,8 +100,20 @@ def _fitter_of(models: list[Any]) -> Fitter:
         raise KindError(f"update cannot rebuild {brief(outer)}; call its fitter again, with update(model.formula, ...)")
 
     def behind_recipe(formula: str, data: DataLike, **args: Any) -> Any:
-        baked = bake_rows(recipe, data, "null", training=True)
-        model = without_rows(inner(formula, baked, **args))
-        return workflow_model(formula, recipe, model, outer.predictors, baked, args.get("context"))
+        rows = Rows.of(data)
+        carrying = _carrying(recipe, args.get("weights"), rows)
+        baked = bake_rows(carrying, rows, "null", training=True)
+        with explaining_absent(rows, baked):
+            model = without_rows(inner(formula, baked, **args))
+        return workflow_model(formula, carrying, model, outer.predictors, baked, args.get("context"))
 
     return behind_recipe
+
+
+def _carrying(recipe: PreparedRecipe, weights: str | None, data: Rows) -> PreparedRecipe:
+    """A prepared recipe that also passes on a column of weights."""
+    if weights is None or column(data.frame, weights, "weights").name in (*recipe.carried, *recipe.outcomes):
+        return recipe
+    if weights in recipe.kinds:
+        raise SpecError(f"the recipe learned {weights!r} as a predictor; to weight by it, call the workflow again")
+    return replace(recipe, carried=(*recipe.carried, weights))

@@ -252,3 +252,15 @@ def test_another_spelling_of_a_known_level_gets_one_warning(steps):
     with pytest.warns(UserWarning, match="'g' has 'B', 'b ' where training had 'b'") as caught:
         model.predict(pl.DataFrame({"g": ["b", "b ", "B", "boat"], "z": 0, "x": 1}))
     assert len(caught) == 1
+
+
+def test_the_weights_of_an_inner_metric_pass_the_recipe():
+    folds = functools.partial(tc.crossv_kfold, k=3, seed=1)
+    tuned = tc.tuned(tc.glmnet, grid={"penalty": [0.01, 1]}, resampler=folds, metric=tc.rmse.weighted("w"))
+    assert tc.workflow(tc.recipe("y ~ x"), tuned)("y ~ .", sample_data()).coef == tuned("y ~ x", sample_data()).coef
+
+
+@pytest.mark.parametrize("steps", [tc.recipe("y ~ x"), PLAIN.step_dummy()])
+def test_a_column_that_the_recipe_withholds_is_explained(steps):
+    with pytest.raises(ValueError, match=r"'g' does not reach.*recipe's formula"):
+        tc.workflow(steps, tc.lm)("y ~ x + g", DATA)

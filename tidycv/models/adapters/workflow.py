@@ -15,8 +15,8 @@ from tidycv.formula.syntax.parser import parse_response
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import quote_name
 from tidycv.formula.syntax.writing import names_in, without_in_dot
-from tidycv.models.adapters.workflow_model import BakedRows, WorkflowModel, bake_rows, workflow_model
-from tidycv.models.adapters.wrapping import without_rows
+from tidycv.models.adapters.workflow_model import BakedRows, WorkflowModel, bake_rows, explaining_absent, workflow_model
+from tidycv.models.adapters.wrapping import fitter_layers, without_rows
 from tidycv.models.calling import Parameters, Wrapper, call_fitter, name_of, parameters_of, predict_many
 from tidycv.models.protocol import Fitter, Setting, identities, offered
 from tidycv.models.scored import Scored
@@ -35,7 +35,7 @@ class _Bypass(NamedTuple):
     removed: tuple[str, ...]  # what the model's formula takes out, as in `. - g`
 
 
-def _bypass(formula: str, args: Mapping[str, Any], outcomes: tuple[str, ...], data: Rows) -> _Bypass:
+def _bypass(formula: str, args: Mapping[str, Any], outcomes: tuple[str, ...], data: Rows, fitter: Fitter) -> _Bypass:
     left = parse_response(formula).names()
     if absent := [name for name in outcomes if name not in left]:
         raise SpecError(
@@ -45,6 +45,8 @@ def _bypass(formula: str, args: Mapping[str, Any], outcomes: tuple[str, ...], da
         [column(data.frame, args[role], role).name] if isinstance(args.get(role), str) else []
         for role in ("weights", "exposure")
     )
+    metrics = [layer.metric for layer in fitter_layers(fitter) if hasattr(layer, "metric")]  # those of `tuned`
+    weights += [metric.weights for metric in metrics if getattr(metric, "weights", None)]
     try:
         terms = terms_of(formula, sorted(names_in(formula) & data.names.keys()))  # the other columns play no part
     except InputError:  # the fitter refuses it, or reads it in a way of its own
@@ -126,7 +128,8 @@ class Workflow(Wrapper):
     def _plan(self, setting: Setting, data: Rows) -> tuple[_Plan, Setting]:
         """Split a setting into what the recipe needs, and the setting of the inner fitter."""
         tuned = {name: setting.args[name] for name in self.recipe.tuned() if name in setting.args}
-        bypass = _bypass(setting.formula, self._defaults | setting.args, outcomes_of(self.recipe.formula), data)
+        outcomes = outcomes_of(self.recipe.formula)
+        bypass = _bypass(setting.formula, self._defaults | setting.args, outcomes, data, self.fitter)
         not_predictors = dict.fromkeys(bypass.training + bypass.predicting)
         formula = without_in_dot(setting.formula, not_predictors) if not_predictors else setting.formula
         inner = Setting(formula, {name: value for name, value in setting.args.items() if name not in tuned})
@@ -141,7 +144,8 @@ class Workflow(Wrapper):
         rows = Rows.of(data)
         plan, inner = self._plan(Setting(formula, params), rows)
         recipe, train, _ = plan.learned(rows)
-        model = without_rows(call_fitter(self.fitter, inner.formula, train, inner.args))
+        with explaining_absent(rows, train):
+            model = without_rows(call_fitter(self.fitter, inner.formula, train, inner.args))
         predictors = [*recipe.kinds, *plan.bypass.predicting]
         return workflow_model(formula, recipe, model, predictors, train, params.get("context"))
 

@@ -1,14 +1,15 @@
 """The fit of a workflow: a prepared recipe in front of another model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import RowError
+from tidycv.core.checks import RowError, SpecError, brief, listing
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.rows import Rows
 from tidycv.core.variables import Variable
@@ -46,6 +47,21 @@ class BakedRows(Rows):
 def bake_rows(recipe: PreparedRecipe, data: DataLike, unseen: str, *, training: bool = False) -> Rows:
     raw = Rows.of(data, empty=True)
     return BakedRows(recipe.apply(raw, training=training, unseen=unseen), raw)
+
+
+@contextmanager
+def explaining_absent(raw: Rows, baked: Rows) -> Iterator[None]:
+    """If the inner fitter asks for a column that only the raw rows have, say so."""
+    try:
+        yield
+    except SpecError as error:
+        for name in raw.names.keys() - baked.names.keys():
+            if f"{brief(name)} is not a column of the data" in str(error):
+                raise SpecError(
+                    f"column {name!r} does not reach a workflow's model, which gets {listing(baked.frame.columns)}; "
+                    "name it in the recipe's formula, and keep it from any step that drops or replaces it"
+                ) from None
+        raise
 
 
 class WorkflowModel(WrappedModel, ABC):
