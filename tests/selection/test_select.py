@@ -27,7 +27,7 @@ GAPPY = tc.crossv_kfold(DATA.with_columns(pl.when(pl.col("x") > 2).then("z")), 5
         (lambda: pl.concat([fits("y ~ x"), fits("y ~ z", tc.crossv_kfold(DATA, 5, seed=2))]), "different rows"),
         (lambda: fits(["y ~ x", "y ~ z"])[1:], "lacks some resamples"),
         (lambda: pl.concat([fits("y ~ x")] * 2), "repeated"),
-        (lambda: fits(["y ~ x", "log(y) ~ x"]), "different responses"),
+        (lambda: fits(["y ~ x", "log(y) ~ x"]), "different responses.*in place of any recipe step"),
         (lambda: fits(["y ~ x", "y ~ z"], GAPPY), r"lm\(y ~ z\) could not predict.*common_rows"),
     ],
 )

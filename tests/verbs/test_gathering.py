@@ -36,3 +36,9 @@ def test_groups_are_matched_by_value_whatever_their_type():
 def test_without_the_by_columns_every_fit_meets_every_row():
     fits = tc.fit_with(DATA, tc.lm, {"line": "y ~ x"}, by="half")
     assert tc.gather_predictions({"x": [1]}, fits)["model"].to_list() == ["line, half=0", "line, half=1"]
+
+
+@pytest.mark.parametrize("what", ["predictions", "residuals"])
+def test_a_verb_for_one_model_points_here_when_given_many(what):
+    with pytest.raises(TypeError, match=f"gather_{what}"):
+        getattr(tc, f"add_{what}")(DATA, tc.fit_with(DATA, tc.lm, "y ~ x", by="g"))

@@ -10,6 +10,7 @@ import numpy as np
 from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import InputError, SpecError
 from tidycv.core.levels import Factor
+from tidycv.core.misread import _not_labels, _untidy
 from tidycv.core.rows import Rows
 from tidycv.core.threads import thread_map
 from tidycv.core.variables import Numbers, Variable, missing
@@ -121,12 +122,19 @@ class Blueprint:
             else:
                 raise SpecError(
                     f"{node.text} was {_TIMES.get(shape.kind, 'numeric')} in training, but is "
-                    f"{_TIMES.get(value.kind, 'numeric' if isinstance(value, Numbers) else 'text')} here; cast it"
+                    f"{_TIMES.get(value.kind, 'numeric' if isinstance(value, Numbers) else 'text')} here; "
+                    f"{how_to_convert(value.used() if isinstance(value, Factor) else ())}"
                 )
         return PredictorValues(self, evaluator.data, arrays, right.offset, present, right.infinite, evaluator.unseen)
 
 
 _TIMES = {"date": "a Date", "datetime": "a Datetime"}
+
+
+def how_to_convert(texts: tuple[str, ...]) -> str:
+    """The fix for a column of new rows that has changed its type, given its distinct values if it is now text."""
+    problem = _not_labels(texts[:2000]) or _untidy(texts[:2000])
+    return f"it {problem}" if problem else "cast it"
 
 
 class RawPredictors:

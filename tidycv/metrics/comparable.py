@@ -57,7 +57,8 @@ def objection(stacked: StackedPredictions, *, common_rows: bool) -> str | None:
     if pair := _odd_pair(stacked, field("truth").to_physical().hash(1) ^ rows, ranked):
         return (
             f"{stacked.label(pair[0])} and {stacked.label(pair[1])} predict different responses; "
-            "give them one response and one data set, or wrap the fitter in original_scale()"
+            "give them one response and one data set, or write log(y) in the formula, in place of any recipe step on "
+            "the outcome, and wrap the fitter in original_scale()"
         )
     if stacked.scored is not None and (pair := _odd_pair(stacked, rows * field("scored"), ranked)):
         fewer, more = sorted(pair, key=lambda fit: stacked.scored_lengths[fit])

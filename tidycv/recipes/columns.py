@@ -10,8 +10,9 @@ import polars.selectors as cs
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, listing, suggest
 from tidycv.core.frames import no_such_column, to_floats
-from tidycv.core.levels import Factor, is_text
+from tidycv.core.levels import Factor, as_factor, is_text
 from tidycv.core.rows import Rows
+from tidycv.formula.blueprint import how_to_convert
 
 Table = dict[str, pl.Series]
 """Columns by name, with null for every gap. The Series are unnamed, as polars reads a name like `^a$` as a regex."""
@@ -49,7 +50,8 @@ def as_in_training(name: str, values: pl.Series, kind: Kind) -> pl.Series:
     if kind in _DTYPES and is_empty(values):
         return pl.Series("", dtype=_DTYPES[kind]).extend_constant(None, len(values))
     if kind_of(values) != kind and not is_empty(values):
-        raise KindError(f"column {name!r} held {kind} in training, but holds {kind_of(values)} here; cast it")
+        fix = how_to_convert(as_factor(values).used() if is_text(values) else ())
+        raise KindError(f"column {name!r} held {kind} in training, but holds {kind_of(values)} here; {fix}")
     return values
 
 

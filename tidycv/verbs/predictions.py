@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from tidycv.core.checks import one_of, proportion
+from tidycv.core.checks import KindError, one_of, proportion
 from tidycv.core.frames import DataLike, as_frame, floats
 from tidycv.core.rows import Rows
 from tidycv.models.habits import with_pointers
@@ -36,7 +36,7 @@ def add_predictions(
     >>> tc.add_predictions({"x": [4]}, model, interval="confidence").columns
     ['x', 'pred', 'pred_lower', 'pred_upper']
     """
-    frame, fit = as_frame(data, empty=True), require_model(model)
+    frame, fit = as_frame(data, empty=True), _one_model(model, "predictions")
     if se or interval is not None:
         request = {
             "type": one_of("type", type, ("response", "link")),
@@ -61,9 +61,18 @@ def add_residuals(
     >>> tc.add_residuals(data, tc.lm("y ~ 1", data))["resid"].round(6).to_list()
     [-2.0, -1.0, 3.0]
     """
-    frame = as_frame(data, empty=True)
+    frame, fit = as_frame(data, empty=True), _one_model(model, "residuals")
     one_of("unseen", unseen, ("error", "null"))
     if one_of("type", type, ("response", "deviance", "pearson")) == "response":
         return frame.with_columns(floats(var, scored_on(model, Rows(frame), unseen).residuals()))
-    residuals = required(require_model(model), "residuals", f"type={type!r}")
+    residuals = required(fit, "residuals", f"type={type!r}")
     return frame.with_columns(floats(var, residuals(frame, type=type, unseen=unseen)))
+
+
+def _one_model(model: Any, what: str) -> Any:
+    if isinstance(model, pl.DataFrame) and "model" in model.columns and "candidate" in model.columns:
+        raise KindError(
+            f"add_{what} takes one model, not a results frame; use gather_{what}(data, results), "
+            "or pick one, as in results['model'][0]"
+        )
+    return require_model(model)

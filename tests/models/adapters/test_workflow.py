@@ -264,3 +264,10 @@ def test_the_weights_of_an_inner_metric_pass_the_recipe():
 def test_a_column_that_the_recipe_withholds_is_explained(steps):
     with pytest.raises(ValueError, match=r"'g' does not reach.*recipe's formula"):
         tc.workflow(steps, tc.lm)("y ~ x + g", DATA)
+
+
+@pytest.mark.parametrize("fitter", [tc.lm, tc.workflow(tc.recipe("y ~ x"), tc.lm)])
+@pytest.mark.parametrize("texts", [["1.5", "NA"], ["NA"]])
+def test_new_rows_that_were_read_with_their_gaps_as_text_are_told_the_fix(fitter, texts):
+    with pytest.raises(ValueError, match=r"null_values=\[?'NA'"):
+        fitter("y ~ x", DATA).predict({"x": texts})

@@ -30,7 +30,10 @@ def _split_response(formula: str) -> tuple[str, Node]:
     node = parse_response(formula)
     function = node.value.removeprefix("np.") if node.kind == "call" and len(node.args) == 1 else None
     if function not in _BASES:
-        raise SpecError(f"original_scale needs a response log(y), log1p(y) or sqrt(y), not {node.text}")
+        raise SpecError(
+            f"original_scale needs a response log(y), log1p(y) or sqrt(y), not {node.text}; "
+            "write it in the formula, and not as a step of a recipe"
+        )
     return function, node.args[0]
 
 
