@@ -147,11 +147,14 @@ class Other(_OnLevels, ColumnStep):
         return Pool(levels, self.other, tuple(pooled), takes_unseen=True)
 
 
-def stand_in(values: pl.Series, pools: list[Pool]) -> Pool | None:
+def stand_in(values: pl.Series, pools: list[Pool], dummies: dict[str, bool]) -> Pool | None:
     """The rule that sends to the reference level those levels of `pools` that no training row has.
 
     No model can learn about such a level. Its dummy column is all zeros in training, so R's models predict the
     reference level for it. This gives the same answer, whether `step_dummy` or the model codes the factor.
+
+    `dummies` says, for each level that gets a dummy column, whether the model sees that column. The reference is the
+    first level that has training rows and no such column, or failing that the first with rows.
     """
     factor = as_factor(values)
     used, offered = factor.used(), [pool.into for pool in pools]
@@ -159,7 +162,9 @@ def stand_in(values: pl.Series, pools: list[Pool]) -> Pool | None:
         offered += factor.levels
     seen = set(used)
     empty = tuple(level for level in dict.fromkeys(offered) if level not in seen)
-    return Pool(used, used[0], empty) if used and empty else None
+    if not (used and empty) or (used[0] in dummies and not any(dummies.values())):
+        return None  # in the second case `step_pca` took the dummies, and no level's row equals a row of zeros
+    return Pool(used, next((level for level in used if not dummies.get(level)), used[0]), empty)
 
 
 @dataclass(frozen=True)
@@ -180,6 +185,10 @@ class Dummies(Change):
             new = {dummy: floats("", zero + (codes == code)) for code, dummy in enumerate(self.names[name], first)}
             table = with_new_columns(table, new, () if self.keep_originals else (name,))
         return table
+
+    def by_level(self, name: str) -> dict[str, str]:
+        """The name of the dummy of each level of a column that has one."""
+        return dict(zip(self.levels.get(name, ())[::-1], self.names.get(name, ())[::-1], strict=False))
 
     def facts(self) -> list[tuple[str, Fact]]:
         return [(name, Fact("dummy", label=dummy)) for name, dummies in self.names.items() for dummy in dummies]

@@ -14,7 +14,7 @@ from tidycv.core.frames import DataLike
 from tidycv.core.notices import UnseenLevelWarning, gather_notices, pass_on, warn
 from tidycv.core.rows import Rows
 from tidycv.recipes.columns import Kind, Table, as_in_training, is_empty, kind_of, pick, read_table
-from tidycv.recipes.levels import Pool, stand_in
+from tidycv.recipes.levels import Dummies, Pool, stand_in
 from tidycv.recipes.step import ByColumn, Change, Rule, Step, naming
 
 _ORIGIN = "\0row"  # a column that no step picks, which tells where each row came from after sampling
@@ -152,23 +152,26 @@ def prepare(
         pooled.append({name: table[name] for name in (*_pools(change), _ORIGIN)})
         if changed := [name for name in outcomes if name in _rules(change)]:
             outcome_steps.append(f"step_{replace(step, columns=tuple(changed))}")
-    if stand_ins:  # a model learns nothing from a row without an outcome
-        learned = _with_stand_ins(learned, pooled, table[_ORIGIN].filter(table[outcomes[0]].is_not_null()))
+    if stand_ins:
+        learned = _with_stand_ins(learned, pooled, table, outcomes[0])
     return PreparedRecipe(outcomes, kinds, tuple(learned), tuple(outcome_steps), carried), _baked(table)
 
 
-def _with_stand_ins(steps: list[PreparedStep], pooled: list[Table], fitted: pl.Series) -> list[PreparedStep]:
+def _with_stand_ins(steps: list[PreparedStep], pooled: list[Table], baked: Table, outcome: str) -> list[PreparedStep]:
     """The steps, with a `stand_in` after the last that pools each column, and so before any that makes dummies of it.
 
-    `pooled` has the columns that each step pooled, and `fitted` the origins of the rows that the model learns from.
+    `pooled` has the columns that each step pooled, and `baked` the training rows as the model gets them.
     """
+    fitted = baked[_ORIGIN].filter(baked[outcome].is_not_null())  # a model learns nothing from the other rows
+    coders = [step.change for step in steps if isinstance(step.change, Dummies)]
     pools = [_pools(step.change) for step in steps]
     last, found = {name: at for at, own in enumerate(pools) for name in own}, []
     for at, (step, table) in enumerate(zip(steps, pooled, strict=True)):
         rules: dict[str, Rule] = {}
         for name in (name for name in pools[at] if last[name] == at):
             values = table[name].filter(np.isin(table[_ORIGIN], fitted, kind="table"))
-            if rule := stand_in(values, [own[name] for own in pools if name in own]):
+            dummies = {level: dummy in baked for coder in coders for level, dummy in coder.by_level(name).items()}
+            if rule := stand_in(values, [own[name] for own in pools if name in own], dummies):
                 rules[name] = rule
         found += [step, PreparedStep(_STAND_IN, ByColumn(rules))] if rules else [step]
     return found

@@ -271,3 +271,12 @@ def test_a_column_that_the_recipe_withholds_is_explained(steps):
 def test_new_rows_that_were_read_with_their_gaps_as_text_are_told_the_fix(fitter, texts):
     with pytest.raises(ValueError, match=r"null_values=\[?'NA'"):
         fitter("y ~ x", DATA).predict({"x": texts})
+
+
+@pytest.mark.parametrize("finish", [lambda steps: steps.step_nzv(), lambda steps: steps.step_pca(num_comp=3)])
+def test_a_new_level_keeps_its_row_of_zeros_where_the_model_can_predict_that(finish):
+    steps = finish(PLAIN.step_novel().step_dummy(one_hot=True))
+    data, new = pl.concat([DATA, DATA[:1].with_columns(g=pl.lit("rare"))]), DATA[:1].with_columns(g=pl.lit("boat"))
+    prepared = steps.prep(data)
+    want = tc.lm("y ~ .", prepared.bake(data)).predict(prepared.bake(new))
+    assert_close(tc.workflow(steps, tc.lm)("y ~ .", data).predict(new), want)
