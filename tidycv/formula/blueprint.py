@@ -134,7 +134,8 @@ _TIMES = {"date": "a Date", "datetime": "a Datetime"}
 def how_to_convert(texts: tuple[str, ...]) -> str:
     """The fix for a column of new rows that has changed its type, given its distinct values if it is now text."""
     problem = _not_labels(texts[:2000]) or _untidy(texts[:2000])
-    return f"it {problem}" if problem else "cast it"
+    # The advice to impute is for training rows, and here it is too late for that.
+    return f"it {problem.partition(' (a recipe')[0]}" if problem else "cast it"
 
 
 class RawPredictors:
