@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import statsmodels.api as sm
-from helpers import assert_close, sample_data
+from helpers import assert_close, quiet, sample_data
 
 import tidycv as tc
 
@@ -155,3 +155,43 @@ def test_fractional_counts_warn():
 def test_bad_input_names_its_cause(formula, args, message):
     with pytest.raises((ValueError, TypeError), match=message):
         tc.glm(formula, DATA, **args)
+
+
+def extreme_counts():
+    far = pl.int_range(pl.len()) == 0
+    return DATA.with_columns(x=pl.when(far).then(-2000).otherwise("x"), count=pl.when(far).then(0).otherwise("count"))
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda: tc.lm("y ~ I(x + 20000)", DATA),
+        lambda: tc.lm("y ~ poly(I(x + 2000), 2, raw = TRUE) + offset(z)", DATA, weights="w"),
+        lambda: tc.glm("y ~ I(x + 20000)", DATA, family="Gamma"),
+        lambda: tc.glm("count ~ I(x + 20000)", DATA, family="quasipoisson", weights="w"),
+        lambda: tc.glm("count ~ x", extreme_counts(), family="poisson"),
+    ],
+)
+def test_the_statsmodels_object_has_the_models_estimates_where_its_own_fit_would_not(fit):
+    model = fit()
+    results, table = model.statsmodels, tc.tidy(model)
+    assert list(results.params.index) == table["term"].to_list()
+    assert_close(results.params, table["estimate"])
+    assert_close(results.bse, table["std_error"], 1e-6)
+    assert results.df_resid == model.df_residual
+    with quiet():
+        assert "Intercept" in str(results.summary())
+
+
+def test_the_statsmodels_object_of_shifted_columns_gives_robust_errors_and_leverages():
+    plain, shifted = (tc.lm(formula, DATA).statsmodels for formula in ("y ~ x", "y ~ I(x + 20000)"))
+    assert_close(shifted.HC3_se[1:], plain.HC3_se[1:], 1e-6)
+    assert_close(shifted.get_influence().hat_matrix_diag, plain.get_influence().hat_matrix_diag, 1e-6)
+
+
+def test_a_separated_fit_has_a_statsmodels_object_and_an_empty_one_says_why_not():
+    with quiet():
+        model = tc.glm("I(x > 5) ~ x * g", DATA, family="binomial")
+    assert_close(model.statsmodels.params, model.coef.values())
+    with pytest.raises(ValueError, match="no coefficients"):
+        _ = tc.lm("y ~ 0", DATA).statsmodels

@@ -33,50 +33,83 @@ class StatsmodelsFit:
             return beta, None
         return beta, root if self.transform is None else self.transform @ root
 
-    def labelled(self, response: str, names: list[str]) -> Any:
-        """The results, with names on their parameters. pandas would double the time of a small fit, so it waits."""
-        with importing():
-            import pandas as pd
-            from statsmodels.base.data import PandasData
-
-        model = self.results.model
-        names = names if self.transform is None else [f"basis{at + 1}" for at in range(len(names))]
-        frames = pd.Series(model.endog, name=response), pd.DataFrame(model.exog, columns=names, copy=False)
-        model.data = PandasData(*frames, hasconst=bool(model.k_constant))
-        return self.results
-
 
 def fit_statsmodels(
-    problem: Problem, family: Family, columns: Array, whitener: Array, start: Array | None, *, iterate: bool = True
+    problem: Problem, family: Family, columns: Array, whitener: Array, start: Array | None
 ) -> StatsmodelsFit:
     """Fit by least squares if there is no `start`, and else as a GLM from there.
 
     statsmodels inverts the columns as they are, and is silently wrong if they are ill-conditioned or of very unlike
-    sizes. It then gets the basis `whitener.T @ columns`. It cannot shorten a step either, so at an optimum where its
-    own step would go astray, `iterate=False` has it only evaluate the fit.
+    sizes. It then gets the basis `whitener.T @ columns`.
     """
     squares = sums_of_squares(columns, problem.prior)
     is_sound = inflation_of(whitener, squares) < 1e6 and squares.sum() * (whitener**2).sum() < 1e14
-    transform = None if is_sound else whitener
-    exog, has_constant = (columns if is_sound else whitener.T @ columns).T, problem.blueprint.terms.intercept
+    transform, basis = (None, columns) if is_sound else (whitener, whitener.T @ columns)
     if start is None:
-        with importing():
-            from statsmodels.regression.linear_model import OLS, WLS
+        return StatsmodelsFit(_least_squares_model(problem, basis).fit(), transform)
+    start = start if is_sound else np.linalg.solve(whitener, start)
+    with capture_warnings(), np.errstate(all="ignore"):
+        options = {"use_t": not family.fixed_dispersion, "scale": _scale_type(family)}
+        return StatsmodelsFit(_glm(problem, family, basis).fit(start, maxiter=1, tol=np.inf, **options), transform)
 
-        y = problem.y - problem.shift
-        if problem.weights is None:
-            return StatsmodelsFit(OLS(y, exog, hasconst=has_constant).fit(), transform)
-        return StatsmodelsFit(WLS(y, exog, problem.weights, hasconst=has_constant).fit(), transform)
 
+def least_squares_results(problem: Problem, columns: Array, beta: Array, root: Array) -> Any:
+    """statsmodels' results at estimates that it did not find. `root @ root.T` is their unscaled covariance."""
+    with importing():
+        from statsmodels.regression.linear_model import OLSResults, RegressionResults, RegressionResultsWrapper
+
+    model, covariance = _least_squares_model(problem, columns), root @ root.T
+    # These are what its own `fit` leaves on the model, for the results to read.
+    model.rank, model.normalized_cov_params, model.pinv_wexog = len(beta), covariance, root @ (model.wexog @ root).T
+    model.wexog_singular_values = np.linalg.svd(model.wexog, compute_uv=False)
+    kind = OLSResults if problem.weights is None else RegressionResults
+    return RegressionResultsWrapper(kind(model, beta, covariance))
+
+
+def glm_results(problem: Problem, family: Family, columns: Array, beta: Array, root: Array) -> Any:
+    """As `least_squares_results`, for a GLM."""
+    with importing():
+        from statsmodels.genmod.generalized_linear_model import GLMResults, GLMResultsWrapper
+
+    with capture_warnings(), np.errstate(all="ignore"):
+        model = _glm(problem, family, columns)
+        model.df_model, model.df_resid = len(beta) - 1, len(problem.y) - len(beta)
+        model.scaletype, model.mu = _scale_type(family), model.predict(beta)
+        model.scale = model.estimate_scale(model.mu)
+        results = GLMResults(model, beta, root @ root.T, model.scale, use_t=not family.fixed_dispersion)
+    results.method, results.fit_history = "Newton", {"iteration": 0}
+    return GLMResultsWrapper(results)
+
+
+def with_names(results: Any, response: str, names: list[str]) -> Any:
+    """The results, with names on their parameters. pandas would double the time of a small fit, so it waits."""
+    with importing():
+        import pandas as pd
+        from statsmodels.base.data import PandasData
+
+    model = results.model
+    frames = pd.Series(model.endog, name=response), pd.DataFrame(model.exog, columns=names, copy=False)
+    model.data = PandasData(*frames, hasconst=bool(model.k_constant))
+    return results
+
+
+def _least_squares_model(problem: Problem, columns: Array) -> Any:
+    with importing():
+        from statsmodels.regression.linear_model import OLS, WLS
+
+    y, has_constant = problem.y - problem.shift, problem.blueprint.terms.intercept
+    if problem.weights is None:
+        return OLS(y, columns.T, hasconst=has_constant)
+    return WLS(y, columns.T, problem.weights, hasconst=has_constant)
+
+
+def _glm(problem: Problem, family: Family, columns: Array) -> Any:
+    """statsmodels' model. Making it warns of links that R uses by default."""
     with importing():
         from statsmodels.genmod.generalized_linear_model import GLM
 
-    y, weights = _response(problem, family)
-    steps = {"maxiter": 1, "tol": np.inf} if iterate else {"method": "newton", "maxiter": 0, "cov_type": "eim"}
-    with capture_warnings(), np.errstate(all="ignore"):  # it objects to links that R uses by default
-        model = GLM(y, exog, _family(family), problem.offset, var_weights=weights, hasconst=has_constant)
-        start = start if is_sound else np.linalg.solve(whitener, start)
-        return StatsmodelsFit(model.fit(start, use_t=not family.fixed_dispersion, **_scale(family), **steps), transform)
+    (y, weights), has_constant = _response(problem, family), problem.blueprint.terms.intercept
+    return GLM(y, columns.T, _family(family), problem.offset, var_weights=weights, hasconst=has_constant)
 
 
 def _family(family: Family) -> Any:
@@ -90,8 +123,8 @@ def _family(family: Family) -> Any:
     )
 
 
-def _scale(family: Family) -> dict[str, str]:
-    return {"scale": "X2"} if family.name.startswith("quasi") else {}
+def _scale_type(family: Family) -> str | None:
+    return "x2" if family.name.startswith("quasi") else None
 
 
 def _response(problem: Problem, family: Family) -> tuple[Array, Array | None]:

@@ -36,6 +36,7 @@ class Regression(Coefficients):
     tolerance: float  # R's, for an aliased column
     is_lm = False  # R's defaults differ between lm and a gaussian glm
     notes: tuple[str, ...] = ()
+    _results: Any = None  # statsmodels' own fit, if it is right as it stands
 
     def __init__(
         self,
@@ -68,9 +69,9 @@ class Regression(Coefficients):
         """Have statsmodels fit the model, and take its estimates unless they are not at the optimum."""
         if found.separated or not found.converged:
             return
-        columns = self.kept_columns()
+        columns, start = self.kept_columns(), None if self.is_lm else self.beta
         try:
-            fitted = self._statsmodels_fit(columns, dense(found.whitener), iterate=True)
+            fitted = backend.fit_statsmodels(self.problem, self.family, columns, dense(found.whitener), start)
         except ValueError:  # its weights overflow or its deviance is NaN, where means are extreme
             return
         with np.errstate(all="ignore"):
@@ -78,12 +79,10 @@ class Regression(Coefficients):
             eta = beta @ columns + self.problem.shift
             room = np.abs(self.problem.augmented[-1]).max() if self.family.is_linear else self.family.room(self.eta)
         if (np.abs(eta - self.eta) <= 1e-6 * room).all():
-            self.beta, self.eta, self._fitted = beta, eta, fitted
+            self.beta, self.eta = beta, eta
             if root is not None and not backend.clips_means(self.family, eta):
                 self.root = root
-
-    @abstractmethod
-    def _statsmodels_fit(self, columns: Array, whitener: Array, *, iterate: bool) -> backend.StatsmodelsFit: ...
+                self._results = fitted.results if fitted.transform is None else None
 
     @abstractmethod
     def refit(self, formula: str, data: DataLike, **args: Any) -> "Regression":
@@ -98,16 +97,19 @@ class Regression(Coefficients):
         """The call that makes this fit."""
 
     @cached_property
-    def _fitted(self) -> backend.StatsmodelsFit:
-        columns = self.kept_columns()
-        whitener = invert_triangle(factorize(np.vstack([columns, self.eta]), self.problem.weights, 0).r)
-        return self._statsmodels_fit(columns, whitener, iterate=False)
-
-    @cached_property
     def statsmodels(self) -> Any:
         """The statsmodels results of this fit, on its rows and the columns that are not aliased."""
         assert self.blueprint.terms.response
-        return self._fitted.labelled(self.blueprint.terms.response.text, [self.names[at] for at in self.kept])
+        if not len(self.kept):
+            raise InputError(f"{self.title} has no coefficients, and statsmodels needs at least one; add a term")
+        results = self._results
+        if results is None:
+            estimates = self.kept_columns(), self.beta, dense(self.root)
+            if self.is_lm:
+                results = backend.least_squares_results(self.problem, *estimates)
+            else:
+                results = backend.glm_results(self.problem, self.family, *estimates)
+        return backend.with_names(results, self.blueprint.terms.response.text, [self.names[at] for at in self.kept])
 
     # The training rows
 
@@ -173,7 +175,7 @@ class Regression(Coefficients):
         raise InputError(f"data is not the {self.n_given:,} rows that {self.title} was fitted to; pass those rows")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_fitted", "statsmodels")}
+        return {name: value for name, value in vars(self).items() if name not in ("_results", "statsmodels")}
 
     # Measures of the fit
 

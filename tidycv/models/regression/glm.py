@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from tidycv.core.arrays import Array
 from tidycv.core.frames import DataLike
 from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
@@ -10,7 +9,6 @@ from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
 from tidycv.models.habits import with_pointers
 from tidycv.models.protocol import offers
-from tidycv.models.regression import backend
 from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.fit import Regression
 
@@ -36,9 +34,6 @@ class GeneralizedLinearModel(Regression):
                 f"glm({self.formula}) did not converge, or stopped at the edge of the range of its means; "
                 "use fewer terms, or another link"
             )
-
-    def _statsmodels_fit(self, columns: Array, whitener: Array, *, iterate: bool) -> backend.StatsmodelsFit:
-        return backend.fit_statsmodels(self.problem, self.family, columns, whitener, self.beta, iterate=iterate)
 
     def refit(self, formula: str, data: DataLike, **args: Any) -> Regression:
         family = self.family  # a new family brings its own link

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from tidycv.core.arrays import Array
 from tidycv.core.checks import KindError
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
@@ -10,7 +9,6 @@ from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
 from tidycv.models.habits import with_pointers
 from tidycv.models.protocol import offers
-from tidycv.models.regression import backend
 from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.fit import Regression
 
@@ -20,9 +18,6 @@ class LinearModel(Regression):
 
     tolerance = 1e-7
     is_lm = True
-
-    def _statsmodels_fit(self, columns: Array, whitener: Array, *, iterate: bool) -> backend.StatsmodelsFit:
-        return backend.fit_statsmodels(self.problem, self.family, columns, whitener, None)
 
     def refit(self, formula: str, data: DataLike, **args: Any) -> Regression:
         if self.positions is not None:
