@@ -260,3 +260,11 @@ def test_a_held_out_row_reaches_no_fit(fitter, right):
         tc.collect_predictions(tc.map_models(tc.crossv_manual(d, folds), fitter, f"y ~ {right}")) for d in (data, moved)
     )
     assert_close(after["pred"][:10], before["pred"][:10], 1e-7)
+
+
+def test_a_formula_with_two_degrees_of_one_poly_is_fitted():
+    assert_sweep_is_exact(tc.crossv_kfold(sample_data(), 3, seed=1), tc.lm, "y ~ poly(x, 3) + g:poly(x, 1)")
+
+
+def test_a_formula_without_columns_leaves_one_out():
+    assert_sweep_is_exact(tc.crossv_loo(sample_data().head(10)), tc.lm, "y ~ 0")

@@ -107,7 +107,7 @@ class _System:
         effects = self.total[-1, :-1] @ roots[:, :, None]
         # Leaving out a row inflates by at most 1 / (1 - leverage), so test the whole fit with that much to spare.
         is_safe = np.isfinite(full.inflation(roots * 1e2, products, self.total.diagonal()[None, :-1]))
-        for part in blocks(len(self.folds), roots[0, :, 0].size):
+        for part in blocks(len(self.folds), roots.shape[1] * roots.shape[2]):
             rows = self.folds.rows[part]
             orthogonal, y = full.columns.take(rows, axis=1).T @ roots, full.augmented[-1, rows]
             leverage = sums(orthogonal**2)[0] * full.row_weights[rows]

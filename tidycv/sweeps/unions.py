@@ -107,7 +107,7 @@ def _serve(group: Group, data: Rows, folds: Folds, family: Family) -> FullDesign
     if len(parts) < len(group) or len(kinds) > 1:
         # A formula that failed only beside the others may yet do alone.
         lower = [{s: own} for s, own in group.items() if s not in parts and not set(own.variables) <= set(variables)]
-        return [*kinds.values(), *lower]
+        return [*kinds.values(), *lower] if len(group) > 1 else []
     absorbed = next(iter(kinds))[1]
     return _build(union, parts, model_frame, response, family, folds, absorbed) or _halves(group)
 
