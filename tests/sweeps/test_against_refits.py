@@ -268,3 +268,11 @@ def test_a_formula_with_two_degrees_of_one_poly_is_fitted():
 
 def test_a_formula_without_columns_leaves_one_out():
     assert_sweep_is_exact(tc.crossv_loo(sample_data().head(10)), tc.lm, "y ~ 0")
+
+
+def test_huge_held_out_rows_do_not_make_a_column_look_aliased():
+    data = sample_data()
+    huge = data.head(2).with_columns(x=pl.Series([1e15, -1e15]), z=pl.Series([1e15, -1e15]))
+    split = tc.crossv_manual(pl.concat([huge, data]), [(list(range(10, len(data))), list(range(10)))])
+    swept = tc.map_models(split, tc.lm, "y ~ x + z")
+    assert_close(tc.tidy(swept)["estimate"], tc.lm("y ~ x + z", data[8:-2]).coef.values())

@@ -4,7 +4,7 @@ Matrices are stored column by column: a design with n rows and p columns has the
 cross-products A is the upper triangle B with B B' = inverse(A). Its leading blocks serve the leading blocks of A.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -133,6 +133,11 @@ class Aliasing:
         own, kept = np.eye(len(self.aliased)) @ columns[self.aliased], columns[self.kept]
         slack = 1e-7 * (np.abs(own) + np.abs(self.aliases.T) @ abs(kept) + 2 * self.alias_norms[:, None])
         return (np.abs(own - self.aliases.T @ kept) <= slack).all(axis=0)
+
+    def holds_in_each_row(self, columns: Array) -> bool:
+        """Whether the relations hold to each row's own size, so that a few huge rows cannot have made them."""
+        exact = replace(self, aliases=self.aliases * self.makes_up, alias_norms=np.zeros_like(self.alias_norms))
+        return bool(exact.estimable(columns).all())
 
 
 @dataclass(frozen=True, eq=False)

@@ -168,7 +168,7 @@ def _build(
     blueprints = [blueprint for blueprint, _ in parts.values()]
     if aliasing := qr.aliasing:
         is_safe = not is_learned[qr.aliased].any() and all(has_fixed_span(own, aliased=True) for own in blueprints)
-        if not (is_safe and _may_drop(aliasing, positions) and aliasing.estimable(augmented[:-1]).all()):
+        if not (is_safe and _may_drop(aliasing, positions) and aliasing.holds_in_each_row(augmented[:-1])):
             return None
         places = np.full(len(augmented), -1)
         places[qr.kept] = np.arange(len(qr.kept))
