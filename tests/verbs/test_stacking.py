@@ -78,3 +78,12 @@ def test_a_class_that_a_resample_lacks_is_not_taken_for_one_left_out():
         data, [(range(50), [59]), ((data["g"] != "c").arg_true()[1:], (data["g"] != "c").arg_true()[:1])]
     )
     assert tc.tidy(tc.map_models(folds, tc.multinom, "g ~ x"))["estimate"].ne(0).all()
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + I(2 * x) + g", "y ~ g / x"])
+def test_a_sweep_blanks_the_coefficients_that_refits_blank(formula):
+    data = DATA.with_columns(g=pl.when(pl.int_range(pl.len()) == 5).then(pl.lit("q")).otherwise("g"))
+    folds = tc.crossv_kfold(data, 3, seed=1)
+    with quiet():
+        swept, refitted = (tc.tidy(tc.map_models(folds, tc.lm, formula, sweep=sweep)) for sweep in (True, False))
+    assert_close(swept["estimate"], refitted["estimate"])

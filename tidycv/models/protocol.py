@@ -89,7 +89,8 @@ class Estimates:
     """One setting's coefficients in every fold of a sweep, so that `tidy` and `glance` need not refit.
 
     `coef` and `std_error` have the shape (folds, terms), with NaN for an aliased column.
-    `df_test` and the columns of `glance()` have one per fold.
+    `df_test` and the columns of `glance()` have one per fold. `takers` names the columns whose coefficients have taken
+    in the effects of the aliased ones.
     """
 
     names: Sequence[str]
@@ -98,6 +99,7 @@ class Estimates:
     df_test: Array | None = None
     glance: Callable[[], Mapping[str, Array]] | None = None
     blueprint: Any = None
+    takers: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Coefficients, standard errors and measures of fit for every fold of a sweep, computed when they are asked for."""
 
+from itertools import compress
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -95,4 +96,6 @@ def _estimates(full: FullDesign, folds: Folds, betas: Array, at: int, kind: str)
         return {name: np.concatenate([table[name] for table in tables])[back] for name in tables[0]}
 
     blueprint = full.blueprints[at]
-    return Estimates(blueprint.names, betas @ to_design.T, std_error, df_test, glance, blueprint)
+    taking = np.flatnonzero(full.qr.aliasing.makes_up.any(axis=1)) if full.qr.aliasing else ()
+    takers = frozenset(compress(blueprint.names, np.isin(full.positions[at], taking)))
+    return Estimates(blueprint.names, betas @ to_design.T, std_error, df_test, glance, blueprint, takers)

@@ -48,7 +48,7 @@ def parts_of(
         if of_sweep and (columns := of_sweep(swept(), folds)):
             found, owners = swept(), np.repeat(places, _height(columns) // len(places))
             aliased = frozenset(compress(found.names, np.isnan(found.coef).all(axis=0)))
-            yield Part(owners, columns, found.blueprint, (aliased, frozenset()))
+            yield Part(owners, columns, found.blueprint, (aliased, found.takers))
         else:
             left += places
     for at, fit in zip(left, fits_in(rows, left), strict=True):
