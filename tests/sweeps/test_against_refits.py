@@ -276,3 +276,9 @@ def test_huge_held_out_rows_do_not_make_a_column_look_aliased():
     split = tc.crossv_manual(pl.concat([huge, data]), [(list(range(10, len(data))), list(range(10)))])
     swept = tc.map_models(split, tc.lm, "y ~ x + z")
     assert_close(tc.tidy(swept)["estimate"], tc.lm("y ~ x + z", data[8:-2]).coef.values())
+
+
+@pytest.mark.parametrize("sweep", [True, False])
+def test_a_model_in_the_results_has_its_fitted_means(sweep):
+    results = tc.map_models(tc.crossv_kfold(sample_data(), 3, seed=1), tc.lm, "y ~ x", sweep=sweep)
+    assert_close(results["model"][0].fitted, tc.lm("y ~ x", results["train"][0]).fitted)

@@ -149,7 +149,7 @@ class _Run:
             models += map(LazyModel, repeat(candidate), self.train, repeat(swept.get(candidate.setting)), folds)
         for (at, resample), fitted in self.kept.items():
             model = models[at * len(self.train) + resample]
-            model.fitted, model.swept = fitted, None
+            model.kept_fit, model.swept = fitted, None
         return models
 
     def _predictions(self, failed: Array) -> pl.Series:

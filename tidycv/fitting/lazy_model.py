@@ -25,13 +25,13 @@ class LazyModel(Proxy):
     If a sweep made its predictions, `swept()` gives that sweep's `Estimates`, in which this fit is number `fold`.
     """
 
-    __slots__ = ("candidate", "fitted", "fold", "swept", "train")
+    __slots__ = ("candidate", "fold", "kept_fit", "swept", "train")
 
     def __init__(
         self, candidate: Candidate, train: Resample, swept: Callable[[], Estimates] | None = None, fold: int = 0
     ) -> None:
         self.candidate, self.train, self.swept, self.fold = candidate, train, swept, fold
-        self.fitted: Any = None
+        self.kept_fit: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model alone, and not the data that was resampled."""
@@ -39,14 +39,14 @@ class LazyModel(Proxy):
 
     def build(self, data: Any = None) -> Any:
         """The fit, without keeping it. `data` may stand in for the training cell."""
-        if self.fitted is not None:
-            return unpack(self.fitted)
+        if self.kept_fit is not None:
+            return unpack(self.kept_fit)
         with gather_notices():  # they were given when the results were made
             return self.candidate.fit(self.train if data is None else data)
 
     def unwrap(self) -> Any:
-        self.fitted = self.build()
-        return self.fitted
+        self.kept_fit = self.build()
+        return self.kept_fit
 
     @property
     def formula(self) -> str:

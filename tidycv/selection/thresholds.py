@@ -85,6 +85,6 @@ def _models(models: pl.Series, threshold: float) -> pl.Series:
             params = own.params | {"threshold": threshold}
             candidates[own] = replace(own, label=own.label + _suffix(threshold), params=params, fitter=fitter)
         found.append(lazy := LazyModel(candidates[own], model.train, model.swept, model.fold))
-        if model.fitted is not None:
-            lazy.fitted = fitter.wrap(model.unwrap(), own.formula, model.train, own.args)
+        if model.kept_fit is not None:
+            lazy.kept_fit = fitter.wrap(model.unwrap(), own.formula, model.train, own.args)
     return objects("model", found)
