@@ -1,5 +1,6 @@
 """Candidates: a fitter, a formula and their arguments."""
 
+import copy
 import functools
 import inspect
 from collections import Counter
@@ -101,6 +102,13 @@ def _check_names(
             raise TypeError(f"{name}={args[name]} has many values; to try each, pass grid={{{name!r}: {args[name]}}}")
 
 
+def _detached(args: dict[str, Any]) -> dict[str, Any]:
+    """The arguments, with copies of those that a user might edit later, which must change no finished result."""
+    if isinstance(args.get("context"), Mapping):
+        args = args | {"context": checked_context(args["context"])}
+    return args | {"family": copy.deepcopy(args["family"])} if "family" in args else args
+
+
 def make_candidates(
     fitter: Fitter, formulas: Formulas, grid: Grid, args: dict[str, Any], columns: Collection[str]
 ) -> list[Candidate]:
@@ -109,8 +117,7 @@ def make_candidates(
         args = fitter.keywords | args
         fitter = fitter.func
     formulas = offered(fitter, "default_formula") if formulas is None else formulas
-    if isinstance(args.get("context"), Mapping):  # editing it later must change no finished result
-        args = args | {"context": checked_context(args["context"])}
+    args = _detached(args)
     taken, name, rows, named = parameters_of(fitter), name_of(fitter), grid_rows(grid), _named_formulas(formulas)
     uses = [names_in(formula) if rows[0] else set() for _, formula in named]
     anywhere = set().union(*uses)

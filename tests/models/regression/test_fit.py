@@ -195,3 +195,11 @@ def test_a_separated_fit_has_a_statsmodels_object_and_an_empty_one_says_why_not(
     assert_close(model.statsmodels.params, model.coef.values())
     with pytest.raises(ValueError, match="no coefficients"):
         _ = tc.lm("y ~ 0", DATA).statsmodels
+
+
+def test_editing_a_family_changes_no_fit():
+    family = sm.families.NegativeBinomial(alpha=0.5)
+    expected = tc.glm("count ~ x", DATA, family=family).deviance
+    model, results = tc.glm("count ~ x", DATA, family=family), tc.fit_with(DATA, tc.glm, "count ~ x", family=family)
+    family.alpha = 5
+    assert_close([model.deviance, results["model"][0].deviance], [expected] * 2)

@@ -1,5 +1,6 @@
 """GLM families, as R defines them."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -199,7 +200,7 @@ def resolve_family(family: Any, link: str | None) -> Family:
     name = next((name for name, known in DISTRIBUTIONS.items() if known.statsmodels == own), own)
     link_name = next((name for name, known in LINKS.items() if known.statsmodels == own_link), own_link)
     is_known = name in DISTRIBUTIONS and link_name in DISTRIBUTIONS[name].links
-    return Family(name, link_name, None if is_known else family)
+    return Family(name, link_name, None if is_known else copy.deepcopy(family))
 
 
 def negative_binomial(theta: float) -> Family:
