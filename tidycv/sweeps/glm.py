@@ -137,7 +137,7 @@ class _Sweep:
             for at in np.flatnonzero(edges.any(axis=1)):
                 rest = beta[at, :, : self.p] @ full.columns + (0 if full.offset is None else full.offset)
                 effects[at] = np.where(
-                    edges[at], absorbed.at_edges(full.codes, family, rest, weights[at], edges[at]), effects[at]
+                    edges[at], absorbed.at_edges(full.codes, family, full.y, rest, weights[at], edges[at]), effects[at]
                 )
             full.add_levels(folds, which, effects, rows == 0, self.eta, self.done)
             for setting in np.flatnonzero(self.done[which][edges.any(axis=1)].any(axis=0)):

@@ -203,3 +203,10 @@ def test_editing_a_family_changes_no_fit():
     model, results = tc.glm("count ~ x", DATA, family=family), tc.fit_with(DATA, tc.glm, "count ~ x", family=family)
     family.alpha = 5
     assert_close([model.deviance, results["model"][0].deviance], [expected] * 2)
+
+
+def test_a_level_without_events_has_the_lowest_mean_in_any_units():
+    data = DATA.with_columns(rate=pl.when(pl.col("g") == "c").then(0).otherwise(pl.col("count") * 1e-14))
+    with pytest.warns(UserWarning, match="separation"):
+        means = tc.glm("rate ~ g", data, family="quasipoisson").predict({"g": ["a", "c"]})
+    assert means[1] < 1e-9 * means[0]

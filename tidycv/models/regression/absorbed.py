@@ -103,7 +103,8 @@ class Absorbed:
         below = sums_by_level(codes, self.levels, weights * (y < family.distribution.bounds[1])) > 0
         return above.astype(int) - below
 
-    def at_edges(self, codes: Array, family: Family, rest: Array, weights: Array, edges: Array) -> Array:
+    def at_edges(self, codes: Array, family: Family, y: Array, rest: Array, weights: Array, edges: Array) -> Array:
         """The effects that put levels at their `edges`, given the `rest` of the linear predictors (lines, rows)."""
+        least = _EDGE * min(1, y.max() or 1)
         with np.errstate(all="ignore"):
-            return family.link.forward(np.where(edges > 0, 1 - _EDGE, _EDGE)) - self.means(codes, rest, weights)
+            return family.link.forward(np.where(edges > 0, 1 - _EDGE, least)) - self.means(codes, rest, weights)

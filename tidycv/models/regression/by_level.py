@@ -81,7 +81,7 @@ class _LevelFit:
         self.beta, self.iterations = found.beta[0], found.iterations
         rest = self.beta[:p] @ basis + problem.shift
         if self.edges.any():
-            at_edges = absorbed.at_edges(codes, family, rest[None], problem.prior, self.edges)[0]
+            at_edges = absorbed.at_edges(codes, family, problem.y, rest[None], problem.prior, self.edges)[0]
             self.beta[p:] = np.where(self.edges, at_edges, self.beta[p:])
         self.eta = rest + self.beta[p:][codes]
         self.is_settled = bool(found.converged[0]) and not is_singular(batch, family, self.eta)
