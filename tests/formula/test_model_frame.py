@@ -198,7 +198,7 @@ def test_an_unseen_level_is_an_error_or_null():
 def test_too_many_cells_are_refused_before_they_are_made():
     data = pl.DataFrame({"y": np.zeros(200_000), "id": np.arange(200_000) % 5000})
     with pytest.raises(ValueError, match="500,000,000 design cells"):
-        tc.lm("y ~ factor(id)", data)
+        tc.lm("y ~ factor(id):id", data)
     with pytest.raises(ValueError, match="500,000,000 design cells"):
         tc.lm("y ~ ns(id, 2000) + poly(id, 2000, raw = TRUE)", data)
 

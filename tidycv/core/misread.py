@@ -49,6 +49,13 @@ def check_levels(name: str, levels: tuple[str, ...], rows: int) -> None:
         warn(f"column {name} has blank cells, which form a level; read it with null_values={blank[0]!r}. {escape}")
 
 
+def how_to_convert(texts: tuple[str, ...]) -> str:
+    """The fix for a column of new rows that has changed its type, given its distinct values if it is now text."""
+    problem = _not_labels(texts[:2000]) or _untidy(texts[:2000])
+    # The advice to impute is for training rows, and here it is too late for that.
+    return f"it {problem.partition(' (a recipe')[0]}" if problem else "cast it"
+
+
 def holds_row_labels(frame: pl.DataFrame, name: str) -> bool:
     """Whether a column is the row numbers or row names that R's `write.csv` or pandas' `to_csv` put in a file."""
     if name != "X" and not UNNAMED.fullmatch(name):
@@ -97,9 +104,14 @@ def _twins(levels: tuple[str, ...], normal: Callable[[str], str]) -> list[str]:
     return []
 
 
+def plain_spelling(level: str) -> str:
+    """What levels that look alike have in common."""
+    return unicodedata.normalize("NFKC", level.strip(BLANKS)).casefold().rstrip(".")
+
+
 @lru_cache(maxsize=64)
 def _near_twins(levels: tuple[str, ...]) -> list[str]:
-    return _twins(levels, lambda level: unicodedata.normalize("NFKC", level).casefold().rstrip("."))
+    return _twins(levels, plain_spelling)
 
 
 @lru_cache(maxsize=64)

@@ -10,7 +10,7 @@ import numpy as np
 from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import InputError, SpecError
 from tidycv.core.levels import Factor
-from tidycv.core.misread import _not_labels, _untidy
+from tidycv.core.misread import how_to_convert
 from tidycv.core.rows import Rows
 from tidycv.core.threads import thread_map
 from tidycv.core.variables import Numbers, Variable, missing
@@ -129,13 +129,6 @@ class Blueprint:
 
 
 _TIMES = {"date": "a Date", "datetime": "a Datetime"}
-
-
-def how_to_convert(texts: tuple[str, ...]) -> str:
-    """The fix for a column of new rows that has changed its type, given its distinct values if it is now text."""
-    problem = _not_labels(texts[:2000]) or _untidy(texts[:2000])
-    # The advice to impute is for training rows, and here it is too late for that.
-    return f"it {problem.partition(' (a recipe')[0]}" if problem else "cast it"
 
 
 class RawPredictors:

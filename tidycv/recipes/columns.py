@@ -11,8 +11,8 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, listing, suggest
 from tidycv.core.frames import no_such_column, to_floats
 from tidycv.core.levels import Factor, as_factor, is_text
+from tidycv.core.misread import how_to_convert
 from tidycv.core.rows import Rows
-from tidycv.formula.blueprint import how_to_convert
 
 Table = dict[str, pl.Series]
 """Columns by name, with null for every gap. The Series are unnamed, as polars reads a name like `^a$` as a regex."""

@@ -1,7 +1,6 @@
 """Steps on the levels of text columns: a level for gaps, for new values or for rare ones, and dummy columns."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar
@@ -10,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.checks import InputError, SpecError, listing, whole_number
-from tidycv.core.frames import BLANKS, floats
+from tidycv.core.frames import floats
 from tidycv.core.levels import as_factor
-from tidycv.core.misread import check_labels
+from tidycv.core.misread import check_labels, plain_spelling
 from tidycv.core.notices import UnseenLevelWarning, warn
 from tidycv.formula.syntax.sizes import check_size
 from tidycv.formula.syntax.tokens import quote_name
@@ -33,10 +32,6 @@ from tidycv.recipes.step import (
 def _check_levels(name: str, levels: tuple[str, ...]) -> None:
     """A formula refuses numbers that were read as text. These steps would hide them from it, so they check too."""
     check_labels(pl.Series(quote_name(name), levels, pl.String), "column", codes=False)
-
-
-def _plain_spelling(level: str) -> str:
-    return unicodedata.normalize("NFKC", level.strip(BLANKS)).casefold().rstrip(".")
 
 
 class _OnLevels(Step):
@@ -81,8 +76,8 @@ class Pool(Rule):
         return pl.lit(pl.Series("", targets, pl.Enum([*self.levels, *strangers])).gather(factor.codes))
 
     def _warn_of_misspellings(self, name: str, unseen: list[str]) -> None:
-        known = {_plain_spelling(level): level for level in self.levels if level != self.into} if unseen else {}
-        if twins := {level: known[plain] for level in unseen if (plain := _plain_spelling(level)) in known}:
+        known = {plain_spelling(level): level for level in self.levels if level != self.into} if unseen else {}
+        if twins := {level: known[plain] for level in unseen if (plain := plain_spelling(level)) in known}:
             warn(
                 f"column {name!r} has {listing(twins)} where training had {listing(dict.fromkeys(twins.values()))}; "
                 f"such a spelling counts as an unseen level, {self.into!r}, so clean it with .str.strip_chars() or "

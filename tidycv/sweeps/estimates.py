@@ -1,8 +1,8 @@
 """Coefficients, standard errors and measures of fit for every fold of a sweep, computed when they are asked for."""
 
-from itertools import compress
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
