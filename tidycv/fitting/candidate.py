@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import inspect
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -128,7 +127,7 @@ def make_candidates(
     if (seed is None or isinstance(seed, Rng)) and "seed" not in rows[0]:
         args = args | {"seed": fix_seed(seed)}
 
-    defaults = {key: value for key, value in taken.items() if value is not inspect.Parameter.empty}
+    defaults = taken.defaults
     found: dict[tuple[Any, ...], Candidate] = {}
     for (key, formula), used in zip(named, uses, strict=True):
         for row in rows:

@@ -52,7 +52,7 @@ def fit_all(resamples: pl.DataFrame, candidates: Sequence[Candidate], options: O
     if options.n_jobs is not None:
         worker_count(options.n_jobs)
     fitter, given = candidates[0].fitter, candidates[0].setting.args
-    if fitter and parameters_of(fitter).keys() - given.keys():  # a real fit will say which argument is missing
+    if fitter and parameters_of(fitter).required - given.keys():  # a real fit will say which argument is missing
         options = replace(options, sweep=False)
     run = _Run(resamples, candidates, options)
     with gather_notices() as notices, progress_bar(run.pending.size, options.progress) as tick:

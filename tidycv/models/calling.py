@@ -12,6 +12,8 @@ from tidycv.core.rows import Rows
 from tidycv.models.protocol import Fitter, Setting, offered
 from tidycv.models.scored import Origin, Scored, read_predictions, scored_on
 
+HELD = object()  # the default of a parameter whose value the fitter holds itself, as an estimator does
+
 
 class Parameters(dict[str, Any]):
     """A fitter's parameters after formula and data, with their defaults. If `is_open`, it takes any other too."""
@@ -19,6 +21,16 @@ class Parameters(dict[str, Any]):
     def __init__(self, defaults: Iterable[tuple[str, Any]], is_open: bool = False) -> None:
         super().__init__(defaults)
         self.is_open = is_open
+
+    @property
+    def required(self) -> set[str]:
+        return {name for name, value in self.items() if value is inspect.Parameter.empty}
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in self.items() if value is not inspect.Parameter.empty and value is not HELD
+        }
 
 
 class Adapter(ABC):

@@ -1,6 +1,5 @@
 """Fitters and candidates: what it takes to fit a model again."""
 
-import inspect
 from types import FunctionType
 from typing import Any
 
@@ -39,8 +38,7 @@ _BUILT_IN: dict[str, Fitter] = {
 
 def _build_candidate(fitter: Fitter | None, **own: Any) -> Candidate:
     """The defaults are those of the fitter as it is now, since a later release may give it more arguments."""
-    taken = {} if fitter is None else parameters_of(fitter)
-    defaults = {name: value for name, value in taken.items() if value is not inspect.Parameter.empty}
+    defaults = {} if fitter is None else parameters_of(fitter).defaults
     return Candidate(fitter=fitter, defaults=defaults, **own)
 
 

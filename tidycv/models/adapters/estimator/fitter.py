@@ -1,6 +1,5 @@
 """The fitter: it sets up a copy of the estimator, and fits it to all the rows that it can take."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -22,7 +21,7 @@ from tidycv.models.adapters.estimator.introspection import (
 )
 from tidycv.models.adapters.estimator.model import EstimatorModel
 from tidycv.models.adapters.estimator.rounds import has_skipped_rounds, outputs_after, rounds_parameter
-from tidycv.models.calling import Adapter, Parameters
+from tidycv.models.calling import HELD, Adapter, Parameters
 from tidycv.models.protocol import Fitter, Setting, alike
 from tidycv.models.scored import Scored
 
@@ -48,8 +47,7 @@ class _EstimatorFitter(Adapter):
         return self.template.get_params()
 
     def parameters(self) -> Parameters:
-        # The template holds the values of its own parameters, so a setting needs only those that the user gave.
-        names = dict.fromkeys(_OUR_ARGUMENTS) | dict.fromkeys(self._own_parameters, inspect.Parameter.empty)
+        names = dict.fromkeys(_OUR_ARGUMENTS) | dict.fromkeys(self._own_parameters, HELD)
         names["seed"] = self._own_parameters.get("seed")
         takes_any_keyword = any(comes_from(part, "lightgbm", "xgboost") for part in parts_of(self.template))
         return Parameters(names.items(), is_open=takes_any_keyword)
