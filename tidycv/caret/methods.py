@@ -13,12 +13,13 @@ from tidycv.core.frames import DataLike
 from tidycv.core.notices import gather_notices
 from tidycv.core.rows import Rows
 from tidycv.fitting.grid import Grid, grid_rows
+from tidycv.models.any_model import scored_on
 from tidycv.models.calling import Parameters, Wrapper, call_fitter, parameters_of, predict_many
 from tidycv.models.neighbors.knn import knn
 from tidycv.models.protocol import Fitter, Setting
 from tidycv.models.regression.glm import glm
 from tidycv.models.regression.lm import lm
-from tidycv.models.scored import Scored, scored_on
+from tidycv.models.scored import Scored
 from tidycv.models.selecting.glmnet import glmnet, penalty_grid
 
 _KNN = {"scale": False, "ties": "caret", "encode": "contrasts"}

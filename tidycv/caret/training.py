@@ -32,9 +32,9 @@ from tidycv.models.base import Model, Proxy, unwrap
 from tidycv.models.calling import name_of
 from tidycv.models.habits import with_pointers
 from tidycv.models.inference.summary import aligned
+from tidycv.models.left_side import left_side
 from tidycv.models.prediction import Classes
 from tidycv.models.protocol import Fitter, Setting
-from tidycv.models.scored import left_side
 from tidycv.resample.units import SamplingUnits, units_of
 from tidycv.selection.ranking import Ranking
 

@@ -27,8 +27,9 @@ from tidycv.fitting.predictions import common_classes, flat_predictions, predict
 from tidycv.fitting.refit import Failure, Job, Refit, Refitter
 from tidycv.fitting.workers import run_jobs, worker_count
 from tidycv.models.calling import parameters_of
+from tidycv.models.left_side import left_side
 from tidycv.models.protocol import PredictionBlock, Tick, offered
-from tidycv.models.scored import Scored, left_side, warn_of_unscored
+from tidycv.models.scored import Scored, warn_of_unscored
 from tidycv.resample.cells import shared_data
 from tidycv.resample.folds import Folds
 

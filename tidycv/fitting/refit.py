@@ -17,9 +17,10 @@ from tidycv.core.rows import Resample, Rows
 from tidycv.core.threads import one_blas_thread
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.lazy_model import Packed
+from tidycv.models.any_model import Origin, scored_on
 from tidycv.models.calling import shortcut_answers
 from tidycv.models.protocol import offered
-from tidycv.models.scored import Origin, Scored, scored_on
+from tidycv.models.scored import Scored
 
 
 class Job(NamedTuple):

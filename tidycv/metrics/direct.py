@@ -11,7 +11,8 @@ from tidycv.core.rows import Rows
 from tidycv.core.variables import missing
 from tidycv.fitting.predictions import scored_frame
 from tidycv.metrics.fields import weight_field
-from tidycv.models.scored import Scored, scored_on, warn_of_unscored
+from tidycv.models.any_model import scored_on
+from tidycv.models.scored import Scored, warn_of_unscored
 
 
 def weights_for(data: Rows, column: str) -> pl.Series:

@@ -19,7 +19,8 @@ from tidycv.metrics.direct import require_weights, weights_for
 from tidycv.metrics.fields import by_fit, field, is_zero_one, lacks_probability
 from tidycv.metrics.metric import Metric, ready_for, require_metrics
 from tidycv.metrics.numeric import mae, rmse
-from tidycv.models.scored import Origin, Scored, scored_on
+from tidycv.models.any_model import Origin, scored_on
+from tidycv.models.scored import Scored
 
 
 def held_out(results: pl.DataFrame, verb: str) -> pl.DataFrame:

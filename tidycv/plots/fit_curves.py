@@ -14,9 +14,9 @@ from tidycv.core.frames import nan_as_null
 from tidycv.core.notices import gather_notices
 from tidycv.core.rows import Rows
 from tidycv.core.variables import from_series
+from tidycv.models.any_model import predict_as
 from tidycv.models.base import unwrap
 from tidycv.models.prediction import Prediction
-from tidycv.models.scored import predict_as
 from tidycv.plots.scatter import DODGE, axis_values, is_discrete
 from tidycv.plots.style import BLUE, RED, as_pandas, colour_scale
 from tidycv.verbs.grids import seq_range, typical_predictor

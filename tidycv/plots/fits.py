@@ -9,8 +9,8 @@ from tidycv.core.frames import DataLike, as_frame, column, floats, nan_as_null, 
 from tidycv.core.notices import importing
 from tidycv.core.rows import Rows
 from tidycv.formula.syntax.parser import parse_response
+from tidycv.models.any_model import scored_on
 from tidycv.models.inference.intervals import has_intervals
-from tidycv.models.scored import scored_on
 from tidycv.plots.scatter import axis_values, is_discrete, scatter
 from tidycv.plots.style import BLUE, GREY, PALETTE, caption, categories, plain, plotnine, short, with_colours
 from tidycv.verbs.grids import predictors_of

@@ -7,11 +7,11 @@ import polars as pl
 from tidycv.core.checks import KindError, one_of, proportion
 from tidycv.core.frames import DataLike, as_frame, floats
 from tidycv.core.rows import Rows
+from tidycv.models.any_model import predict_as, require_model, scored_on
 from tidycv.models.habits import with_pointers
 from tidycv.models.inference.intervals import has_intervals as has_intervals
 from tidycv.models.inference.intervals import uncertainty_of
 from tidycv.models.protocol import required
-from tidycv.models.scored import predict_as, require_model, scored_on
 
 
 @with_pointers

@@ -12,11 +12,11 @@ from tidycv.core.notices import announce, gather_notices
 from tidycv.core.rows import Rows
 from tidycv.core.schema import label_columns
 from tidycv.formula.syntax.parser import parse_response
+from tidycv.models.any_model import predict_as, require_model, scored_on
 from tidycv.models.base import spread, unwrap
 from tidycv.models.habits import with_pointers
 from tidycv.models.inference.wald import wald
 from tidycv.models.protocol import Estimates, required
-from tidycv.models.scored import predict_as, require_model, scored_on
 from tidycv.verbs.errors import Inference
 from tidycv.verbs.fits import Fit, fitted_rows, is_regression, layers, table_of, training_of
 from tidycv.verbs.stacking import Columns, as_table, join_parts, make_comparable, parts_of

@@ -15,11 +15,13 @@ from tidycv.core.variables import Variable
 from tidycv.formula.syntax.parser import Node, parse_response
 from tidycv.formula.values import per_row
 from tidycv.models.adapters.wrapping import WrappedModel
+from tidycv.models.any_model import prediction_of
 from tidycv.models.base import Model, unwrap
 from tidycv.models.calling import Wrapper, call_fitter, name_of, parameters_of, predict_many
+from tidycv.models.left_side import LeftSide, left_side
 from tidycv.models.prediction import Prediction
 from tidycv.models.protocol import Fitter, Setting
-from tidycv.models.scored import LeftSide, Scored, left_side, prediction_of
+from tidycv.models.scored import Scored
 
 # The natural logarithm of each base. The square root has none.
 _BASES = {"log": 1.0, "log1p": 1.0, "log2": np.log(2), "log10": np.log(10), "sqrt": None}

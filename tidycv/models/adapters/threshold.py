@@ -13,11 +13,12 @@ from tidycv.core.rows import Rows
 from tidycv.core.variables import Variable, from_series
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.models.adapters.wrapping import WrappedModel
+from tidycv.models.any_model import as_column, prediction_of, probabilities_of
 from tidycv.models.base import Model
 from tidycv.models.calling import Wrapper, call_fitter, name_of
+from tidycv.models.left_side import LeftSide
 from tidycv.models.prediction import BINARY, Classes, Prediction
 from tidycv.models.protocol import Fitter
-from tidycv.models.scored import LeftSide, as_column, prediction_of, probabilities_of
 
 
 def is_above(prob: Array, threshold: float) -> Array:

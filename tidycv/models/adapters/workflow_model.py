@@ -18,8 +18,8 @@ from tidycv.formula.values import per_row
 from tidycv.models.adapters.wrapping import WrappedModel
 from tidycv.models.base import Model, unwrap
 from tidycv.models.inference.intervals import has_intervals, uncertainty_of
+from tidycv.models.left_side import LeftSide
 from tidycv.models.prediction import Prediction
-from tidycv.models.scored import LeftSide
 from tidycv.recipes.prepared import Baked, PreparedRecipe
 
 _TAKE_DATA = frozenset({"response", "probabilities", "neighbors", "uncertainty", "residuals"})

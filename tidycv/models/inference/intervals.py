@@ -7,7 +7,7 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import KindError, SpecError, brief, one_of
 from tidycv.core.rows import Rows
-from tidycv.models.scored import prediction_of
+from tidycv.models.any_model import prediction_of
 
 if TYPE_CHECKING:
     from tidycv.models.regression.coefficients import Coefficients

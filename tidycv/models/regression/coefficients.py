@@ -14,13 +14,13 @@ from tidycv.core.threads import one_blas_thread
 from tidycv.core.variables import Numbers
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.linalg.qr import Aliasing
+from tidycv.models.any_model import scored_on
 from tidycv.models.base import FormulaModel, spread, warn_of_inestimable
 from tidycv.models.inference import intervals
 from tidycv.models.inference.diagnostics import scaled_residuals
 from tidycv.models.prediction import Prediction
 from tidycv.models.regression.absorbed import Absorbed
 from tidycv.models.regression.families import Family
-from tidycv.models.scored import scored_on
 
 
 class Coefficients(FormulaModel):

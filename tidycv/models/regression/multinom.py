@@ -19,9 +19,9 @@ from tidycv.formula.syntax.parser import parse_response
 from tidycv.models.design_model import DesignModel
 from tidycv.models.habits import with_pointers
 from tidycv.models.inference.summary import notes_on_rows
+from tidycv.models.left_side import left_side
 from tidycv.models.prediction import Classes
 from tidycv.models.protocol import offers
-from tidycv.models.scored import left_side
 
 
 def _weighted_logit(y: Array, x: Array, weights: Array) -> Any:

@@ -11,7 +11,7 @@ from tidycv.formula.evaluate import Context
 from tidycv.formula.functions.calls import LearnedState
 from tidycv.formula.syntax.parser import Node, name_node, parse, parse_response
 from tidycv.formula.syntax.terms import MAX_COLUMNS, Terms
-from tidycv.models.scored import LeftSide
+from tidycv.models.left_side import LeftSide
 from tidycv.storage.kind import Count, Kind, Matrix, Names, Vector, conforms, instance, require
 
 

@@ -6,8 +6,8 @@ from tidycv.fitting.candidate import Candidate
 from tidycv.models.adapters.original_scale import OriginalScaleModel, Smearing
 from tidycv.models.adapters.threshold import ThresholdedModel, _UsersClassifier
 from tidycv.models.adapters.workflow_model import CustomWorkflowModel, OwnWorkflowModel
+from tidycv.models.left_side import LeftSide
 from tidycv.models.prediction import Classes
-from tidycv.models.scored import LeftSide
 from tidycv.models.selecting.stepwise import Step, StepwiseModel
 from tidycv.recipes.prepared import PreparedRecipe
 from tidycv.selection.tuned import TunedModel
