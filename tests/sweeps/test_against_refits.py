@@ -206,7 +206,7 @@ def test_an_absorbed_factor(data, scheme, right, model, weights, seed):
     data = data.with_columns(pl.col("y", "z").clip(-200, 200) if model else "y", site=sites)
     formulas = [(model[0] if model else "y ~ {}").format(r) for r in (f"factor(site) + {right}", "factor(site)", "1")]
     fitter, args = (tc.glm, {"family": model[1], "link": model[2]}) if model else (tc.lm, {})
-    with mock.patch("tidycv.models.regression.absorbed._FEWEST_LEVELS", 1):
+    with mock.patch("tidycv.models.regression.solving.absorbed._FEWEST_LEVELS", 1):
         assert_sweep_is_exact(scheme(data), fitter, formulas, 1e-5, grid=with_grid(formulas), weights=weights, **args)
 
 

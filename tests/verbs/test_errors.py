@@ -6,7 +6,7 @@ import pytest
 from helpers import assert_close, quiet, sample_data
 
 import tidycv as tc
-from tidycv.models.regression.absorbed import Absorbed
+from tidycv.models.regression.solving.absorbed import Absorbed
 
 DATA = sample_data().with_columns(firm=np.arange(60) % 7)
 GAPPY = DATA.with_columns(DATA["x"].clone().scatter([2, 9], None), DATA["w"].clone().scatter([4, 5], [0, None]))

@@ -11,8 +11,8 @@ from tidycv.core.arrays import Array
 from tidycv.core.threads import one_blas_thread
 from tidycv.linalg.batches import Batch, StackedBatch
 from tidycv.models.protocol import Estimates
-from tidycv.models.regression.backend import MOST_CELLS
 from tidycv.models.regression.measures import Measures
+from tidycv.models.regression.solving.backend import MOST_CELLS
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.full_design import FullDesign
 

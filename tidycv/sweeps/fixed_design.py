@@ -15,7 +15,7 @@ from tidycv.models.prediction import Prediction
 from tidycv.models.protocol import Estimates, PredictionBlock, Setting
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.fit import as_truth
-from tidycv.models.regression.problem import Response
+from tidycv.models.regression.solving.problem import Response
 from tidycv.resample.folds import Folds, pieces
 from tidycv.sweeps.products import fold_products, rounding_scale
 

@@ -15,10 +15,10 @@ from tidycv.formula.model_frame import ModelFrame
 from tidycv.linalg.qr import QRFactor
 from tidycv.models.prediction import Prediction
 from tidycv.models.protocol import Estimates, PredictionBlock, Setting
-from tidycv.models.regression.absorbed import Absorbed
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.fit import as_truth
-from tidycv.models.regression.problem import Response
+from tidycv.models.regression.solving.absorbed import Absorbed
+from tidycv.models.regression.solving.problem import Response
 from tidycv.resample.folds import Folds, pieces
 from tidycv.sweeps.spans import Spans
 

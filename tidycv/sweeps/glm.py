@@ -17,7 +17,7 @@ from tidycv.models.calling import unless_refused
 from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike, offered_by
 from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.glm import glm, warn_of_separation
-from tidycv.models.regression.optimum import damped_roots, find_optimum, null_start
+from tidycv.models.regression.solving.optimum import damped_roots, find_optimum, null_start
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.estimates import can_estimate, estimates_of, training_batch
 from tidycv.sweeps.full_design import FullDesign

@@ -13,7 +13,7 @@ from tidycv.linalg.reduced import Reduced
 from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike, offered_by
 from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.lm import lm
-from tidycv.models.regression.problem import read_response
+from tidycv.models.regression.solving.problem import read_response
 from tidycv.models.selecting.regression_judges import ColumnBank, LinearJudge
 from tidycv.models.selecting.scope import Scope
 from tidycv.models.selecting.stepwise import Stepwise, search

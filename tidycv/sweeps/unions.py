@@ -23,9 +23,9 @@ from tidycv.formula.syntax.writing import write_formula
 from tidycv.linalg.qr import Aliasing, cross_products, factorize, inflation_of, invert_triangle, working_basis
 from tidycv.models.calling import unless_refused
 from tidycv.models.protocol import Setting
-from tidycv.models.regression.absorbed import Absorbed
 from tidycv.models.regression.families import Family
-from tidycv.models.regression.problem import Response, read_response
+from tidycv.models.regression.solving.absorbed import Absorbed
+from tidycv.models.regression.solving.problem import Response, read_response
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.full_design import FullDesign
 from tidycv.sweeps.products import held_out_products

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import tidycv as tc
-from tidycv.models.regression import absorbed, backend
 from tidycv.models.regression.families import DISTRIBUTIONS
+from tidycv.models.regression.solving import absorbed, backend
 
 MEANS = {
     "identity": (lambda eta: eta, np.ones_like),

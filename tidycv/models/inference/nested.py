@@ -14,8 +14,8 @@ from tidycv.core.notices import gather_notices, warn
 from tidycv.core.threads import one_blas_thread
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.regression.measures import Measures
-from tidycv.models.regression.problem import Problem
-from tidycv.models.regression.solve import solve
+from tidycv.models.regression.solving.problem import Problem
+from tidycv.models.regression.solving.solve import solve
 
 if TYPE_CHECKING:
     from tidycv.models.regression.fit import Regression

@@ -22,7 +22,7 @@ from tidycv.linalg.newton import maximize
 from tidycv.linalg.qr import factorize, invert_triangle
 from tidycv.models.inference.wald import critical_value
 from tidycv.models.regression.coefficients import dense
-from tidycv.models.regression.solve import damped_roots, find_optimum, is_stationary
+from tidycv.models.regression.solving.solve import damped_roots, find_optimum, is_stationary
 
 if TYPE_CHECKING:
     from tidycv.models.regression.fit import Regression

@@ -19,8 +19,8 @@ from tidycv.models.base import FormulaModel, spread, warn_of_inestimable
 from tidycv.models.inference import intervals
 from tidycv.models.inference.diagnostics import scaled_residuals
 from tidycv.models.prediction import Prediction
-from tidycv.models.regression.absorbed import Absorbed
 from tidycv.models.regression.families import Family
+from tidycv.models.regression.solving.absorbed import Absorbed
 
 
 class Coefficients(FormulaModel):

@@ -18,12 +18,12 @@ from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.linalg.qr import factorize, invert_triangle
 from tidycv.models.base import spread
 from tidycv.models.inference import diagnostics, summary
-from tidycv.models.regression import backend
 from tidycv.models.regression.coefficients import Coefficients, dense
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.measures import Measures
-from tidycv.models.regression.problem import Problem, problem_of, proportions, read_response
-from tidycv.models.regression.solve import Solution, solve
+from tidycv.models.regression.solving import backend
+from tidycv.models.regression.solving.problem import Problem, problem_of, proportions, read_response
+from tidycv.models.regression.solving.solve import Solution, solve
 
 
 class Regression(Coefficients):

@@ -11,7 +11,7 @@ from tidycv.core.arrays import Array
 from tidycv.linalg.batches import Batch
 from tidycv.linalg.newton import maximize
 from tidycv.models.regression.families import Family
-from tidycv.models.regression.optimum import null_start
+from tidycv.models.regression.solving.optimum import null_start
 
 
 @dataclass(eq=False)

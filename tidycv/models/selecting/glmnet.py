@@ -19,7 +19,7 @@ from tidycv.formula.model_frame import learn
 from tidycv.linalg.penalized import Path
 from tidycv.models.inference import summary
 from tidycv.models.protocol import Setting, alike, offered_by, offers
-from tidycv.models.regression.problem import read_response
+from tidycv.models.regression.solving.problem import read_response
 from tidycv.models.scored import Scored
 from tidycv.models.selecting.coefficients import CoefficientModel
 from tidycv.models.selecting.penalties import PenaltyFactor, PenaltyRules, checked_penalty

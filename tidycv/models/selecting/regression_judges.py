@@ -17,8 +17,8 @@ from tidycv.linalg.reduced import Reduced, SubsetFit
 from tidycv.models.regression.families import GAUSSIAN, Family
 from tidycv.models.regression.glm import GeneralizedLinearModel
 from tidycv.models.regression.measures import Measures
-from tidycv.models.regression.problem import Problem, problem_of, read_response
-from tidycv.models.regression.solve import solve
+from tidycv.models.regression.solving.problem import Problem, problem_of, read_response
+from tidycv.models.regression.solving.solve import solve
 from tidycv.models.selecting.judges import Judged, TermList
 from tidycv.models.selecting.scope import toggled
 

@@ -22,7 +22,7 @@ from tidycv.linalg.subsets import Tick, by_branch_and_bound, by_enumeration
 from tidycv.models.protocol import Setting, alike, offered_by, offers
 from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.lm import LinearModel
-from tidycv.models.regression.problem import problem_of, read_response
+from tidycv.models.regression.solving.problem import problem_of, read_response
 from tidycv.models.scored import Scored
 from tidycv.models.selecting.coefficients import CoefficientModel
 

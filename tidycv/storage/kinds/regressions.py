@@ -7,12 +7,12 @@ import numpy as np
 from tidycv.core.notices import importing
 from tidycv.formula.syntax.terms import MAX_COLUMNS
 from tidycv.linalg.qr import Aliasing
-from tidycv.models.regression.absorbed import Absorbed
 from tidycv.models.regression.families import Family, negative_binomial, resolve_family
 from tidycv.models.regression.fit import Regression
 from tidycv.models.regression.glm import GeneralizedLinearModel
 from tidycv.models.regression.glm_nb import NegativeBinomialModel
 from tidycv.models.regression.lm import LinearModel
+from tidycv.models.regression.solving.absorbed import Absorbed
 from tidycv.models.selecting.glmnet import PenalizedModel
 from tidycv.storage.kind import Count, Integers, Kind, Matrix, Names, Vector, all_below, require
 from tidycv.storage.kinds.formulas import width_of

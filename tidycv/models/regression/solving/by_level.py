@@ -19,9 +19,9 @@ from tidycv.linalg.qr import (
     invert_triangle,
     sums_of_squares,
 )
-from tidycv.models.regression.absorbed import Absorbed
 from tidycv.models.regression.families import Family
-from tidycv.models.regression.optimum import (
+from tidycv.models.regression.solving.absorbed import Absorbed
+from tidycv.models.regression.solving.optimum import (
     ONLY,
     Solution,
     at_the_edge,
@@ -31,7 +31,7 @@ from tidycv.models.regression.optimum import (
     least_gain_of,
     null_start,
 )
-from tidycv.models.regression.problem import Problem
+from tidycv.models.regression.solving.problem import Problem
 
 
 def solve_by_level(problem: Problem, family: Family, absorbed: Absorbed) -> Solution | None:

@@ -15,10 +15,10 @@ from tidycv.linalg.qr import (
     invert_triangle,
     working_basis,
 )
-from tidycv.models.regression.absorbed import Absorbed
-from tidycv.models.regression.by_level import solve_by_level
 from tidycv.models.regression.families import Family
-from tidycv.models.regression.optimum import (
+from tidycv.models.regression.solving.absorbed import Absorbed
+from tidycv.models.regression.solving.by_level import solve_by_level
+from tidycv.models.regression.solving.optimum import (
     Solution,
     at_the_edge,
     damped_roots,
@@ -26,7 +26,7 @@ from tidycv.models.regression.optimum import (
     is_singular,
     is_stationary,
 )
-from tidycv.models.regression.problem import Problem
+from tidycv.models.regression.solving.problem import Problem
 
 
 @np.errstate(all="ignore")

@@ -10,7 +10,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.notices import capture_warnings, importing
 from tidycv.linalg.qr import inflation_of, sums_of_squares
 from tidycv.models.regression.families import Family
-from tidycv.models.regression.problem import Problem
+from tidycv.models.regression.solving.problem import Problem
 
 # Past this many cells in the design, statsmodels needs several copies of it, and is only run when asked for.
 MOST_CELLS = 10_000_000

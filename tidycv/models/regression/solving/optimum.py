@@ -16,9 +16,9 @@ from tidycv.linalg.qr import (
     inverse_roots,
     sums_of_squares,
 )
-from tidycv.models.regression.absorbed import Absorbed
 from tidycv.models.regression.families import Family
-from tidycv.models.regression.problem import Problem
+from tidycv.models.regression.solving.absorbed import Absorbed
+from tidycv.models.regression.solving.problem import Problem
 
 ONLY = np.zeros(1, dtype=np.int64)  # the one problem of a batch
 _SAMPLE = 4000

@@ -1,0 +1,1 @@
+"""How the estimates of one regression are found."""
