@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Self
 
 import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
+from tidycv.core.rows import Rows
 from tidycv.core.threads import thread_map
 from tidycv.core.variables import take
-from tidycv.formula.model_frame import ModelFrame
+from tidycv.formula.evaluate import Context
+from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.linalg.qr import cross_products, inflation_of, inverse_roots, invert_triangle
 from tidycv.models.prediction import Prediction
 from tidycv.models.protocol import Estimates, PredictionBlock, Setting
-from tidycv.models.regression.families import Family
+from tidycv.models.regression.families import GAUSSIAN, Family
 from tidycv.models.regression.fit import as_truth
-from tidycv.models.regression.solving.problem import Response
+from tidycv.models.regression.solving.problem import Response, read_response
 from tidycv.resample.folds import Folds, pieces
 from tidycv.sweeps.products import fold_products, rounding_scale
 
@@ -41,6 +44,14 @@ class FixedDesign:
         self.augmented = predictors.matrix(spare=1)
         self.augmented[:, ~predictors.present] = self.augmented[:, [stand_in]]
         self.augmented[-1] = self.y if self.offset is None else self.y - self.offset
+
+    @classmethod
+    def of(
+        cls, formula: str, data: Rows, folds: Folds, *, weights: str | None = None, context: Context | None = None
+    ) -> Self:
+        """The design of a formula with a numeric response."""
+        model_frame = learn(formula, data, context, weights)
+        return cls(model_frame, read_response(model_frame, GAUSSIAN), GAUSSIAN, folds)
 
     def sizes(self, which: Array) -> Array:
         """The number of training rows of positive weight, and of complete ones, as (folds, 2)."""

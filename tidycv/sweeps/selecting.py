@@ -8,12 +8,9 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
 from tidycv.core.rows import Rows
-from tidycv.formula.model_frame import learn
 from tidycv.linalg.reduced import Reduced
 from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike, offered_by
-from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.lm import lm
-from tidycv.models.regression.solving.problem import read_response
 from tidycv.models.selecting.regression_judges import ColumnBank, LinearJudge
 from tidycv.models.selecting.scope import Scope
 from tidycv.models.selecting.stepwise import Stepwise, search
@@ -23,8 +20,7 @@ from tidycv.sweeps.fixed_design import FixedDesign, FoldTriangles
 
 
 def _design(formula: str, setting: Setting, data: Rows, folds: Folds) -> FixedDesign:
-    model_frame = learn(formula, data, setting.args["context"], setting.args["weights"])
-    design = FixedDesign(model_frame, read_response(model_frame, GAUSSIAN), GAUSSIAN, folds)
+    design = FixedDesign.of(formula, data, folds, weights=setting.args["weights"], context=setting.args["context"])
     if not 1 < len(design.augmented) <= folds.train_sizes.max():
         raise InputError("no fold can have independent columns and a residual")
     return design
@@ -32,43 +28,46 @@ def _design(formula: str, setting: Setting, data: Rows, folds: Folds) -> FixedDe
 
 @offered_by(regsubsets, "sweep")
 def sweep_regsubsets(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
+    """One search per fold serves every size. It runs on the fold's triangle, which stands in for its rows."""
     for group in alike(settings, but=["size"]):
         with contextlib.suppress(InputError):
             design = _design(group[0].formula, group[0], data, folds)
-            triangles, intercept = FoldTriangles(design), design.predictors.blueprint.terms.intercept
-            count, method = len(design.augmented) - 1, group[0].args["method"]
-            sizes = sizes_of(group, count - intercept)
-            for which in folds.chunks(max(count**3, 2**16)) if sizes else ():
-                found, trusted = triangles.of(which)
+            by_fold, intercept = FoldTriangles(design), design.predictors.blueprint.terms.intercept
+            width, method = len(design.augmented) - 1, group[0].args["method"]
+            sizes = sizes_of(group, width - intercept)
+            cells_per_search = max(width**3, 2**16)
+            for chunk in folds.chunks(cells_per_search) if sizes else ():
+                triangles, trusted = by_fold.of(chunk)
                 if trusted.any():
-                    columns, y = found[trusted, :-1, :-1].mT, found[trusted, :-1, -1]
-                    flags = choose_columns(columns, y, intercept, [*sizes.values()], method, is_saturated=False)
-                    betas = np.zeros((len(which), len(sizes), count))
-                    betas[trusted] = subset_coefficients(columns, y, flags)
+                    columns, y = triangles[trusted, :-1, :-1].transpose(0, 2, 1), triangles[trusted, :-1, -1]
+                    chosen = choose_columns(columns, y, intercept, [*sizes.values()], method, is_saturated=False)
+                    betas = np.zeros((len(chunk), len(sizes), width))
+                    betas[trusted] = subset_coefficients(columns, y, chosen)
                     done = np.repeat(trusted[:, None], len(sizes), axis=1)
                     tick(int(done.sum()))
-                    yield from design.blocks(list(sizes), which, design.augmented[:-1], betas, done)
+                    yield from design.blocks(list(sizes), chunk, design.augmented[:-1], betas, done)
 
 
 @offered_by(lm, "stepwise_sweep")
 def sweep_stepwise(
     fitter: Stepwise, settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick
 ) -> Iterator[PredictionBlock]:
+    """Each fold searches on its triangle of the scope's widest formula."""
     for setting in settings:
         with contextlib.suppress(InputError):
             scope = fitter.scope_of(setting.formula, data)
             design = _design(scope.widest, setting, data, folds)
             if not design.predictors.present.all():  # then the rows of the final fit depend on the terms chosen
                 continue
-            triangles, count = FoldTriangles(design), len(design.augmented) - 1
-            for which in folds.chunks(count**2):
-                found, done = triangles.of(which)
-                betas, (nobs, complete) = np.zeros((len(which), 1, count)), design.sizes(which).T
+            by_fold, width = FoldTriangles(design), len(design.augmented) - 1
+            for chunk in folds.chunks(width**2):
+                triangles, done = by_fold.of(chunk)
+                betas, (nobs, complete) = np.zeros((len(chunk), 1, width)), design.sizes(chunk).T
                 for at in np.flatnonzero(done).tolist():
                     bank = ColumnBank(design.predictors.blueprint)
-                    betas[at] = _chosen_coefficients(scope, bank, found[at], nobs[at], complete[at], fitter.k)
+                    betas[at] = _chosen_coefficients(scope, bank, triangles[at], nobs[at], complete[at], fitter.k)
                     tick(1)
-                yield from design.blocks([setting], which, design.augmented[:-1], betas, done[:, None])
+                yield from design.blocks([setting], chunk, design.augmented[:-1], betas, done[:, None])
 
 
 def _chosen_coefficients(scope: Scope, bank: ColumnBank, triangle: Array, nobs: int, complete: int, k: float) -> Array:
