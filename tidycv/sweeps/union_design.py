@@ -1,0 +1,119 @@
+"""Build the one design that a group of formulas shares, if every fit from it would equal a refit."""
+
+import numpy as np
+
+from tidycv.core.arrays import Array, offsets_of
+from tidycv.formula.blueprint import Blueprint
+from tidycv.formula.model_frame import ModelFrame
+from tidycv.formula.span import Union, has_fixed_span, in_union
+from tidycv.formula.syntax.terms import Coding
+from tidycv.linalg.qr import Aliasing, cross_products, factorize, inflation_of, invert_triangle, working_basis
+from tidycv.models.protocol import Setting
+from tidycv.models.regression.families import Family
+from tidycv.models.regression.solving.absorbed import Absorbed
+from tidycv.models.regression.solving.problem import Response
+from tidycv.resample.folds import Folds
+from tidycv.sweeps.full_design import FullDesign
+from tidycv.sweeps.products import held_out_products
+from tidycv.sweeps.spans import Spans
+
+Parts = dict[Setting, tuple[Blueprint, list[int]]]  # each formula, and where its variables are in the union
+_EXACT = 1e-13  # a column is aliased in every fit if it is so to this share of its size
+_MOST_INFLATION = 1e8  # of a union that is not nested, or that is centred within levels
+
+
+def build_design(
+    union: Union,
+    parts: Parts,
+    model_frame: ModelFrame,
+    response: Response,
+    family: Family,
+    folds: Folds,
+    absorbed: Absorbed | None,
+) -> FullDesign | None:
+    """The design, or None if the formulas must be tried apart. `positions` are each formula's columns in it."""
+    codings = sorted(dict.fromkeys(coding for part in parts.values() for coding in in_union(*part)), key=len)
+    if folds.are_small and (absorbed or sum(union.blueprint.widths(codings)) > folds.train_sizes.mean()):
+        return None  # each small group meets only a few of the levels
+    codings = absorbed.others(codings) if absorbed else codings
+    starts = dict(zip(codings, offsets_of(union.blueprint.widths(codings)).tolist(), strict=False))
+    positions = [union.columns(*part, starts) for part in parts.values()]
+    augmented, weights = _augmented(codings, model_frame, response)
+
+    varying = [
+        any(union.blueprint.varies(union.blueprint.terms.variables[at]) for at, _ in coding) for coding in codings
+    ]
+    is_learned = np.repeat(varying, union.blueprint.widths(codings)).astype(bool)
+
+    # With the most used columns first, nested formulas each take a leading block.
+    uses = np.bincount(np.concatenate(positions), minlength=len(augmented) - 1)
+    order = np.argsort(-uses, kind="stable")
+    if not uses.all() or (order != np.arange(len(order))).any():
+        augmented, is_learned = augmented[np.append(order[: np.count_nonzero(uses)], -1)], is_learned[order]
+        places = np.argsort(order)
+        positions = [places[own] for own in positions]
+
+    squares = None
+    if absorbed:
+        squares, codes = cross_products(augmented[:-1], weights).diagonal(), absorbed.codes(model_frame.predictors)
+        augmented[:-1] = absorbed.centred(codes, augmented[:-1], np.ones(len(codes)) if weights is None else weights)[0]
+        augmented[:, np.flatnonzero(~model_frame.predictors.present)] = 0
+    by_fold = held_out_products(folds, augmented) if family.is_linear and weights is None else None
+    qr = factorize(augmented, weights, _EXACT, None if by_fold is None else by_fold.sum(axis=0))
+
+    # A column that is aliased on all rows is dropped, if each fold's own fit would drop it too.
+    blueprints = [blueprint for blueprint, _ in parts.values()]
+    if aliasing := qr.aliasing:
+        is_safe = not is_learned[qr.aliased].any() and all(has_fixed_span(own, aliased=True) for own in blueprints)
+        if not (is_safe and _may_drop(aliasing, positions) and aliasing.holds_in_each_row(augmented[:-1])):
+            return None
+        places = np.full(len(augmented), -1)
+        places[qr.kept] = np.arange(len(qr.kept))
+        positions = [places[own] for own in positions]
+
+    basis, transform = working_basis(augmented[:-1], qr)
+    spans = Spans.of([own[own >= 0] for own in positions], None if transform is None else qr.r, len(basis))
+    if absorbed or spans.rotations is not None:
+        squares = qr.products.diagonal() if squares is None else squares
+        if inflation_of(invert_triangle(qr.r), squares[qr.kept]) > _MOST_INFLATION:
+            return None
+    if transform is not None:
+        augmented = augmented[-len(basis) - 1 :]
+        augmented[:-1], by_fold = basis, None
+    return FullDesign(
+        list(parts),
+        blueprints,
+        positions,
+        spans,
+        model_frame,
+        response,
+        family,
+        augmented,
+        qr,
+        transform,
+        weights,
+        absorbed,
+        by_fold,
+    )
+
+
+def _may_drop(aliasing: Aliasing, positions: list[Array]) -> bool:
+    """Whether each formula that has an aliased column also has the columns that make it up."""
+    makes_up = aliasing.makes_up
+    return all(
+        np.isin(aliasing.kept[makes_up[:, np.isin(aliasing.aliased, own)].any(axis=1)], own).all() for own in positions
+    )
+
+
+def _augmented(codings: list[Coding], model_frame: ModelFrame, response: Response) -> tuple[Array, Array | None]:
+    """The design and the response less its offset, with zeros for what is not finite; and weights that omit those."""
+    predictors, unusable = model_frame.predictors, np.flatnonzero(~response.usable)
+    augmented = predictors.matrix(codings=codings, spare=1)
+    with np.errstate(invalid="ignore"):
+        np.subtract(response.y, 0 if predictors.offset is None else predictors.offset, out=augmented[-1])
+    if not len(unusable):
+        return augmented, response.weights
+    augmented[-1, unusable] = 0
+    for flags in (~predictors.present, *(flags & ~response.usable for _, flags in predictors.infinite)):
+        augmented[:, np.flatnonzero(flags)] = 0
+    return augmented, np.where(response.usable, 1.0 if response.weights is None else response.weights, 0)
