@@ -56,7 +56,8 @@ def state_of(thing):
         return {"data": thing.data, "idx": thing.idx}
     if isinstance(thing, LazyModel):
         return {"candidate": thing.candidate, "train": thing.train}
-    own = vars(thing.without_rows() if isinstance(thing, Regression) else thing)
+    thing = thing.without_rows() if isinstance(thing, Regression) else thing
+    own = vars(thing)
     cached = {name for name in own if isinstance(getattr(type(thing), name, None), cached_property)}
     left_out = cached - {"root", "dispersion", "statistics"} | NOT_STORED.get(type(thing), set())
     defaults = {name: value for cls in type(thing).__mro__ for name, value in vars(cls).items() if value in (None, ())}

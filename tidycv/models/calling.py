@@ -29,9 +29,8 @@ class Parameters(dict[str, Any]):
 
     @property
     def defaults(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in self.items() if value is not inspect.Parameter.empty and value is not HELD
-        }
+        required = self.required
+        return {name: value for name, value in self.items() if value is not HELD and name not in required}
 
 
 class Adapter(ABC):

@@ -40,14 +40,10 @@ def test_predictions_and_influence_are_rs(case, model):
 def test_the_statsmodels_object_agrees(case, model):
     results = model.statsmodels
     assert type(results).__module__.startswith("statsmodels")
-    if "I(hp^9)" in case["formula"]:  # too ill-conditioned for statsmodels, which gets a basis of the same span
-        assert results.params.index[0] == "basis1"
-        assert_close(results.fittedvalues, model.predict(r_data(case["data"])))
-    else:
-        assert list(results.params.index) == case["term"]
-        np.testing.assert_allclose(results.params, case["estimate"], rtol=1e-6)
-        np.testing.assert_allclose(results.bse, case["std_error"], rtol=1e-6)
-        np.testing.assert_allclose(results.pvalues, case["p_value"], rtol=1e-4)
+    assert list(results.params.index) == case["term"]
+    np.testing.assert_allclose(results.params, case["estimate"], rtol=1e-6)
+    np.testing.assert_allclose(results.bse, case["std_error"], rtol=1e-6)
+    np.testing.assert_allclose(results.pvalues, case["p_value"], rtol=1e-4)
     if case["args"].get("family") in ("binomial", "poisson"):
         assert results.aic == pytest.approx(case["glance"]["aic"])
     assert results.df_resid == case["glance"]["df_residual"]
