@@ -53,7 +53,7 @@ def test_the_recipes_give_rs_numbers(capsys):
         ("splits", "<Split: 192 train, 48 test>"),
         ("classification", "recall_malignant"),
         ("messy", "rows, of which 0 are unscored"),
-        ("selection", "lasso"),
+        ("selection", "Selected before the folds: R-squared 0.64"),
         ("many_models", "median price"),
     ],
 )
