@@ -26,6 +26,19 @@ def _mad(model: Any, residuals: Array) -> float:
     return float(np.median(np.abs(residuals)) / 0.6745)
 
 
+def _start(y: Array, basis: Array, k: float) -> Array:
+    """Huber's steps on clipped residuals. On an orthonormal basis they solve no system, so they are cheap."""
+    beta = y @ basis
+    for _ in range(60):
+        residuals = y - basis @ beta
+        scale = _mad(None, residuals)
+        step = np.clip(residuals, -k * scale, k * scale) @ basis
+        beta += step
+        if np.abs(step).max(initial=0) <= 1e-13 * scale * len(y) ** 0.5:
+            break
+    return beta
+
+
 class RobustModel(DesignModel):
     """The result of `rlm`."""
 
@@ -49,9 +62,9 @@ class RobustModel(DesignModel):
             raise InputError(f"rlm needs more rows than its {len(kept):,} coefficients; use fewer terms")
         root = np.sqrt(rows.weights[used])
         y, basis = (rows.y - rows.offset)[used] * root, rows.x[used] @ transform * root[:, None]
-        # statsmodels' tolerance is absolute, so it fits residuals in units of their size. A huge outlier inflates
-        # those of least squares, and a second pass starts from the robust ones.
-        beta = y @ basis
+        # statsmodels' tolerance is absolute, so it fits residuals in units of their size. If the start was far off,
+        # so was that size, and a second pass follows.
+        beta = _start(y, basis, k)
         for _ in range(2):
             residuals = y - basis @ beta
             unit = np.median(np.abs(residuals)) * self.nobs**0.5 or 1
@@ -59,6 +72,8 @@ class RobustModel(DesignModel):
                 model = RLM(residuals / unit, basis, HuberT(k))
                 fit = model.fit(_MOST_STEPS, 1e-11, _mad, conv="coefs", start_params=np.zeros(len(beta)))
             beta = beta + unit * fit.params
+            if np.abs(fit.params).max(initial=0) < 1e-3 / self.nobs**0.5:
+                break
         self.converged = fit.fit_history["iteration"] < _MOST_STEPS
         if not self.converged:
             warn(f"rlm({self.formula}) did not converge; over half the rows may lie exactly on one fit")
