@@ -1,6 +1,7 @@
 """The fitter: it sets up a copy of the estimator, and fits it to all the rows that it can take."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -10,6 +11,7 @@ from tidycv.core.frames import DataLike
 from tidycv.core.notices import capture_warnings, gather_notices, importing, pass_on
 from tidycv.core.rng import fix_seed
 from tidycv.core.rows import Rows
+from tidycv.core.threads import one_blas_thread
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.adapters.estimator.features import gaps_by_variable
 from tidycv.models.adapters.estimator.introspection import (
@@ -123,7 +125,10 @@ class _Training:
         return learn(self.formula, data, self.args.get("context"), self.args.get("weights"), keep_gaps=keep_gaps)
 
     def _model(self, model_frame: ModelFrame, unfitted: Any) -> EstimatorModel:
-        return EstimatorModel(model_frame, unfitted, self.label, self.native, self.args.get("exposure"))
+        # On a thin design, the iterative linear models are up to ten times slower with a second BLAS thread.
+        is_linear = type(unfitted).__module__.startswith("sklearn.linear_model")
+        with one_blas_thread() if is_linear and len(model_frame.predictors.blueprint.names) < 100 else nullcontext():
+            return EstimatorModel(model_frame, unfitted, self.label, self.native, self.args.get("exposure"))
 
     def _attempt(self, model_frame: ModelFrame) -> EstimatorModel | None:
         """The fit to rows with gaps, or None if the estimator refuses them or then cannot predict them."""
