@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.inputs import LINEAR, LOGISTIC, Inputs
 from benchmarks.workloads import WORKLOADS
 
-PATIENCE = 20  # seconds for an R peer
+PATIENCE = 20  # seconds for an R peer, after its set-up
 # Each package is loaded only for the calls that need it, which saves most of R's starting time.
 _R_PACKAGES = {
     "splines": r"ns\(",
@@ -34,6 +34,7 @@ if (!is.null(d$day)) {{d$day <- as.Date(d$day); m <- lm({linear}, d); larger <- 
 if ({logistic}) logistic <- glm({logistic_formula}, binomial, d)
 cv <- function(f) lapply(unique(d$fold), function(j) f(d[d$fold != j, ], d[d$fold == j, ]))
 job <- function() {code}
+invisible(file.create('started'))
 spans <- c()
 while (length(spans) < 200 && sum(spans) < 2 && (length(spans) < 5 || sum(spans[-1]) < 0.3)) {{
   start <- Sys.time(); job(); spans <- c(spans, as.numeric(Sys.time() - start, units = 'secs'))
@@ -78,15 +79,18 @@ def _in_r(code: str, inputs: Inputs) -> float:
         inputs.frame.head(inputs.n if inputs.width else 0).write_csv(Path(folder, "d.csv"))
         Path(folder, "job.R").write_text(script)
         one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-        try:
-            done = subprocess.run(
-                ["Rscript", "job.R"], cwd=folder, env=one_thread, capture_output=True, timeout=PATIENCE + 5
-            )
-        except subprocess.TimeoutExpired:
-            return float("inf")
-    if done.returncode:
-        raise RuntimeError(done.stderr.decode())
-    return float(done.stdout)
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with subprocess.Popen(["Rscript", "job.R"], cwd=folder, env=one_thread, text=True, **pipes) as r:
+            while r.poll() is None and not Path(folder, "started").exists():  # reading the data does not count
+                time.sleep(0.05)
+            try:
+                output, errors = r.communicate(timeout=PATIENCE)
+            except subprocess.TimeoutExpired:
+                r.kill()
+                return float("inf")
+    if r.returncode:
+        raise RuntimeError(errors)
+    return float(output)
 
 
 def measure(name: str, n: int, with_peers: bool) -> Measurement:
