@@ -9,7 +9,7 @@ demo: $(VENV)/.run
 	$(BIN)/python vignettes/diamonds.py
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n 2
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
