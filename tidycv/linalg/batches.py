@@ -101,9 +101,20 @@ class Batch:
             self.refresh(which[indefinite], beta[indefinite], expected=True)
 
     def solve(self, which: Array, gradient: Array) -> Array:
-        """The Newton steps, by the Hessians as they were last computed."""
+        """The Newton steps, by the Hessians as they stand."""
         roots = self.roots[which]
         return np.einsum("bij,bj->bi", roots, np.einsum("bij,bi->bj", roots, gradient))
+
+    def correct(self, which: Array, step: Array, before: Array, after: Array) -> None:
+        """Give the Hessians the curvature that a whole step met, given the gradients `before` and `after` it.
+
+        This is the BFGS update, in the form `root += step (v' root)`, which keeps a problem to its own columns.
+        It is skipped where the curvature was far from the expected, since a new Hessian will follow.
+        """
+        fall = before - after
+        met, expected = (np.einsum("bi,bi->b", step, slope)[:, None] for slope in (fall, before))
+        v = np.where((expected / 4 < met) & (met < 4 * expected), before / np.sqrt(met * expected) - fall / met, 0)
+        self.roots[which] += step[:, :, None] * (v[:, None] @ self.roots[which])
 
     def largest_moves(self, which: Array, beta: Array, step: Array, enough: tuple[Array, float]) -> tuple[Array, Array]:
         """Over each problem's own rows: how far `step` moves `eta`, and how far `eta` has moved since the Hessian.
@@ -171,7 +182,7 @@ class Batch:
     def _pieces(self, count: int) -> list[tuple[slice, slice]]:
         n = self.weights.shape[1]
         size = min(count, max(64, 2**15 // n))
-        return [(slice(at, at + size), rows) for at in range(0, count, size) for rows in blocks(n, 2 * size)]
+        return [(slice(at, at + size), rows) for at in range(0, count, size) for rows in blocks(n, size)]
 
     def _linear(self, lines: Array, rows: slice, beta: Array) -> Array:
         return beta @ self.columns[:, rows]
@@ -234,6 +245,9 @@ class LevelBatch(Batch):
         means, by_level = self.level_means[which], gradient[:, self.p :]
         slopes = super().solve(which, gradient[:, : self.p] - np.einsum("bjl,bl->bj", means, by_level))
         return np.hstack([slopes, by_level / self.level_totals[which] - np.einsum("bjl,bj->bl", means, slopes)])
+
+    def correct(self, which: Array, step: Array, before: Array, after: Array) -> None:
+        """Do nothing, because a correction would fill in the diagonal block."""
 
     def _pieces(self, count: int) -> list[tuple[slice, slice]]:
         size = max(1, 2**15 // len(self.codes))

@@ -1,8 +1,8 @@
 """Newton's method for a batch of GLMs. It serves every sweep, and finds the optimum of each single fit.
 
 Each iteration takes `step = inverse(hessian) @ gradient` for all problems at once, and shortens the steps that do
-not help. A Hessian is kept while it still makes quick progress, since it costs far more than a gradient. The "gain"
-of a step, `gradient @ step`, is the fall in deviance that it promises.
+not help. A Hessian costs far more than a gradient, so it is kept while it makes quick progress, and corrected by
+the curvature that each step meets. The "gain" of a step, `gradient @ step`, is the fall in deviance that it promises.
 """
 
 from dataclasses import dataclass
@@ -46,8 +46,10 @@ def maximize(
     if not len(live):
         return Optimum(beta, converged, 0)
     squares, unit = batch.mean_squares(), 0 if batch.family.has_units else 1
-    too_slow = 0.04 if batch.roots.shape[-1] > 6 else 1e-4  # a small Hessian is cheap to renew
+    is_costly = batch.roots.shape[-1] > 6  # a small Hessian is cheap to renew
+    too_slow = 0.04 if is_costly else 1e-4
     last_gain, is_stale = np.full(len(start), np.nan), np.full(len(start), batch.origin is None)
+    last_rate = np.zeros(len(start))
     gradient, was_cut = np.zeros_like(beta), np.zeros(len(start), dtype=bool)
     with np.errstate(all="ignore"):
         gradient[live] = batch.gradient(live, beta[live])
@@ -61,7 +63,10 @@ def maximize(
             is_stale[live] = False
 
             # The error that is left after a step is about its length times the rate at which steps shrink.
-            rate = np.nan_to_num(np.sqrt(gain / last_gain[live]), nan=1).clip(0.01, 1)
+            # Corrected Hessians make that rate uneven, so the slower of their last two counts.
+            latest = np.sqrt(gain / last_gain[live])
+            rate = np.nan_to_num(np.where(renewed, latest, np.fmax(latest, last_rate[live])), nan=1).clip(0.01, 1)
+            last_rate[live] = np.where(renewed, 0, latest)
             is_short = np.sqrt(step**2 @ squares) * rate <= tolerance * (np.sqrt(beta[live] ** 2 @ squares) + unit)
             is_stalled = renewed & (gain > 0.8 * last_gain[live])
             going = np.isfinite(gain)
@@ -81,7 +86,11 @@ def maximize(
                 break
             # On an exponential tail, each step moves by 1 and leaves 1/e of the gain. A longer one saves many.
             is_on_tail = renewed & (np.abs(gain / last_gain[live] - 0.37) < 0.05) & batch.family.has_one_optimum
+            before = gradient[live]
             share = _advance(batch, live, beta, gradient, step, gain, is_on_tail)
+            if is_costly and batch.family.has_one_optimum:
+                whole = share == 1
+                batch.correct(live[whole], step[whole], before[whole], gradient[live[whole]])
             last_gain[live] = np.where(share == 1, gain, np.nan)
             was_cut[live] = share < 1
             is_stale[live] |= share != 1
