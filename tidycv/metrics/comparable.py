@@ -24,6 +24,26 @@ def _odd_pair(stacked: StackedPredictions, hashes: pl.Expr, among: Array) -> tup
     return (int(reference[odd[0]]), int(fits[odd[0]])) if len(odd) else None
 
 
+def _are_laid_out_alike(stacked: StackedPredictions) -> bool:
+    """Whether each candidate in turn repeats the resamples, rows and truths of the first, and scores the same ones.
+
+    That is so after one call of `map_models`, and is far quicker to see than by hashing.
+    """
+    count, fits = int(stacked.candidate.max()) + 1, len(stacked.candidate)
+    if fits % count or stacked.failed.any() or (stacked.candidate != np.arange(fits) // (fits // count)).any():
+        return False
+
+    def repeats(values: Array) -> bool:
+        return bool(((lines := values.reshape(count, -1))[1:] == lines[0]).all())
+
+    if not (repeats(stacked.resample) and repeats(stacked.lengths)):
+        return False
+    columns, size = (stacked.flat["row"], stacked.flat["truth"]), stacked.flat.height // count
+    return all(values[size:].equals(values[:-size]) for values in columns) and (
+        stacked.scored is None or repeats(stacked.scored)
+    )
+
+
 def _require_distinct_fits(stacked: StackedPredictions) -> None:
     keys = stacked.candidate * (stacked.resample.max() + 1) + stacked.resample
     ordered = np.sort(keys)
@@ -40,7 +60,7 @@ def objection(stacked: StackedPredictions, *, common_rows: bool) -> str | None:
     _require_distinct_fits(stacked)
     if common_rows:
         stacked.keep_common_rows()
-    if not stacked.candidate.any():
+    if not stacked.candidate.any() or _are_laid_out_alike(stacked):
         return None
     rows = field("row").hash()
     if pair := _odd_pair(stacked, rows, ~stacked.failed):
