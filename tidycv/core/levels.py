@@ -106,10 +106,11 @@ def _value_codes(values: pl.Series) -> tuple[Array, list[Any]]:
     if len(values) <= _SHORT and values.dtype in (pl.Float64, pl.Int64) and not values.has_nulls():
         found, codes = np.unique(values.to_numpy(), return_inverse=True)
         return codes, found.tolist()
-    distinct = values.unique().drop_nulls().sort().to_list()
-    if values.dtype.is_integer() and distinct and distinct[0] in (0, 1) and distinct[-1] - distinct[0] < len(distinct):
-        return _codes(values - distinct[0]), distinct  # a fold column counts 1, 2, 3, and needs no ranking
-    return _codes(values.rank("dense") - 1), distinct
+    if values.dtype.is_integer() and not values.has_nulls() and (first := values.min()) in (0, 1):
+        last: Any = values.max()
+        if last <= len(values) and np.bincount(codes := _codes(values - first)).all():
+            return codes, list(range(int(first == 1), last + 1))  # a fold column counts 1, 2, 3, and needs no ranking
+    return _codes(values.rank("dense") - 1), values.unique().drop_nulls().sort().to_list()
 
 
 def as_factor(values: pl.Series) -> Factor:

@@ -64,4 +64,6 @@ def take(value: Variable, rows: Array) -> Variable:
     """Some rows of a value."""
     if isinstance(value, Factor):
         return value.take(rows)
-    return Numbers(value.values[..., rows], value.kind, value.suffixes, value.zone)
+    return Numbers(
+        value.values[rows] if value.values.ndim == 1 else value.values[:, rows], value.kind, value.suffixes, value.zone
+    )

@@ -131,13 +131,22 @@ class Blueprint:
 _TIMES = {"date": "a Date", "datetime": "a Datetime"}
 
 
+def _is_finite(value: Variable) -> bool:
+    return isinstance(value, Numbers) and bool(np.isfinite(value.values).all())
+
+
 class RawPredictors:
     """The variables and the offset as they were evaluated, with the rows where any is missing or infinite."""
 
     def __init__(self, evaluator: Evaluator, terms: Terms) -> None:
         self.gaps = np.zeros(len(evaluator.data), dtype=bool)
         self.infinite: list[tuple[Node, Array]] = []
-        self.values = [self.note_gaps(node, evaluator.variable(node)) for node in terms.variables]
+        self.values = [evaluator.variable(node) for node in terms.variables]
+        work = len(self.gaps) * len(self.values) * (len(self.gaps) > 200_000)
+        are_finite = thread_map(_is_finite, self.values, work)
+        for node, value, is_finite in zip(terms.variables, self.values, are_finite, strict=True):
+            if not is_finite:
+                self.note_gaps(node, value)
         offsets = [per_row(self.note_gaps(node, evaluator.variable(node))) for node in terms.offsets]
         with np.errstate(invalid="ignore"):
             self.offset = np.sum(offsets, axis=0) if offsets else None

@@ -41,7 +41,8 @@ def _from_labels(frame: pl.DataFrame, labels: pl.Series) -> pl.DataFrame:
     if len(labels) != frame.height:
         raise SpecError(f"folds has {len(labels):,} labels for {frame.height:,} rows; give one label per row")
     observed = observed_rows(frame)
-    factor = as_factor(as_key(labels, "the fold column", observed)).compact()
+    factor = as_factor(as_key(labels, "the fold column", observed))
+    factor = factor.compact() if factor.declared else factor
     if len(factor.levels) < 2:
         raise SpecError(f"folds has the one label {factor.levels[0]!r}, which leaves nothing to train on; use two")
     folds = SamplingUnits(frame, len(factor.codes), observed=observed).rows_by_part(factor.codes, len(factor.levels))
