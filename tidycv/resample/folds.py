@@ -1,8 +1,10 @@
 """Many resamples of one frame, laid out for array code."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,30 +15,35 @@ from tidycv.core.threads import thread_map
 from tidycv.resample.cells import empty_rows
 
 
-def stacks(lists: Sequence[Array] | Mapping[int, Array], which: Array, budget: int) -> Iterator[tuple[Array, Array]]:
-    """Stack the row lists `which` by equal length, in pieces of about `budget` rows: `(positions, rows)`."""
-    lengths = np.array([len(lists[i]) for i in which.tolist()])
-    for length in np.unique(lengths[lengths > 0]).tolist():
-        alike, step = which[lengths == length], max(1, budget // length)
-        for start in range(0, len(alike), step):
-            part = alike[start : start + step]
-            yield part, lists[part[0]][None] if len(part) == 1 else np.array([lists[i] for i in part.tolist()])
+class Stack(NamedTuple):
+    """The same stretch of some row lists, which are those at `positions`."""
+
+    positions: Array
+    start: int
+    stretches: list[Array]
+
+    @property
+    def rows(self) -> Array:
+        """The row numbers, (lists, length). They are put together only now, by the thread that reads them."""
+        return self.stretches[0][None] if len(self.stretches) == 1 else np.array(self.stretches)
 
 
-def pieces(lists: Sequence[Array], which: Array, budget: int) -> list[tuple[Array, int, Array]]:
-    """`stacks`, with long lists cut up: `(positions, start, rows)`.
+def stacks(lists: Sequence[Array], which: Array, budget: int, *, whole: bool = False) -> list[Stack]:
+    """Stack the row lists `which` by equal length, about `budget` rows at a time. Long ones are cut, unless `whole`.
 
     The same stretch of several long lists is stacked, since for folds it lies in the same stretch of the data, and a
     gather then reads each part of that into the cache only once.
     """
-    step = max(1024, budget // max(len(which), 1))
-    if all(len(lists[at]) <= step for at in which.tolist()):
-        return [(part, 0, rows) for part, rows in stacks(lists, which, budget)]
-    found, start = [], 0
-    while len(which):
-        cuts = {at: lists[at][start : start + step] for at in which.tolist()}
-        found += [(part, start, rows) for part, rows in stacks(cuts, which, budget)]
-        which, start = which[[len(lists[at]) > start + step for at in which.tolist()]], start + step
+    step = sys.maxsize if whole else max(1024, budget // max(len(which), 1))
+    alike: dict[tuple[int, int], list[int]] = {}
+    for at in which.tolist():
+        for start in range(0, length := len(lists[at]), step):
+            alike.setdefault((start, min(start + step, length)), []).append(at)
+    found = []
+    for (start, stop), positions in sorted(alike.items()):
+        for first in range(0, len(positions), count := max(1, budget // (stop - start))):
+            part = positions[first : first + count]
+            found.append(Stack(np.array(part), start, [lists[at][start:stop] for at in part]))
     return found
 
 
@@ -170,11 +177,11 @@ class Folds:
         ]
         for i in reversed(grown):
             lists[i] = lists[i][len(lists[i - 1]) :]
-        work = pieces(lists, np.arange(len(lists)), max(64, 2**18 // width, width))
-        found = thread_map(add_up, [rows for _, _, rows in work], sum(map(len, lists)) * width)
+        work = stacks(lists, np.arange(len(lists)), max(64, 2**19 // width, width))
+        found = thread_map(lambda stack: add_up(stack.rows), work, sum(map(len, lists)) * width)
         sums = np.zeros((len(folds), *total.shape))
-        for (part, _, _), added in zip(work, found, strict=True):
-            sums[part] += added
+        for stack, added in zip(work, found, strict=True):
+            sums[stack.positions] += added
         for i in grown:
             sums[i] += sums[i - 1]
         inverted = self.inverted[folds]

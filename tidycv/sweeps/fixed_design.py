@@ -9,7 +9,6 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
 from tidycv.core.rows import Rows
-from tidycv.core.threads import thread_map
 from tidycv.core.variables import take
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import ModelFrame, learn
@@ -19,8 +18,9 @@ from tidycv.models.protocol import Estimates, PredictionBlock, Setting
 from tidycv.models.regression.families import GAUSSIAN, Family
 from tidycv.models.regression.fit import as_truth
 from tidycv.models.regression.solving.problem import Response, read_response
-from tidycv.resample.folds import Folds, pieces
+from tidycv.resample.folds import Folds
 from tidycv.sweeps.products import fold_products, rounding_scale
+from tidycv.sweeps.targets import predict_targets
 
 
 class FixedDesign:
@@ -88,16 +88,9 @@ class FixedDesign:
         `done` is (folds, settings). `estimates` gives those of the setting at some position, for all the folds.
         """
         folds = self.folds
-        rows, starts = folds.rows[folds.slots(which)], folds.offsets - folds.offsets[which[0]]
+        rows = folds.rows[folds.slots(which)]
         eta = np.empty((len(settings), len(rows)))
-
-        def write(piece: tuple[Array, int, Array]) -> None:
-            part, skipped, lists = piece
-            for fold, targets in zip(part.tolist(), lists, strict=True):
-                out = eta[:, starts[fold] + skipped :][:, : len(targets)]
-                np.matmul(betas[fold - which[0]], columns.take(targets, axis=1), out=out)
-
-        list(thread_map(write, pieces(folds.targets, which, 2**17 // len(columns) + 1), len(rows) * len(columns)))
+        predict_targets(folds, which, columns, betas, eta, folds.offsets[which[0]])
         if self.predictors.offset is not None:
             eta += self.predictors.offset[rows]
         eta[:, ~self.predictors.present[rows]] = np.nan

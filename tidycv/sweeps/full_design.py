@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.threads import thread_map
 from tidycv.core.variables import Variable, take
 from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.design import warn_unseen
@@ -19,7 +18,7 @@ from tidycv.models.regression.families import Family
 from tidycv.models.regression.fit import as_truth
 from tidycv.models.regression.solving.absorbed import Absorbed
 from tidycv.models.regression.solving.problem import Response
-from tidycv.resample.folds import Folds, pieces
+from tidycv.resample.folds import Folds
 from tidycv.sweeps.spans import Spans
 
 # A fit drops a column at a variance inflation of 1e14. Anywhere near that, the fit itself must decide.
@@ -92,26 +91,8 @@ class FullDesign:
                 factor[~(self.spans.inflation(self.transform @ roots, own_squares) < limit)] = np.inf
         return factor
 
-    def predict(self, folds: Folds, which: Array, betas: Array, out: Array) -> None:
-        """Write the linear predictors of some ascending folds' targets, given `betas` of shape (folds, settings, p)."""
-
-        def write(piece: tuple[Array, int, Array]) -> None:
-            part, start, rows = piece
-            block = self.columns.take(rows, axis=1, mode="clip").transpose(1, 0, 2)
-            with np.errstate(all="ignore"):
-                values = (betas[np.searchsorted(which, part)] @ block).transpose(1, 0, 2)
-            starts, length = folds.offsets[part] + start, rows.shape[1]
-            if length < 256:
-                out[:, starts[:, None] + np.arange(length)] = values
-            else:
-                for at, first in enumerate(starts.tolist()):
-                    out[:, first : first + length] = values[:, at]
-
-        work = pieces(folds.targets, which, max(1, 2**18 // max(len(self.columns), len(self.settings))))
-        list(thread_map(write, work, folds.lengths[which].sum() * len(self.columns)))
-
     def add_levels(self, folds: Folds, which: Array, effects: Array, lacking: Array, out: Array, done: Array) -> None:
-        """Add the absorbed factor to what `predict` wrote, given `effects` of shape (folds, settings, levels).
+        """Add the absorbed factor to what `predict_targets` wrote, given `effects` of shape (folds, settings, levels).
 
         `lacking` flags the levels that each fold never trained on.
         """

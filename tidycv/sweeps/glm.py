@@ -23,6 +23,7 @@ from tidycv.sweeps.estimates import can_estimate, estimates_of, training_batch
 from tidycv.sweeps.full_design import FullDesign
 from tidycv.sweeps.lm import least_squares
 from tidycv.sweeps.products import are_acceptable, fold_products, held_out_products, rounding_scale
+from tidycv.sweeps.targets import predict_targets
 from tidycv.sweeps.unions import full_designs
 
 _MOST_INFLATION = 1e8
@@ -68,7 +69,7 @@ class _Sweep:
         found = maximize(batch, starts, np.flatnonzero(live), most_steps=_MOST_STEPS, least_gain=least_gain)
         betas = found.beta[:, : self.p].reshape(len(which), self.count, self.p)
         self.done[which] = found.converged.reshape(live.shape)
-        self.full.predict(self.folds, which, betas, self.eta)
+        predict_targets(self.folds, which, self.full.columns, betas, self.eta)
         if self.betas is not None:
             self.betas[which] = betas
         self.tick(live.size)

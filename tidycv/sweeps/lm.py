@@ -18,6 +18,7 @@ from tidycv.resample.folds import Folds, stacks
 from tidycv.sweeps.estimates import can_estimate, estimates_of
 from tidycv.sweeps.full_design import FullDesign
 from tidycv.sweeps.products import LevelSums, fold_products, rounding_scale
+from tidycv.sweeps.targets import predict_targets
 from tidycv.sweeps.unions import full_designs
 
 # Rounding is magnified by the inflation in cross-products, and by its square root in QR. Both limits leave ten digits.
@@ -80,7 +81,7 @@ class _System:
             done[poor] = full.inflation(roots[poor], own[poor], self.total.diagonal()[None, :-1]) < _MOST_FOR_QR
         self.done[which] = done
         betas = full.spans.sums(roots * effects)
-        full.predict(self.folds, which, betas, self.eta)
+        predict_targets(self.folds, which, full.columns, betas, self.eta)
         if self.betas is not None:
             self.betas[which] = betas
         if self.by_level:
@@ -94,9 +95,9 @@ class _System:
         step = max(1, 2**20 // (size * int(self.folds.train_sizes.max())))
         for start in range(0, len(which), step):
             lists = [self.folds.train[fold].idx for fold in which[start : start + step].tolist()]
-            for part, rows in stacks(lists, np.arange(len(lists)), 2**20):
-                found = r_factor(self.weighted.take(rows, axis=1).transpose(1, 2, 0))
-                triangles[start + part, : found.shape[1]] = found
+            for stack in stacks(lists, np.arange(len(lists)), 2**20, whole=True):
+                found = r_factor(self.weighted.take(stack.rows, axis=1).transpose(1, 2, 0))
+                triangles[start + stack.positions, : found.shape[1]] = found
         return np.array([invert_triangle(triangle[:-1, :-1]) for triangle in triangles]), triangles[:, :-1, -1]
 
     @np.errstate(all="ignore")
