@@ -128,6 +128,11 @@ class Aliasing:
         """Which kept columns have a part in each aliased one: (kept, aliased)."""
         return np.abs(self.aliases) * self.kept_norms[:, None] > 1e-9 * self.alias_norms
 
+    @property
+    def takers(self) -> Array:
+        """Flag the kept columns whose coefficients take in the effect of an aliased one."""
+        return np.asarray(self.makes_up.any(axis=1))
+
     def estimable(self, columns: Any) -> Array:
         """Which rows keep the relations that held in training. Only those have one prediction. It may be sparse."""
         own, kept = np.eye(len(self.aliased)) @ columns[self.aliased], columns[self.kept]

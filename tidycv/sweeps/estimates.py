@@ -96,6 +96,6 @@ def _estimates(full: FullDesign, folds: Folds, betas: Array, at: int, kind: str)
         return {name: np.concatenate([table[name] for table in tables])[back] for name in tables[0]}
 
     blueprint = full.blueprints[at]
-    taking = np.flatnonzero(full.qr.aliasing.makes_up.any(axis=1)) if full.qr.aliasing else ()
+    taking = np.flatnonzero(full.qr.aliasing.takers) if full.qr.aliasing else ()
     takers = frozenset(compress(blueprint.names, np.isin(full.positions[at], taking)))
     return Estimates(blueprint.names, betas @ to_design.T, std_error, df_test, glance, blueprint, takers)

@@ -36,40 +36,21 @@ def build_design(
     if folds.are_small and (absorbed or sum(union.blueprint.widths(codings)) > folds.train_sizes.mean()):
         return None  # each small group meets only a few of the levels
     codings = absorbed.others(codings) if absorbed else codings
-    starts = dict(zip(codings, offsets_of(union.blueprint.widths(codings)).tolist(), strict=False))
-    positions = [union.columns(*part, starts) for part in parts.values()]
     augmented, weights = _augmented(codings, model_frame, response)
+    used, positions = _most_used_first(union, parts, codings)
+    if not np.array_equal(used, np.arange(len(augmented) - 1)):
+        augmented = augmented[np.append(used, -1)]
 
-    varying = [
-        any(union.blueprint.varies(union.blueprint.terms.variables[at]) for at, _ in coding) for coding in codings
-    ]
-    is_learned = np.repeat(varying, union.blueprint.widths(codings)).astype(bool)
-
-    # With the most used columns first, nested formulas each take a leading block.
-    uses = np.bincount(np.concatenate(positions), minlength=len(augmented) - 1)
-    order = np.argsort(-uses, kind="stable")
-    if not uses.all() or (order != np.arange(len(order))).any():
-        augmented, is_learned = augmented[np.append(order[: np.count_nonzero(uses)], -1)], is_learned[order]
-        places = np.argsort(order)
-        positions = [places[own] for own in positions]
-
-    squares = None
-    if absorbed:
-        squares, codes = cross_products(augmented[:-1], weights).diagonal(), absorbed.codes(model_frame.predictors)
-        augmented[:-1] = absorbed.centred(codes, augmented[:-1], np.ones(len(codes)) if weights is None else weights)[0]
-        augmented[:, np.flatnonzero(~model_frame.predictors.present)] = 0
+    squares = _centre(augmented, weights, absorbed, model_frame) if absorbed else None
     by_fold = held_out_products(folds, augmented) if family.is_linear and weights is None else None
     qr = factorize(augmented, weights, _EXACT, None if by_fold is None else by_fold.sum(axis=0))
 
-    # A column that is aliased on all rows is dropped, if each fold's own fit would drop it too.
     blueprints = [blueprint for blueprint, _ in parts.values()]
     if aliasing := qr.aliasing:
-        is_safe = not is_learned[qr.aliased].any() and all(has_fixed_span(own, aliased=True) for own in blueprints)
-        if not (is_safe and _may_drop(aliasing, positions) and aliasing.holds_in_each_row(augmented[:-1])):
+        is_learned = _learned_columns(union.blueprint, codings)[used]
+        if is_learned[qr.aliased].any() or not _every_fit_drops(aliasing, blueprints, positions, augmented[:-1]):
             return None
-        places = np.full(len(augmented), -1)
-        places[qr.kept] = np.arange(len(qr.kept))
-        positions = [places[own] for own in positions]
+        positions = _among(qr.kept, positions, len(used))
 
     basis, transform = working_basis(augmented[:-1], qr)
     spans = Spans.of([own[own >= 0] for own in positions], None if transform is None else qr.r, len(basis))
@@ -97,11 +78,51 @@ def build_design(
     )
 
 
-def _may_drop(aliasing: Aliasing, positions: list[Array]) -> bool:
-    """Whether each formula that has an aliased column also has the columns that make it up."""
+def _most_used_first(union: Union, parts: Parts, codings: list[Coding]) -> tuple[Array, list[Array]]:
+    """The columns that some formula uses, and where each formula's lie among those.
+
+    With the most used columns first, nested formulas each take a leading block.
+    """
+    *starts, count = offsets_of(union.blueprint.widths(codings)).tolist()
+    start_of = dict(zip(codings, starts, strict=True))
+    positions = [union.columns(*part, start_of) for part in parts.values()]
+    uses = np.bincount(np.concatenate(positions), minlength=count)
+    used = np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)]
+    return used, _among(used, positions, count)
+
+
+def _among(chosen: Array, positions: list[Array], count: int) -> list[Array]:
+    """Positions among `count` columns as positions among the `chosen` ones, or -1."""
+    places = np.full(count, -1)
+    places[chosen] = np.arange(len(chosen))
+    return [places[own] for own in positions]
+
+
+def _learned_columns(blueprint: Blueprint, codings: list[Coding]) -> Array:
+    """Flag the columns whose values depend on which rows trained."""
+    varying = [any(blueprint.varies(blueprint.terms.variables[at]) for at, _ in coding) for coding in codings]
+    return np.repeat(varying, blueprint.widths(codings)).astype(bool)
+
+
+def _centre(augmented: Array, weights: Array | None, absorbed: Absorbed, model_frame: ModelFrame) -> Array:
+    """Centre the columns within the absorbed levels, in place. Returns their sums of squares from before."""
+    squares, codes = cross_products(augmented[:-1], weights).diagonal(), absorbed.codes(model_frame.predictors)
+    augmented[:-1] = absorbed.centred(codes, augmented[:-1], np.ones(len(codes)) if weights is None else weights)[0]
+    augmented[:, np.flatnonzero(~model_frame.predictors.present)] = 0
+    return squares
+
+
+def _every_fit_drops(aliasing: Aliasing, blueprints: list[Blueprint], positions: list[Array], columns: Array) -> bool:
+    """Whether the columns that are aliased on all rows are so in each fold's own fit of each formula."""
     makes_up = aliasing.makes_up
-    return all(
-        np.isin(aliasing.kept[makes_up[:, np.isin(aliasing.aliased, own)].any(axis=1)], own).all() for own in positions
+
+    def has_their_parts(own: Array) -> bool:
+        return bool(np.isin(aliasing.kept[makes_up[:, np.isin(aliasing.aliased, own)].any(axis=1)], own).all())
+
+    return (
+        all(has_fixed_span(own, aliased=True) for own in blueprints)
+        and all(map(has_their_parts, positions))
+        and aliasing.holds_in_each_row(columns)
     )
 
 

@@ -69,7 +69,7 @@ class Coefficients(FormulaModel):
         """The aliased columns, and the columns whose coefficients have taken in their effects."""
         if not (aliasing := self.aliasing):
             return frozenset(), frozenset()
-        names, takers = self.names, aliasing.kept[aliasing.makes_up.any(axis=1)]
+        names, takers = self.names, aliasing.kept[aliasing.takers]
         return frozenset(names[at] for at in aliasing.aliased), frozenset(names[at] for at in takers)
 
     @property
