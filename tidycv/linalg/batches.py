@@ -16,7 +16,7 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.threads import thread_map
-from tidycv.linalg.qr import blocks, inflation_of, inverse_roots, weighted_products
+from tidycv.linalg.qr import blocks, inflation_of, inner_products, inverse_roots, weighted_products
 
 # A Hessian that magnifies rounding by more than this counts as singular.
 _MOST_INFLATION = 1e11
@@ -188,7 +188,7 @@ class Batch:
         return beta @ self.columns[:, rows]
 
     def _project(self, lines: Array, rows: slice, values: Array) -> Array:
-        return values @ self.columns[:, rows].T
+        return inner_products(values, self.columns[:, rows])
 
     def _products(self, lines: Array, rows: slice, values: Array) -> Array:
         return weighted_products(self.columns[:, rows], values)

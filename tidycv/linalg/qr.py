@@ -24,13 +24,26 @@ def blocks(n: int, width: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, n, step)]
 
 
+def inner_products(left: Array, right: Array) -> Array:
+    """`left @ right.T` for two sets of long columns, in a way that lets other threads run meanwhile.
+
+    NumPy holds the GIL through a product with a result of up to 500 values, so such a one is made a stack of parts.
+    """
+    parts, n = 500 // max(len(left) * len(right), 1) + 1, left.shape[1]
+    if parts == 1 or n < max(2000, 50 * parts):
+        return left @ right.T
+    end = n - n % parts
+    first, second = (side[:, :end].reshape(len(side), parts, -1).swapaxes(0, 1) for side in (left, right))
+    return (first @ second.swapaxes(1, 2)).sum(axis=0) + left[:, end:] @ right[:, end:].T
+
+
 def cross_products(columns: Array, weights: Array | None = None) -> Array:
     """X'WX, of shape (p, p), for columns (p, n) and weights (n,) that are not negative."""
 
     def product(rows: slice) -> Array:
         with np.errstate(all="ignore"):
             part = columns[:, rows] if weights is None else columns[:, rows] * np.sqrt(weights[rows])
-            return part @ part.T
+            return inner_products(part, part)
 
     parts = thread_map(product, blocks(columns.shape[1], len(columns)), columns.size)
     return sum(parts, next(parts))
@@ -52,7 +65,7 @@ def weighted_products(columns: Array, weights: Array) -> Array:
         if lines > p:  # then it is cheaper to multiply out each row once
             total += (weights[:, rows] @ (part[:, None] * part).reshape(p * p, -1).T).reshape(lines, p, p)
         else:
-            total += ((part * weights[:, None, rows]).reshape(lines * p, -1) @ part.T).reshape(lines, p, p)
+            total += inner_products((part * weights[:, None, rows]).reshape(lines * p, -1), part).reshape(lines, p, p)
     return total
 
 
