@@ -39,6 +39,11 @@ def rows_unless_all(flags: Array) -> Array | None:
     return None if flags.all() else np.flatnonzero(flags)
 
 
+def largest(values: Array) -> float:
+    """The largest absolute value, or NaN if there is one."""
+    return float(np.maximum(values.max(), -values.min()))
+
+
 def complement(rows: Array, n: int) -> Array:
     """The ascending row numbers below `n` that are not in `rows`."""
     kept = np.ones(n, dtype=bool)

@@ -12,9 +12,10 @@ from tidycv.core.threads import one_blas_thread
 from tidycv.linalg.batches import Batch, StackedBatch
 from tidycv.models.protocol import Estimates
 from tidycv.models.regression.measures import Measures
-from tidycv.models.regression.solving.backend import MOST_CELLS
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.full_design import FullDesign
+
+_MOST_CELLS = 10_000_000  # that a results frame keeps alive
 
 
 def can_estimate(full: FullDesign, folds: Folds) -> bool:
@@ -22,7 +23,9 @@ def can_estimate(full: FullDesign, folds: Folds) -> bool:
     cells = full.columns.size + len(folds) * len(full.settings) * len(full.columns)
     # Which column a fit drops depends on their order, which is the formula's own only if it is alone.
     drops_its_own = not len(full.qr.aliased) or len(full.settings) == 1
-    return drops_its_own and not (full.absorbed or full.family.custom) and full.columns.size > 0 and cells <= MOST_CELLS
+    return (
+        drops_its_own and not (full.absorbed or full.family.custom) and full.columns.size > 0 and cells <= _MOST_CELLS
+    )
 
 
 def estimates_of(

@@ -172,7 +172,7 @@ def extreme_counts():
         lambda: tc.glm("count ~ x", extreme_counts(), family="poisson"),
     ],
 )
-def test_the_statsmodels_object_has_the_models_estimates_where_its_own_fit_would_not(fit):
+def test_the_statsmodels_object_has_the_models_estimates_on_hard_data(fit):
     model = fit()
     results, table = model.statsmodels, tc.tidy(model)
     assert list(results.params.index) == table["term"].to_list()
@@ -187,6 +187,24 @@ def test_the_statsmodels_object_of_shifted_columns_gives_robust_errors_and_lever
     plain, shifted = (tc.lm(formula, DATA).statsmodels for formula in ("y ~ x", "y ~ I(x + 20000)"))
     assert_close(shifted.HC3_se[1:], plain.HC3_se[1:], 1e-6)
     assert_close(shifted.get_influence().hat_matrix_diag, plain.get_influence().hat_matrix_diag, 1e-6)
+
+
+@pytest.mark.parametrize(("fitter", "args"), [(tc.lm, {}), (tc.lm, {"weights": "w"}), (tc.glm, {"family": "Gamma"})])
+def test_statsmodels_fits_a_basis_where_the_columns_would_defeat_it(fitter, args):
+    results = fitter("y ~ poly(I(x + 2000), 3, raw = TRUE)", DATA.with_columns(x=9 * DATA["x"]), **args).statsmodels
+    want = fitter("y ~ poly(x, 3)", DATA, **args).statsmodels
+    assert list(results.params.index) == ["basis1", "basis2", "basis3", "basis4"]
+    assert_close(results.fittedvalues, want.fittedvalues, 1e-6)
+    assert_close([results.llf, results.df_model, results.scale], [want.llf, 3, want.scale], 1e-6)
+
+
+@pytest.mark.parametrize(("fitter", "kind"), [(tc.lm, sm.OLS), (tc.glm, sm.GLM)])
+def test_a_fit_that_left_statsmodels_out_has_it_fit_on_first_use(fitter, kind, monkeypatch):
+    model = tc.map_models(tc.crossv_kfold(DATA, 2, seed=1), fitter, "y ~ ns(x, 3)")["model"][0]
+    real, fits = kind.fit, []
+    monkeypatch.setattr(kind, "fit", lambda *given, **options: fits.append(real(*given, **options)) or fits[-1])
+    assert model.statsmodels is fits[-1]
+    assert_close(model.statsmodels.params, model.coef.values())
 
 
 def test_a_separated_fit_has_a_statsmodels_object_and_an_empty_one_says_why_not():

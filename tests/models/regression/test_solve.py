@@ -12,7 +12,9 @@ from scipy import special, stats
 
 import tidycv as tc
 from tidycv.models.regression.families import DISTRIBUTIONS
-from tidycv.models.regression.solving import absorbed, backend
+from tidycv.models.regression.fit import Regression
+from tidycv.models.regression.lm import LinearModel
+from tidycv.models.regression.solving import absorbed
 
 MEANS = {
     "identity": (lambda eta: eta, np.ones_like),
@@ -129,7 +131,7 @@ def test_an_absorbed_factor_gives_the_fit_with_its_columns(fitter, args, monkeyp
         return model, [table.select(pl.col(pl.Float64)).to_numpy().ravel() for table in tables]
 
     data = wide_data()
-    monkeypatch.setattr(backend, "MOST_CELLS", 0)
+    monkeypatch.setattr(LinearModel if fitter is tc.lm else Regression, "most_cells", 0)
     lean, got = report()
     monkeypatch.undo()
     monkeypatch.setattr(absorbed, "_FEWEST_LEVELS", 999)

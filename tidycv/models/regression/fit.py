@@ -21,7 +21,7 @@ from tidycv.models.inference import diagnostics, summary
 from tidycv.models.regression.coefficients import Coefficients, dense
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.measures import Measures
-from tidycv.models.regression.solving import backend
+from tidycv.models.regression.solving.backend import Backend, with_names
 from tidycv.models.regression.solving.problem import Problem, problem_of, proportions, read_response
 from tidycv.models.regression.solving.solve import Solution, solve
 
@@ -34,6 +34,8 @@ class Regression(Coefficients):
     """
 
     tolerance: float  # R's, for an aliased column
+    # Past this many cells in the design, statsmodels waits until it is asked for, since it makes several copies.
+    most_cells = 10_000_000
     is_lm = False  # R's defaults differ between lm and a gaussian glm
     notes: tuple[str, ...] = ()
     _results: Any = None  # statsmodels' own fit, if it is right as it stands
@@ -61,7 +63,7 @@ class Regression(Coefficients):
             self.eta = found.eta
             if found.root is not None:
                 self.root = found.root
-            if not quick and 0 < len(self.kept) * self.nobs <= backend.MOST_CELLS:
+            if not quick and 0 < len(self.kept) * self.nobs <= self.most_cells:
                 self._fit_statsmodels(found)
         self.problem.release()
 
@@ -69,20 +71,14 @@ class Regression(Coefficients):
         """Have statsmodels fit the model, and take its estimates unless they are not at the optimum."""
         if found.separated or not found.converged:
             return
-        columns, start = self.kept_columns(), None if self.is_lm else self.beta
-        try:
-            fitted = backend.fit_statsmodels(self.problem, self.family, columns, dense(found.whitener), start)
-        except ValueError:  # its weights overflow or its deviance is NaN, where means are extreme
-            return
-        with np.errstate(all="ignore"):
-            beta, root = fitted.estimates(columns, self.working_weights)
-            eta = beta @ columns + self.problem.shift
-            room = np.abs(self.problem.augmented[-1]).max() if self.family.is_linear else self.family.room(self.eta)
-        if (np.abs(eta - self.eta) <= 1e-6 * room).all():
-            self.beta, self.eta = beta, eta
-            if root is not None and not backend.clips_means(self.family, eta):
-                self.root = root
+        if fitted := self._backend().fit(dense(found.whitener), found.squares):
+            self.beta, self.eta = fitted.beta, fitted.eta
+            if fitted.root is not None:
+                self.root = fitted.root
                 self._results = fitted.results if fitted.transform is None else None
+
+    def _backend(self) -> Backend:
+        return Backend(self.problem, self.family, self.kept_columns(), self.beta, self.eta, self.is_lm)
 
     @abstractmethod
     def refit(self, formula: str, data: DataLike, **args: Any) -> "Regression":
@@ -98,18 +94,21 @@ class Regression(Coefficients):
 
     @cached_property
     def statsmodels(self) -> Any:
-        """The statsmodels results of this fit, on its rows and the columns that are not aliased."""
+        """The statsmodels fit to this model's rows, on the columns that are not aliased.
+
+        If those are too ill-conditioned for it, its columns are `basis1`, `basis2` and so on, which have the same span.
+        """
         assert self.blueprint.terms.response
         if not len(self.kept):
             raise InputError(f"{self.title} has no coefficients, and statsmodels needs at least one; add a term")
-        results = self._results
+        results, has_coefficients = self._results, True
         if results is None:
-            estimates = self.kept_columns(), self.beta, dense(self.root)
-            if self.is_lm:
-                results = backend.least_squares_results(self.problem, *estimates)
-            else:
-                results = backend.glm_results(self.problem, self.family, *estimates)
-        return backend.with_names(results, self.blueprint.terms.response.text, [self.names[at] for at in self.kept])
+            with one_blas_thread():
+                results, has_coefficients = self._backend().results(dense(self.root), self.dispersion)
+            self.problem.release()
+        own = self.names
+        names = [own[at] if has_coefficients else f"basis{number}" for number, at in enumerate(self.kept, 1)]
+        return with_names(results, self.blueprint.terms.response.text, names)
 
     # The training rows
 

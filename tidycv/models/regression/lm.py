@@ -17,6 +17,7 @@ class LinearModel(Regression):
     """The result of `lm`."""
 
     tolerance = 1e-7
+    most_cells = 1_000_000  # once its SVD no longer fits in the cache, statsmodels is slower than R
     is_lm = True
 
     def refit(self, formula: str, data: DataLike, **args: Any) -> Regression:

@@ -1,4 +1,9 @@
-"""The statsmodels fit of a regression: `OLS`, `WLS` or `GLM` on the model's own rows."""
+"""The statsmodels fit of a regression: `OLS`, `WLS` or `GLM` on the model's own rows.
+
+statsmodels inverts the columns as they are, and is silently wrong if they are ill-conditioned or of very unlike sizes.
+It then gets a basis of the same span. It also clips means near the edge of their range. So each of its answers is
+compared with the optimum that `solve` found.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,79 +11,111 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, largest
 from tidycv.core.notices import capture_warnings, importing
 from tidycv.linalg.qr import inflation_of, sums_of_squares
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.problem import Problem
 
-# Past this many cells in the design, statsmodels needs several copies of it, and is only run when asked for.
-MOST_CELLS = 10_000_000
-
 
 @dataclass(frozen=True, eq=False)
 class StatsmodelsFit:
-    """`results` is statsmodels' own. It was fitted on the columns, or on the basis `transform.T @ columns`."""
+    """statsmodels' `results`, on the columns or on the basis `transform.T @ columns`, and their estimates.
+
+    `beta` is in terms of the columns. So is `root`, a root of the unscaled covariance, or None if that is inexact.
+    """
 
     results: Any
     transform: Array | None
+    beta: Array
+    eta: Array
+    root: Array | None
 
-    def estimates(self, columns: Array, weights: Array) -> tuple[Array, Array | None]:
-        """The coefficients, and a root of their unscaled covariance if enough of its digits are right."""
-        beta, covariance = self.results.params, self.results.normalized_cov_params
-        if self.transform is not None:
-            beta, columns = self.transform @ beta, self.results.model.exog.T
+
+@dataclass(frozen=True, eq=False)
+class Backend:
+    """A regression on some `columns` (p, n), with its optimum `beta` and `eta`. `is_lm` asks for `OLS` or `WLS`."""
+
+    problem: Problem
+    family: Family
+    columns: Array
+    beta: Array
+    eta: Array
+    is_lm: bool
+
+    def fit(self, whitener: Array, squares: Array | None) -> StatsmodelsFit | None:
+        """The fit on the columns if they are plainly sound, and else on the basis `whitener.T @ columns`.
+
+        `squares` are the columns' sums of squares, if known. None means that statsmodels left the optimum.
+        """
+        squares = sums_of_squares(self.columns, self.problem.prior) if squares is None else squares
+        is_sound = inflation_of(whitener, squares) < 1e6 and squares.sum() * (whitener**2).sum() < 1e14
+        return self._fit(None if is_sound else whitener)
+
+    @np.errstate(all="ignore")
+    def results(self, root: Array, dispersion: float) -> tuple[Any, bool]:
+        """The best results that statsmodels can give, and whether their parameters are the coefficients.
+
+        `root @ root.T` is the unscaled covariance of `beta`, which they should reproduce.
+        """
+        variances = (root**2).sum(axis=1)
+        slack = 1e-7 * (np.abs(self.beta) + np.sqrt(np.nan_to_num(dispersion) * variances))
+        with capture_warnings():  # it may find the columns singular
+            own = self._fit(None)
+        if (
+            own
+            and (np.abs(own.beta - self.beta) <= slack).all()
+            and np.allclose(own.results.normalized_cov_params.diagonal(), variances, rtol=1e-6, atol=0)
+        ):
+            return own.results, True
+        if self.is_lm:
+            return _least_squares_model(self.problem, root.T @ self.columns).fit(), False
+        if (on_basis := self._fit(root)) and on_basis.root is not None:
+            return on_basis.results, False
+        # Extreme means spoil its weights. With no step it stays at the optimum, and leaves the covariance to us.
+        held = self._fit_glm(self.columns, self.beta, method="bfgs", maxiter=0, skip_hessian=True)
+        held._results.normalized_cov_params = root @ root.T
+        return held, True
+
+    @np.errstate(all="ignore")
+    def _fit(self, transform: Array | None) -> StatsmodelsFit | None:
+        problem, family = self.problem, self.family
+        basis = self.columns if transform is None else transform.T @ self.columns
+        try:
+            if self.is_lm:
+                results = _least_squares_model(problem, basis).fit()
+            else:
+                start = self.beta if transform is None else np.linalg.solve(transform, self.beta)
+                results = self._fit_glm(basis, start, maxiter=1, tol=np.inf)
+        except ValueError:  # its weights overflow or its deviance is NaN, where means are extreme
+            return None
+        beta = results.params if transform is None else transform @ results.params
+        eta = problem.linear_predictors(beta, self.columns)
+        room = largest(problem.augmented[-1]) if family.is_linear else family.room(self.eta)
+        if not largest((eta - self.eta) / (room if np.any(room) else 1)) <= 1e-6:
+            return None
+        root = self._exact_root(results.normalized_cov_params, basis, eta)
+        return StatsmodelsFit(
+            results, transform, beta, eta, root if root is None or transform is None else transform @ root
+        )
+
+    def _exact_root(self, covariance: Array, basis: Array, eta: Array) -> Array | None:
+        """A root of statsmodels' covariance, unless it clipped a mean or the means' weights spoil the conditioning."""
         root, failed = lapack.dpotrf(covariance, lower=True)
-        if failed or not (covariance.diagonal() * sums_of_squares(columns, weights) < 1e7).all():
-            return beta, None
-        return beta, root if self.transform is None else self.transform @ root
+        if failed or self.family.is_linear:
+            return None if failed else root
+        mu, (low, high) = self.family.mean(eta), self.family.distribution.bounds
+        squares = sums_of_squares(basis, self.problem.weigh(self.family.information(eta)))
+        is_exact = (covariance.diagonal() * squares < 1e7).all() and not (np.minimum(mu - low, high - mu) < 1e-10).any()
+        return root if is_exact else None
 
-
-def fit_statsmodels(
-    problem: Problem, family: Family, columns: Array, whitener: Array, start: Array | None
-) -> StatsmodelsFit:
-    """Fit by least squares if there is no `start`, and else as a GLM from there.
-
-    statsmodels inverts the columns as they are, and is silently wrong if they are ill-conditioned or of very unlike
-    sizes. It then gets the basis `whitener.T @ columns`.
-    """
-    squares = sums_of_squares(columns, problem.prior)
-    is_sound = inflation_of(whitener, squares) < 1e6 and squares.sum() * (whitener**2).sum() < 1e14
-    transform, basis = (None, columns) if is_sound else (whitener, whitener.T @ columns)
-    if start is None:
-        return StatsmodelsFit(_least_squares_model(problem, basis).fit(), transform)
-    start = start if is_sound else np.linalg.solve(whitener, start)
-    with capture_warnings(), np.errstate(all="ignore"):
-        options = {"use_t": not family.fixed_dispersion, "scale": _scale_type(family)}
-        return StatsmodelsFit(_glm(problem, family, basis).fit(start, maxiter=1, tol=np.inf, **options), transform)
-
-
-def least_squares_results(problem: Problem, columns: Array, beta: Array, root: Array) -> Any:
-    """statsmodels' results at estimates that it did not find. `root @ root.T` is their unscaled covariance."""
-    with importing():
-        from statsmodels.regression.linear_model import OLSResults, RegressionResults, RegressionResultsWrapper
-
-    model, covariance = _least_squares_model(problem, columns), root @ root.T
-    # These are what its own `fit` leaves on the model, for the results to read.
-    model.rank, model.normalized_cov_params, model.pinv_wexog = len(beta), covariance, root @ (model.wexog @ root).T
-    model.wexog_singular_values = np.linalg.svd(model.wexog, compute_uv=False)
-    kind = OLSResults if problem.weights is None else RegressionResults
-    return RegressionResultsWrapper(kind(model, beta, covariance))
-
-
-def glm_results(problem: Problem, family: Family, columns: Array, beta: Array, root: Array) -> Any:
-    """As `least_squares_results`, for a GLM."""
-    with importing():
-        from statsmodels.genmod.generalized_linear_model import GLMResults, GLMResultsWrapper
-
-    with capture_warnings(), np.errstate(all="ignore"):
-        model = _glm(problem, family, columns)
-        model.df_model, model.df_resid = len(beta) - 1, len(problem.y) - len(beta)
-        model.scaletype, model.mu = _scale_type(family), model.predict(beta)
-        model.scale = model.estimate_scale(model.mu)
-        results = GLMResults(model, beta, root @ root.T, model.scale, use_t=not family.fixed_dispersion)
-    results.method, results.fit_history = "Newton", {"iteration": 0}
-    return GLMResultsWrapper(results)
+    def _fit_glm(self, columns: Array, start: Array, **options: Any) -> Any:
+        family = self.family
+        with capture_warnings():
+            scale = "x2" if family.name.startswith("quasi") else None
+            return _glm(self.problem, family, columns).fit(
+                start, scale=scale, use_t=not family.fixed_dispersion, **options
+            )
 
 
 def with_names(results: Any, response: str, names: list[str]) -> Any:
@@ -97,7 +134,7 @@ def _least_squares_model(problem: Problem, columns: Array) -> Any:
     with importing():
         from statsmodels.regression.linear_model import OLS, WLS
 
-    y, has_constant = problem.y - problem.shift, problem.blueprint.terms.intercept
+    y, has_constant = problem.augmented[-1], problem.blueprint.terms.intercept
     if problem.weights is None:
         return OLS(y, columns.T, hasconst=has_constant)
     return WLS(y, columns.T, problem.weights, hasconst=has_constant)
@@ -123,10 +160,6 @@ def _family(family: Family) -> Any:
     )
 
 
-def _scale_type(family: Family) -> str | None:
-    return "x2" if family.name.startswith("quasi") else None
-
-
 def _response(problem: Problem, family: Family) -> tuple[Array, Array | None]:
     """The response and its weights. statsmodels' binomial likelihood is only right when it is given the counts."""
     if (
@@ -137,9 +170,3 @@ def _response(problem: Problem, family: Family) -> tuple[Array, Array | None]:
         return problem.y, problem.weights
     trials = problem.weights if problem.trials is None else problem.trials
     return np.column_stack([problem.y, 1 - problem.y]) * trials[:, None], problem.weights / trials
-
-
-def clips_means(family: Family, eta: Array) -> bool:
-    """Whether statsmodels would move some of these means away from 0 or 1, which spoils its weights."""
-    mu, (low, high) = family.mean(eta), family.distribution.bounds
-    return bool((np.minimum(mu - low, high - mu) < 1e-10).any())

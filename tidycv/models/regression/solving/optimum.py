@@ -29,7 +29,8 @@ class Solution:
     """`beta` holds the coefficients of the `kept` columns, and `eta` the linear predictors.
 
     `whitener.T @ columns` is a well-conditioned basis of the kept columns. `root @ root.T` is the covariance of `beta`
-    over the dispersion, if that came at no cost. With an `absorbed` factor both are sparse.
+    over the dispersion. With an `absorbed` factor both are sparse. `root` and the columns' weighted sums of `squares`
+    are given if they came at no cost.
     """
 
     beta: Array
@@ -42,6 +43,7 @@ class Solution:
     converged: bool = True
     separated: bool = False
     iterations: int = 1
+    squares: Array | None = None
 
 
 def is_stationary(problem: Problem, family: Family, columns: Any, eta: Array) -> bool:

@@ -141,6 +141,9 @@ class Problem:
         """The weights, as an array even where all are 1."""
         return np.ones(len(self.y)) if self.weights is None else self.weights
 
+    def linear_predictors(self, beta: Array, columns: Array) -> Array:
+        return beta @ columns if self.offset is None else beta @ columns + self.offset
+
     def weigh(self, values: Array) -> Array:
         return values if self.weights is None else values * self.weights
 

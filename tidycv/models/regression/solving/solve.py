@@ -38,17 +38,26 @@ def solve(problem: Problem, family: Family, tolerance: float) -> Solution:
             return solution
     qr = factorize(problem.augmented, problem.weights, tolerance)
     whitener, columns = invert_triangle(qr.r), problem.columns[qr.kept] if qr.aliasing else problem.columns
+    squares = qr.products.diagonal()[qr.kept]
     if family.is_linear or not len(qr.kept):
-        beta = whitener @ qr.effects
-        return Solution(beta, beta @ columns + problem.shift, qr.kept, whitener, whitener, qr.aliasing)
+        eta = problem.linear_predictors(beta := whitener @ qr.effects, columns)
+        return Solution(beta, eta, qr.kept, whitener, whitener, qr.aliasing, squares=squares)
     basis, transform = working_basis(problem.columns, qr)
     batch = Batch(family, basis, problem.y, problem.prior, problem.offset, roots_of=damped_roots)
     found = find_optimum(batch, family)
-    beta, eta = found.beta[0], found.beta[0] @ basis + problem.shift
+    beta, eta = found.beta[0], problem.linear_predictors(found.beta[0], basis)
     converged = bool(found.converged[0]) and is_stationary(problem, family, basis, eta)
     beta = beta if transform is None else transform @ beta
     solution = Solution(
-        beta, eta, qr.kept, whitener, None, qr.aliasing, converged=converged, iterations=found.iterations
+        beta,
+        eta,
+        qr.kept,
+        whitener,
+        None,
+        qr.aliasing,
+        converged=converged,
+        iterations=found.iterations,
+        squares=squares,
     )
     return (
         solution if converged and not is_singular(batch, family, eta) else _diagnose(problem, family, columns, solution)
@@ -72,7 +81,7 @@ def _diagnose(problem: Problem, family: Family, columns: Array, solution: Soluti
     offset = None if problem.offset is None else problem.offset[inside]
     found = find_optimum(Batch(family, basis, y[inside], weights[inside], offset, roots_of=damped_roots), family)
     beta = found.beta[0] if transform is None else transform @ found.beta[0]
-    eta = beta @ columns + problem.shift
+    eta = problem.linear_predictors(beta, columns)
     if found.converged[0] and is_stationary(problem, family, columns, eta):
         return replace(solution, beta=beta, eta=eta, converged=True)
     return solution
