@@ -69,3 +69,16 @@ def test_a_pandas_row_is_data():
     data.loc[1, "z"] = pd.NA
     model = tc.lm("y ~ x + z + g + ill", data)
     assert_close([model.predict(data.iloc[row])[0] for row in (0, 1)], model.predict(data[:2]))
+
+
+@pytest.mark.parametrize("n", [1, 5, 200_000])
+@pytest.mark.parametrize("names", [None, ["", "^a$", "time"]])
+def test_a_detached_frame_outlives_edits_to_its_arrays(n, names):
+    arrays = {"": np.ones(n), "^a$": np.arange(n), "time": np.zeros(n, "datetime64[us]")}
+    frame = pl.DataFrame(arrays | {"text": ["t"] * n})
+    own = detached(frame, names)
+    assert own.equals(frame)
+    for values in arrays.values():
+        values.view(np.int64)[:] = 7
+    assert own.row(0) == (1, 0, dt.datetime(1970, 1, 1), "t")
+    assert frame["^a$"].to_list() == [7] * n or n == 1  # polars keeps a single value apart

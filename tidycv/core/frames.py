@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import polars as pl
 from tidycv.core.arrays import Array, complement
 from tidycv.core.checks import KindError, SpecError, brief, listing, suggest
 from tidycv.core.text import label_of
+from tidycv.core.threads import thread_map
 
 DataLike = Any
 """A polars DataFrame or LazyFrame, a pandas DataFrame, a dict of columns, or a `Resample`."""
@@ -95,19 +96,22 @@ def as_frame(data: DataLike, *, empty: bool = False) -> pl.DataFrame:
     return frame
 
 
-def detached(frame: pl.DataFrame) -> pl.DataFrame:
-    """`frame` with its own copy of each column that could share memory with a NumPy array.
+def detached(frame: pl.DataFrame, names: Iterable[str] | None = None) -> pl.DataFrame:
+    """`frame` with its own copy of each column, or each of `names`, that could share memory with a NumPy array.
 
     polars wraps an array of numbers or times without copying it, so editing the array would change the frame.
     """
-    if frame.height < 2000:  # one gather has the least overhead
-        return frame[np.arange(frame.height)] if frame.height else frame
-    if not (names := [name for name, dtype in frame.schema.items() if not isinstance(dtype, _NEVER_SHARED)]):
-        return frame
-    # Joining two slices into one chunk is the quickest copy that polars has, and it runs on all cores.
-    part = frame if len(names) == frame.width else pl.DataFrame({name: frame.get_column(name) for name in names})
-    copies = part[:1].vstack(part[1:]).rechunk()
-    return copies if part is frame else pl.DataFrame(frame.to_dict() | copies.to_dict())
+
+    def copy(values: pl.Series) -> pl.Series:
+        # Joining two chunks into one is the quickest copy that polars has.
+        return values.clone().append(values.slice(0, 1)).rechunk().slice(0, frame.height)
+
+    own, places = frame.clone(), range(frame.width) if names is None else map(frame.get_column_index, names)
+    shared = {at: values for at in places if not isinstance((values := frame.to_series(at)).dtype, _NEVER_SHARED)}
+    work = frame.height * len(shared) * (frame.height > 50_000)
+    for at, values in zip(shared, thread_map(copy, shared.values(), work), strict=True):
+        own.replace_column(at, values)
+    return own
 
 
 def own_frame(data: DataLike) -> pl.DataFrame:

@@ -107,7 +107,7 @@ class Problem:
     @cached_property
     def predictors(self) -> PredictorValues:
         with gather_notices():  # they were given when the model was fitted
-            rows, read = self.data.rows, columns_read(self.blueprint, self.data.frame)
+            rows, read = self.data.rows, _columns_read(self.blueprint, self.data.frame)
             if not read.width:
                 return self.blueprint.evaluate(self.data)
             return self.blueprint.evaluate(Rows(read if rows is None else read[rows]))
@@ -126,7 +126,7 @@ class Problem:
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds only the columns that the formula reads."""
         state = {field.name: getattr(self, field.name) for field in fields(self)}
-        return state | {"data": Rows(columns_read(self.blueprint, self.data.to_polars(), self.weights_name))}
+        return state | {"data": Rows(_columns_read(self.blueprint, self.data.to_polars(), self.weights_name))}
 
     @property
     def columns(self) -> Array:
@@ -154,12 +154,16 @@ class Problem:
         return smaller
 
 
-def columns_read(blueprint: Blueprint, frame: pl.DataFrame, weights: str | None = None) -> pl.DataFrame:
-    """The columns that a formula reads, on either side, and any `weights`, in their own order."""
-    terms, names = blueprint.terms, Rows(frame).names
+def _names_read(blueprint: Blueprint, data: Rows, weights: str | None) -> set[str]:
+    """The columns that a formula reads, on either side, and any `weights`."""
+    terms = blueprint.terms
     nodes = (node for node in (terms.response, *terms.variables, *terms.offsets) if node)
-    read = {names.get(name) for node in nodes for name in node.names()} | {weights}
-    return pl.DataFrame({name: column for name, column in frame.to_dict().items() if name in read})
+    return {data.names[name] for name in {weights}.union(*(node.names() for node in nodes)) if name in data.names}
+
+
+def _columns_read(blueprint: Blueprint, frame: pl.DataFrame, weights: str | None = None) -> pl.DataFrame:
+    read = _names_read(blueprint, Rows(frame), weights)
+    return pl.DataFrame({name: frame.get_column(name) for name in frame.columns if name in read})
 
 
 def problem_of(
@@ -174,10 +178,7 @@ def problem_of(
     assert y is not None
     data = predictors.data.bare()
     if data.rows is None:  # a resample has its own copy already
-        copies = detached(columns_read(predictors.blueprint, data.frame, weights_name))
-        data = Rows(
-            copies if copies.width == data.frame.width else pl.DataFrame(data.frame.to_dict() | copies.to_dict())
-        )
+        data = Rows(detached(data.frame, _names_read(predictors.blueprint, predictors.data, weights_name)))
     problem = Problem(predictors.blueprint, data, rows, y, weights, offset, trials, positions, weights_name)
     problem.predictors = predictors
     return problem
