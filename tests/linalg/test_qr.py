@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tidycv.core.threads import thread_map
 from tidycv.linalg.qr import inner_products
 
 
@@ -9,4 +10,5 @@ from tidycv.linalg.qr import inner_products
 def test_inner_products_lose_no_row_between_their_parts(left, right, n):
     columns = np.random.default_rng(n).integers(-9, 9, (60, n + 5)).astype(float)
     a, b = columns[:left, 5:], columns[30 : 30 + right, :n]
-    assert np.array_equal(inner_products(a, b), np.einsum("in,jn->ij", a, b))
+    [found] = thread_map(lambda left: inner_products(left, b), [a], work=np.inf)
+    assert np.array_equal(found, np.einsum("in,jn->ij", a, b))

@@ -48,11 +48,16 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(pl.thread_pool_size(), initializer=lambda: setattr(_this_thread, "in_pool", True))
 
 
+def is_in_pool() -> bool:
+    """Whether this thread is one of those that `thread_map` runs side by side."""
+    return getattr(_this_thread, "in_pool", False)
+
+
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item], work: float) -> Iterator[Result]:
     """`map` over as many threads as polars uses, if there is enough `work`, counted in array elements.
 
     Inside the pool this is a plain `map`, because threads that wait for their own pool can block it.
     """
-    if work < 3e5 or getattr(_this_thread, "in_pool", False) or pl.thread_pool_size() == 1:
+    if work < 3e5 or is_in_pool() or pl.thread_pool_size() == 1:
         return map(function, items)
     return _pool(os.getpid()).map(function, items)

@@ -4,10 +4,11 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
-from tidycv.core.arrays import Array, offsets_of
+from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError
 from tidycv.core.levels import Factor
 from tidycv.core.misread import how_to_convert
@@ -207,7 +208,7 @@ class PredictorValues:
         widest = codings[widths.index(max(widths))] if codings else ()
         label = ":".join(self.blueprint.terms.variables[at].text for at, _ in widest)
         check_size(sum(widths), n, f"the formula, whose widest term is {label[:80]!r},")
-        starts, matrix = offsets_of(widths).tolist(), np.empty((sum(widths) + spare, n))
+        starts, matrix = [0, *accumulate(widths)], np.empty((sum(widths) + spare, n))
 
         def fill(term: int) -> None:
             if not codings[term]:
@@ -226,7 +227,7 @@ class PredictorValues:
     def matrix_with_gaps(self, rows: Array | None = None) -> Array:
         """The design matrix, with NaN for a missing value or an unseen level in just the columns of its terms."""
         blueprint, matrix = self.blueprint, self.matrix(rows)
-        starts = offsets_of(blueprint.widths(blueprint.codings)).tolist()
+        starts = [0, *accumulate(blueprint.widths(blueprint.codings))]
         for coding, start, stop in zip(blueprint.codings, starts, starts[1:], strict=False):
             for codes in (self.arrays[at] for at, _ in coding if at in blueprint.factors):
                 matrix[start:stop, (codes if rows is None else codes[rows]) < 0] = np.nan

@@ -12,7 +12,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
-from tidycv.core.threads import thread_map
+from tidycv.core.threads import is_in_pool, thread_map
 
 # Cross-products square the condition number. Up to this variance inflation, that still leaves eleven digits.
 _MOST_INFLATION = 1e4
@@ -30,7 +30,7 @@ def inner_products(left: Array, right: Array) -> Array:
     NumPy holds the GIL through a product with a result of up to 500 values, so such a one is made a stack of parts.
     """
     parts, n = 500 // max(len(left) * len(right), 1) + 1, left.shape[1]
-    if parts == 1 or n < max(2000, 50 * parts):
+    if parts == 1 or n < 50 * parts or not is_in_pool():
         return left @ right.T
     end = n - n % parts
     first, second = (side[:, :end].reshape(len(side), parts, -1).swapaxes(0, 1) for side in (left, right))

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from tidycv.core.arrays import Array, quantiles
 from tidycv.core.checks import InputError, SpecError, one_of, whole_number
@@ -65,7 +66,13 @@ def _orthogonal(call: Call, values: Array, degree: int, state: dict[str, Any]) -
         products = basis @ basis.T if np.isfinite(values.sum()) else np.nan_to_num(basis) @ np.nan_to_num(basis).T
         if not np.abs(products - np.eye(degree)).max() < 0.01:
             raise InputError(f"{call.node.text}: the degree is too high for these values; lower it, or transform them")
-    basis[:, np.isinf(values)] = np.inf
+    return _infinite_where_input_is(basis, values)
+
+
+def _infinite_where_input_is(basis: Array, values: Array) -> Array:
+    """A basis can turn an infinite input into NaN, which would pass for a missing value."""
+    if (is_infinite := np.isinf(values)).any():
+        basis[:, is_infinite] = np.inf
     return basis
 
 
@@ -141,9 +148,7 @@ def _bs(
     whole = bool(constant(intercept, "intercept"))
     placed = _knots(call, values, _interior(df, order + whole), knots, Boundary_knots)
     check_size(len(placed) + order, len(values), call.node.text)
-    basis = _b_splines(placed, order, int(not whole))(values).T
-    basis[:, np.isinf(values)] = np.inf
-    return matrix_of(basis)
+    return matrix_of(_infinite_where_input_is(_b_splines(placed, order, int(not whole))(values).T, values))
 
 
 def _ns(
@@ -166,8 +171,7 @@ def _ns(
     for power in (2, 1, 0):  # Horner's rule; "clip" only skips the check of bounds
         basis *= distance
         basis += coefficients[power].take(piece, axis=1, mode="clip")
-    basis[:, np.flatnonzero(np.isinf(values))] = np.inf
-    return matrix_of(basis)
+    return matrix_of(_infinite_where_input_is(basis, values))
 
 
 @lru_cache(maxsize=64)
@@ -178,9 +182,10 @@ def _natural_pieces(knots: tuple[float, ...], intercept: bool) -> tuple[Array, A
     Evaluating these is over twice as fast as evaluating B-splines.
     """
     spline, origins = _b_splines(np.array(knots), 3, int(not intercept)), np.array([knots[0], *knots])
-    # Natural splines are the combinations with no curvature at the boundary, and are straight beyond it.
-    spline.c = spline.c @ np.linalg.qr(spline(origins[[0, -1]], 2).T, mode="complete")[0][:, 2:]
     taylor = np.array([spline(origins, power).T / math.factorial(power) for power in range(4)])
+    # Natural splines are the combinations with no curvature at the boundary, and are straight beyond it.
+    reflections, scales, *_ = lapack.dgeqrf(taylor[2][:, [0, -1]])
+    taylor = lapack.dormqr("L", "T", reflections, scales, np.eye(len(reflections)), len(reflections))[0][2:] @ taylor
     taylor[2:, :, [0, -1]] = 0
     return origins, taylor
 
