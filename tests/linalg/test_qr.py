@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tidycv.core.threads import thread_map
@@ -7,6 +7,7 @@ from tidycv.linalg.qr import inner_products
 
 
 @given(st.integers(0, 30), st.integers(0, 30), st.sampled_from([0, 7, 2001, 30_011]))
+@example(0, 0, 30_011)
 def test_inner_products_lose_no_row_between_their_parts(left, right, n):
     columns = np.random.default_rng(n).integers(-9, 9, (60, n + 5)).astype(float)
     a, b = columns[:left, 5:], columns[30 : 30 + right, :n]

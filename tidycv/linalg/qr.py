@@ -33,7 +33,7 @@ def inner_products(left: Array, right: Array) -> Array:
     if parts == 1 or n < 50 * parts or not is_in_pool():
         return left @ right.T
     end = n - n % parts
-    first, second = (side[:, :end].reshape(len(side), parts, -1).swapaxes(0, 1) for side in (left, right))
+    first, second = (side[:, :end].reshape(len(side), parts, n // parts).swapaxes(0, 1) for side in (left, right))
     return (first @ second.swapaxes(1, 2)).sum(axis=0) + left[:, end:] @ right[:, end:].T
 
 
