@@ -262,6 +262,27 @@ def test_a_held_out_row_reaches_no_fit(fitter, right):
     assert_close(after["pred"][:10], before["pred"][:10], 1e-7)
 
 
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("right", ["ns(x, d) * g", "bs(holes, d + 3) + z + offset(z)", "0 + poly(x, d) + cut(z, 3)"])
+def test_formulas_that_learn_from_the_rows_share_each_folds_design(right, weights):
+    row = pl.int_range(200)
+    data = sample_data(200).with_columns(holes=pl.when(row % 7 > 0).then("x"), w=pl.col("w") * (row % 11 > 0))
+    folds, args = tc.crossv_kfold(data, 3, seed=1), {"grid": {"d": [1, 2, 4]}, "include_train": True}
+    assert assert_sweep_is_exact(folds, tc.lm, f"y ~ {right}", 1e-9, weights=weights, **args) == 0
+
+
+def test_a_formula_keeps_the_rows_that_only_another_lacks():
+    data = sample_data().with_columns(holes=pl.when(pl.col("x") > 3).then("z"))
+    formulas = ["y ~ ns(x, 2)", "y ~ ns(x, 3) + holes", "y ~ ns(x, 2) + x + holes"]
+    assert assert_sweep_is_exact(tc.crossv_kfold(data, 3, seed=1), tc.lm, formulas) == 6  # the first, and the aliased
+
+
+def test_a_gap_in_one_formula_hides_no_infinite_value_from_another():
+    is_odd = pl.int_range(60) == 7
+    data = sample_data().with_columns(holes=pl.when(~is_odd).then("w"), z=pl.when(~is_odd).then("z").otherwise(np.inf))
+    assert_sweep_is_exact(tc.crossv_kfold(data, 3, seed=1), tc.lm, ["y ~ ns(x, 2) + z", "y ~ ns(x, 3) + holes"])
+
+
 def test_a_formula_with_two_degrees_of_one_poly_is_fitted():
     assert_sweep_is_exact(tc.crossv_kfold(sample_data(), 3, seed=1), tc.lm, "y ~ poly(x, 3) + g:poly(x, 1)")
 

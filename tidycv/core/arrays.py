@@ -39,6 +39,11 @@ def rows_unless_all(flags: Array) -> Array | None:
     return None if flags.all() else np.flatnonzero(flags)
 
 
+def at_rows(values: Array, rows: Array | None) -> Array:
+    """The values in some rows, where None means all."""
+    return values if rows is None else values[rows]
+
+
 def largest(values: Array) -> float:
     """The largest absolute value, or NaN if there is one."""
     return float(np.maximum(values.max(), -values.min()))

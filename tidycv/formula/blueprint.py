@@ -179,6 +179,17 @@ class PredictorValues:
     def infinite_anywhere(self) -> bool:
         return any(flags.any() for _, flags in self.infinite)
 
+    def gaps(self) -> dict[int, Array]:
+        """By their positions, the variables that are missing or infinite in a row that is not `present`, and where."""
+        absent = np.flatnonzero(~self.present)
+        found = {
+            at: array[absent] < 0
+            if array.dtype.kind == "i"
+            else ~np.isfinite(np.atleast_2d(array)[:, absent]).all(axis=0)
+            for at, array in enumerate(self.arrays if len(absent) else ())
+        }
+        return {at: flags for at, flags in found.items() if flags.any()}
+
     def with_numbers(self, scores: Mapping[int, Array]) -> "PredictorValues":
         """These rows with the levels of some factors replaced by a score each."""
         arrays = [scores[at][array] if at in scores else array for at, array in enumerate(self.arrays)]

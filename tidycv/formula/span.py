@@ -7,7 +7,7 @@ also holds every term that such a constant would leave behind.
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +18,7 @@ from tidycv.formula.functions.calls import LearnedState
 from tidycv.formula.syntax.sizes import poly_family
 from tidycv.formula.syntax.terms import Coding, Terms
 
+Part = tuple[Blueprint, list[int]]  # a formula, and where its variables are in a union
 _MOST_FULL_FACTORS = 8
 
 
@@ -69,8 +70,8 @@ class Union:
         self.blueprint = blueprint
         self._places = {poly_family(node)[0]: at for at, node in enumerate(blueprint.terms.variables)}
 
-    def part(self, formula: str, terms: Terms) -> tuple[Blueprint, list[int]] | None:
-        """The blueprint of one of those formulas and where its variables are, if it has a fixed span."""
+    def part(self, formula: str, terms: Terms) -> Part | None:
+        """The blueprint of one of those formulas and where its variables are, unless the union cannot give them."""
         whole, places, shapes = self.blueprint, [], []
         learned = whole.learned
         for node in terms.variables:
@@ -87,10 +88,19 @@ class Union:
                 )
             shapes.append(shape)
         blueprint = Blueprint(formula, terms, whole.context, learned, shapes)
-        return (blueprint, places) if len(set(places)) == len(places) and has_fixed_span(blueprint) else None
+        return (blueprint, places) if len(set(places)) == len(places) else None
 
-    def columns(self, blueprint: Blueprint, places: list[int], starts: Mapping[Coding, int]) -> Array:
-        """Where a part's columns lie in a matrix whose terms begin at `starts`. Terms that it lacks are left out."""
+    @staticmethod
+    def codings(parts: Iterable[Part]) -> list[Coding]:
+        """The terms of some parts, each once, with the interactions last."""
+        return sorted(dict.fromkeys(coding for part in parts for coding in in_union(*part)), key=len)
+
+    def positions(self, parts: Iterable[Part], codings: list[Coding]) -> list[Array]:
+        """Where each part's columns lie in the matrix of some terms. Terms that the matrix lacks are left out."""
+        starts = dict(zip(codings, itertools.accumulate([0, *self.blueprint.widths(codings)]), strict=False))
+        return [self._columns(*part, starts) for part in parts]
+
+    def _columns(self, blueprint: Blueprint, places: list[int], starts: Mapping[Coding, int]) -> Array:
         columns: list[int] = []
         for coding, shared in zip(blueprint.codings, in_union(blueprint, places), strict=True):
             if shared not in starts:

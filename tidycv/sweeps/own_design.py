@@ -6,17 +6,41 @@ our own solver, without the statsmodels fit that would only confirm it.
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from tidycv.core.arrays import Array, at_rows, rows_unless_all
 from tidycv.core.rows import Rows
+from tidycv.formula.design import predictors_on
 from tidycv.formula.model_frame import learn
+from tidycv.formula.span import Union
+from tidycv.formula.syntax.sizes import size_of
+from tidycv.linalg.qr import factorize, invert_triangle
 from tidycv.models.calling import unless_refused
-from tidycv.models.protocol import Setting, offered_by
+from tidycv.models.prediction import Prediction
+from tidycv.models.protocol import Setting, alike, offered_by
 from tidycv.models.regression.families import GAUSSIAN, resolve_family
 from tidycv.models.regression.fit import Regression
 from tidycv.models.regression.glm import GeneralizedLinearModel, glm
 from tidycv.models.regression.lm import LinearModel, lm
+from tidycv.models.regression.solving.absorbed import Absorbed
+from tidycv.models.regression.solving.problem import read_response
+from tidycv.models.scored import Scored
+from tidycv.sweeps.formula_groups import Group, formula_groups, learn_union, variables_of
+
+_MOST_SHARED_CELLS = 2_000_000
 
 
 @offered_by(lm, "predict_many")
+def quick_linear_fits(settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | Regression | None]:
+    """Small fits cost more to set up than to solve, so their formulas share one design where they can."""
+    shared: dict[Setting, Scored] = {}
+    for others in alike(settings, but=["formula"]) if len(settings) > 1 else ():
+        for group in formula_groups(others, train):
+            if len(group) > 1 and len(train) * sum(map(size_of, group.values())) <= _MOST_SHARED_CELLS:
+                shared |= unless_refused(_from_one_design, group, train, new) or {}
+    return [shared.get(setting) or unless_refused(_quick_fit, setting, train) for setting in settings]
+
+
 @offered_by(glm, "predict_many")
 def quick_fits(settings: Sequence[Setting], train: Rows, new: Rows) -> list[Regression | None]:
     return [unless_refused(_quick_fit, setting, train) for setting in settings]
@@ -27,3 +51,34 @@ def _quick_fit(setting: Setting, train: Rows) -> Regression:
     family = resolve_family(args["family"], args["link"]) if is_glm else GAUSSIAN
     model_frame = learn(setting.formula, train, args["context"], args["weights"])
     return (GeneralizedLinearModel if is_glm else LinearModel)(model_frame, family, weights=args["weights"], quick=True)
+
+
+def _from_one_design(group: Group, train: Rows, new: Rows) -> dict[Setting, Scored]:
+    """The predictions of the formulas that have full rank, and that lose the same rows as their union."""
+    model_frame = learn_union(group, variables_of(group), train)
+    response, known = read_response(model_frame, GAUSSIAN), model_frame.predictors
+    union, rows = Union(known.blueprint), rows_unless_all(response.usable)
+    parts = {setting: part for setting, own in group.items() if (part := union.part(setting.formula, own))}
+    unknown = predictors_on(union.blueprint, new, "warn")
+    if known.infinite_anywhere or unknown.infinite_anywhere:  # one formula's gap could hide that from another
+        return {}
+    for gaps in filter(None, (known.gaps(), unknown.gaps())):
+        parts = {setting: part for setting, part in parts.items() if _has_every_gap(part[1], gaps)}
+    codings = union.codings(parts.values())
+    if not codings or Absorbed.find(codings, known, GAUSSIAN, response.y, rows):
+        return {}
+    augmented, columns = known.matrix(rows, codings, spare=1), unknown.matrix(codings=codings)
+    augmented[-1] = at_rows(response.y if known.offset is None else response.y - known.offset, rows)
+    weights = None if response.weights is None else at_rows(response.weights, rows)
+    shift = np.where(unknown.present, 0 if unknown.offset is None else unknown.offset, np.nan)
+    assert union.blueprint.terms.response
+    truth, found = union.blueprint.evaluator(new).variable(union.blueprint.terms.response), {}
+    for setting, own in zip(parts, union.positions(parts.values(), codings), strict=True):
+        if not (qr := factorize(augmented[np.append(own, -1)], weights, LinearModel.tolerance)).aliasing:
+            found[setting] = Scored(truth, Prediction(invert_triangle(qr.r) @ qr.effects @ columns[own] + shift))
+    return found
+
+
+def _has_every_gap(places: list[int], gaps: dict[int, Array]) -> bool:
+    own = [gaps[at] for at in places if at in gaps]
+    return bool(own) and np.array_equal(np.any(own, axis=0), np.any(list(gaps.values()), axis=0))

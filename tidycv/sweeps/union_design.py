@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tidycv.core.arrays import Array, offsets_of
+from tidycv.core.arrays import Array
 from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.model_frame import ModelFrame
-from tidycv.formula.span import Union, has_fixed_span, in_union
+from tidycv.formula.span import Part, Union, has_fixed_span
 from tidycv.formula.syntax.terms import Coding
 from tidycv.linalg.qr import Aliasing, cross_products, factorize, inflation_of, invert_triangle, working_basis
 from tidycv.models.protocol import Setting
@@ -17,7 +17,7 @@ from tidycv.sweeps.full_design import FullDesign
 from tidycv.sweeps.products import held_out_products
 from tidycv.sweeps.spans import Spans
 
-Parts = dict[Setting, tuple[Blueprint, list[int]]]  # each formula, and where its variables are in the union
+Parts = dict[Setting, Part]
 _EXACT = 1e-13  # a column is aliased in every fit if it is so to this share of its size
 _MOST_INFLATION = 1e8  # of a union that is not nested, or that is centred within levels
 
@@ -32,7 +32,7 @@ def build_design(
     absorbed: Absorbed | None,
 ) -> FullDesign | None:
     """The design, or None if the formulas must be tried apart. `positions` are each formula's columns in it."""
-    codings = sorted(dict.fromkeys(coding for part in parts.values() for coding in in_union(*part)), key=len)
+    codings = union.codings(parts.values())
     if folds.are_small and (absorbed or sum(union.blueprint.widths(codings)) > folds.train_sizes.mean()):
         return None  # each small group meets only a few of the levels
     codings = absorbed.others(codings) if absorbed else codings
@@ -83,9 +83,7 @@ def _most_used_first(union: Union, parts: Parts, codings: list[Coding]) -> tuple
 
     With the most used columns first, nested formulas each take a leading block.
     """
-    *starts, count = offsets_of(union.blueprint.widths(codings)).tolist()
-    start_of = dict(zip(codings, starts, strict=True))
-    positions = [union.columns(*part, start_of) for part in parts.values()]
+    positions, count = union.positions(parts.values(), codings), sum(union.blueprint.widths(codings))
     uses = np.bincount(np.concatenate(positions), minlength=count)
     used = np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)]
     return used, _among(used, positions, count)

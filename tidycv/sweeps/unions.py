@@ -6,39 +6,33 @@ columns that depend on each other, they are tried in halves. A formula that fail
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from tidycv.core.arrays import Array, rows_unless_all
+from tidycv.core.arrays import rows_unless_all
 from tidycv.core.checks import InputError
-from tidycv.core.notices import gather_notices, pass_on, warn
+from tidycv.core.notices import gather_notices, pass_on
 from tidycv.core.rows import Rows
-from tidycv.formula.model_frame import ModelFrame, check_dot, learn
-from tidycv.formula.span import Union, in_union, learns_knots
-from tidycv.formula.syntax.parser import Node
-from tidycv.formula.syntax.sizes import poly_family, size_of
-from tidycv.formula.syntax.terms import Coding, Terms, terms_of
-from tidycv.formula.syntax.writing import write_formula
-from tidycv.models.calling import unless_refused
+from tidycv.formula.model_frame import ModelFrame
+from tidycv.formula.span import Union, has_fixed_span, in_union, learns_knots
+from tidycv.formula.syntax.sizes import size_of
+from tidycv.formula.syntax.terms import Coding
 from tidycv.models.protocol import Setting
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.absorbed import Absorbed
 from tidycv.models.regression.solving.problem import Response, read_response
 from tidycv.resample.folds import Folds
+from tidycv.sweeps.formula_groups import Group, formula_groups, learn_union, variables_of
 from tidycv.sweeps.full_design import FullDesign
 from tidycv.sweeps.union_design import Parts, build_design
-
-Group = dict[Setting, Terms]
 
 
 def full_designs(settings: Sequence[Setting], data: Rows, folds: Folds, family: Family) -> Iterator[FullDesign]:
     """Designs for settings that differ only in their formula. Some settings may get none."""
-    groups: dict[Any, Group] = {}
-    for setting in settings:
-        if (terms := unless_refused(_terms, setting.formula, data)) and not learns_knots(terms):
-            groups.setdefault((terms.response, terms.offsets, terms.removed, terms.intercept), {})[setting] = terms
-    pending = [dict(sorted(group.items(), key=lambda item: size_of(item[1]))) for group in groups.values()]
+    pending = []
+    for group in formula_groups(settings, data):
+        if hopeful := [(setting, terms) for setting, terms in group.items() if not learns_knots(terms)]:
+            pending.append(dict(sorted(hopeful, key=lambda item: size_of(item[1]))))
     while pending:
         group = pending.pop()
         try:
@@ -48,16 +42,9 @@ def full_designs(settings: Sequence[Setting], data: Rows, folds: Folds, family: 
             found = _halves(group)
         if isinstance(found, FullDesign):
             pass_on(notices)
-            for note in {note: None for terms in group.values() for note in terms.notes if len(group) > 1}:
-                warn(note)
             yield found
         else:
             pending += found
-
-
-def _terms(formula: str, data: Rows) -> Terms:
-    check_dot(formula, data)
-    return terms_of(formula, data.frame.columns)
 
 
 def _halves(group: Group) -> list[Group]:
@@ -65,22 +52,15 @@ def _halves(group: Group) -> list[Group]:
     return [dict(items[:middle]), dict(items[middle:])] if middle else []
 
 
-def _variables(group: Group) -> list[Node]:
-    """Each distinct variable, and of a `poly` only the highest degree."""
-    nodes = dict.fromkeys(node for terms in group.values() for node in terms.variables)
-    tops = {poly_family(node)[0]: node for node in nodes}
-    tops |= {poly_family(node)[0]: node for node in sorted(nodes, key=lambda node: poly_family(node)[1] or 0)}
-    return list(tops.values())
-
-
 def _serve(group: Group, data: Rows, folds: Folds, family: Family) -> FullDesign | list[Group]:
     """One design for the whole group, or else smaller groups to try."""
-    first, variables = next(iter(group)), _variables(group)
+    variables = variables_of(group)
     if len(variables) > 16 + 3 * np.mean([len(own.variables) for own in group.values()]):
         return _halves(group)  # each formula would pay for a union that it hardly uses
-    model_frame = learn(_union_formula(group, variables), data, first.args["context"], first.args["weights"])
+    model_frame = learn_union(group, variables, data)
     response, union = read_response(model_frame, family), Union(model_frame.predictors.blueprint)
-    parts = {setting: part for setting, own in group.items() if (part := union.part(setting.formula, own))}
+    found = {setting: union.part(setting.formula, own) for setting, own in group.items()}
+    parts = {setting: part for setting, part in found.items() if part and has_fixed_span(part[0])}
     sharing = _able_to_share(parts, model_frame, response, family)
     if len(parts) == len(group) and len(sharing) == 1:
         [(_, absorbed)] = sharing
@@ -92,24 +72,12 @@ def _serve(group: Group, data: Rows, folds: Folds, family: Family) -> FullDesign
     return [{setting: group[setting] for setting in settings} for settings in [*sharing.values(), *alone]]
 
 
-def _union_formula(group: Group, variables: list[Node]) -> str:
-    """A formula with all the variables, and the response, offsets and intercept that the group shares."""
-    first, terms = next(iter(group.items()))
-    if len(group) == 1 or not terms.response:
-        return first.formula
-    texts = [node.text if node.kind in ("name", "call") else f"({node.text})" for node in variables]
-    formula = write_formula(terms.response.text, texts, [node.text for node in terms.offsets], terms.intercept)
-    return formula + "".join(f" - {node.text}" for node in terms.removed)
-
-
 def _able_to_share(
     parts: Parts, model_frame: ModelFrame, response: Response, family: Family
 ) -> dict[tuple[frozenset[int], Absorbed | None], list[Setting]]:
     """The settings by their variables with gaps, which decide their rows, and by the factor that they absorb."""
     predictors, factors = model_frame.predictors, model_frame.predictors.blueprint.factors
-    with_gaps = frozenset(
-        () if predictors.present.all() else (at for at, array in enumerate(predictors.arrays) if _has_gaps(array))
-    )
+    with_gaps = frozenset(predictors.gaps())
 
     @cache
     def absorbed(codings: tuple[Coding, ...]) -> Absorbed | None:
@@ -121,10 +89,6 @@ def _able_to_share(
         deciding = tuple(coding for coding in codings if not coding or any(at in factors for at, _ in coding))
         sharing.setdefault((with_gaps.intersection(places), absorbed(deciding)), []).append(setting)
     return sharing
-
-
-def _has_gaps(array: Array) -> bool:
-    return bool((array < 0).any() if array.dtype.kind == "i" else not np.isfinite(array).all())
 
 
 def _absorbed(codings: list[Coding], model_frame: ModelFrame, response: Response, family: Family) -> Absorbed | None:
