@@ -12,7 +12,7 @@ import pytest
 from helpers import predicted, sample_data
 
 import tidycv as tc
-from tidycv.core import progress
+from tidycv.core.running import progress
 
 FOLDS = tc.crossv_kfold(sample_data(), 4, seed=1)
 

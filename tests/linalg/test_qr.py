@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tidycv.core.threads import thread_map
+from tidycv.core.running.threads import thread_map
 from tidycv.linalg.qr import inner_products
 
 

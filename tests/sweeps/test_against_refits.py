@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import tidycv as tc
 from tidycv.fitting.candidate import Candidate
-from tidycv.sweeps import own_design
+from tidycv.sweeps.regression import own_design
 
 
 def outcome(resamples, fitter, formulas, **args):

@@ -10,8 +10,8 @@ from tidycv.caret.preprocess import Preprocessed
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, one_of
 from tidycv.core.frames import DataLike
-from tidycv.core.notices import gather_notices
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import gather_notices
 from tidycv.fitting.grid import Grid, grid_rows
 from tidycv.models.any_model import scored_on
 from tidycv.models.calling import Parameters, Wrapper, call_fitter, parameters_of, predict_many

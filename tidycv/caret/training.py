@@ -13,9 +13,9 @@ from tidycv.caret.preprocess import preprocessed
 from tidycv.core.checks import KindError, SpecError, brief, one_of, whole_number
 from tidycv.core.frames import DataLike, floats, require_complete
 from tidycv.core.levels import Factor, as_factor
-from tidycv.core.notices import gather_notices, warn
 from tidycv.core.rng import Rng, Seed, as_rng
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.schema import beside
 from tidycv.fitting.candidate import make_candidates
 from tidycv.fitting.grid import Grid, grid_rows

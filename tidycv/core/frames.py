@@ -10,8 +10,8 @@ import polars as pl
 
 from tidycv.core.arrays import Array, complement
 from tidycv.core.checks import KindError, SpecError, brief, listing, suggest
+from tidycv.core.running.threads import thread_map
 from tidycv.core.text import label_of
-from tidycv.core.threads import thread_map
 
 DataLike = Any
 """A polars DataFrame or LazyFrame, a pandas DataFrame, a dict of columns, or a `Resample`."""

@@ -10,7 +10,7 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError, listing
 from tidycv.core.frames import BLANKS, UNNAMED, nan_as_null, require_complete
-from tidycv.core.notices import warn
+from tidycv.core.running.notices import warn
 
 _MOST_LEVELS, _FEW = 1000, 20
 _NUMBER = re.compile(

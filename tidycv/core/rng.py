@@ -16,7 +16,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, one_of, whole_number
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 from tidycv.core.shuffle import MOST_TRIES, accepted_tries, follow_swaps
 
 _MAX_SEED = 2**31 - 1

@@ -14,11 +14,11 @@ import tidycv.sweeps  # noqa: F401  (attaches the sweeps to their fitters)
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError
 from tidycv.core.levels import Factor
-from tidycv.core.notices import announce, gather_notices, warn
-from tidycv.core.progress import progress_bar
 from tidycv.core.rows import Resample, Rows
+from tidycv.core.running.notices import announce, gather_notices, warn
+from tidycv.core.running.progress import progress_bar
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.core.schema import MAX_PREDICTIONS, RESAMPLES_COLUMNS, RESULTS_COLUMNS, beside, objects
-from tidycv.core.threads import one_blas_thread
 from tidycv.core.variables import Variable
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.grid import grid_column

@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from tidycv.core.checks import InputError, KindError, brief, listing, one_of, proportion
-from tidycv.core.notices import announce, gather_notices, warn
-from tidycv.core.progress import progress_bar
 from tidycv.core.rows import Resample
+from tidycv.core.running.notices import announce, gather_notices, warn
+from tidycv.core.running.progress import progress_bar
 from tidycv.core.schema import as_resamples, require_frame
 from tidycv.fitting.workers import run_jobs
 from tidycv.resample.cells import shared_data

@@ -4,8 +4,8 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
-from tidycv.core.notices import gather_notices
 from tidycv.core.rows import Resample
+from tidycv.core.running.notices import gather_notices
 from tidycv.fitting.candidate import Candidate
 from tidycv.models.base import Proxy
 from tidycv.models.protocol import Estimates

@@ -11,10 +11,10 @@ import polars as pl
 
 from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import RowError, SpecError
-from tidycv.core.notices import importing
 from tidycv.core.rng import repeatable
 from tidycv.core.rows import Resample, Rows
-from tidycv.core.threads import one_blas_thread
+from tidycv.core.running.notices import importing
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.lazy_model import Packed
 from tidycv.models.any_model import Origin, scored_on

@@ -11,9 +11,9 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, whole_number
-from tidycv.core.notices import Notice, capture_warnings, importing, pass_on
-from tidycv.core.progress import Tick
 from tidycv.core.rng import on_worker
+from tidycv.core.running.notices import Notice, capture_warnings, importing, pass_on
+from tidycv.core.running.progress import Tick
 from tidycv.core.schema import objects
 from tidycv.models.adapters.estimator.config import sklearn_config, under_sklearn_config
 

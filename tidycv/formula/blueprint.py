@@ -13,7 +13,7 @@ from tidycv.core.checks import InputError, SpecError
 from tidycv.core.levels import Factor
 from tidycv.core.misread import how_to_convert
 from tidycv.core.rows import Rows
-from tidycv.core.threads import thread_map
+from tidycv.core.running.threads import thread_map
 from tidycv.core.variables import Numbers, Variable, missing
 from tidycv.formula.evaluate import Context, Evaluator
 from tidycv.formula.functions.calls import LearnedState

@@ -9,8 +9,8 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, listing, one_of
 from tidycv.core.frames import DataLike
 from tidycv.core.levels import Factor
-from tidycv.core.notices import UnseenLevelWarning, announce, gather_notices, warn
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import UnseenLevelWarning, announce, gather_notices, warn
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn

@@ -14,8 +14,8 @@ from tidycv.core.checks import InputError, KindError, brief, listing
 from tidycv.core.frames import detached
 from tidycv.core.levels import LOGICAL, Factor
 from tidycv.core.misread import check_levels, check_text, holds_row_labels, row_labels_error
-from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import warn
 from tidycv.core.variables import Numbers, Variable, missing
 from tidycv.formula.blueprint import Blueprint, PredictorValues, RawPredictors, Shape
 from tidycv.formula.evaluate import Context, Evaluator

@@ -15,7 +15,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.threads import thread_map
+from tidycv.core.running.threads import thread_map
 from tidycv.linalg.qr import blocks, inflation_of, inner_products, inverse_roots, weighted_products
 
 # A Hessian that magnifies rounding by more than this counts as singular.

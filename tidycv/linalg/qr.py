@@ -12,7 +12,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
-from tidycv.core.threads import is_in_pool, thread_map
+from tidycv.core.running.threads import is_in_pool, thread_map
 
 # Cross-products square the condition number. Up to this variance inflation, that still leaves eleven digits.
 _MOST_INFLATION = 1e4

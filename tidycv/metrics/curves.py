@@ -9,7 +9,7 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError, whole_number
 from tidycv.core.frames import DataLike
-from tidycv.core.notices import warn
+from tidycv.core.running.notices import warn
 from tidycv.core.schema import as_results
 from tidycv.core.text import label_of
 from tidycv.metrics.direct import complete_predictions

@@ -11,8 +11,8 @@ from tidycv.core.arrays import Array, offsets_of, ranges
 from tidycv.core.checks import InputError, KindError
 from tidycv.core.frames import column
 from tidycv.core.levels import group_codes
-from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import warn
 from tidycv.core.schema import as_results, unnest
 from tidycv.metrics.classes import accuracy, log_loss
 from tidycv.metrics.direct import require_weights, weights_for

@@ -8,7 +8,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.frames import Columns, floats
-from tidycv.core.notices import warn
+from tidycv.core.running.notices import warn
 from tidycv.core.schema import as_results, beside, label_columns
 from tidycv.metrics.comparable import objection
 from tidycv.metrics.metric import Metric

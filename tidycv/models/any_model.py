@@ -10,8 +10,8 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, brief, listing
 from tidycv.core.frames import as_frame, as_series, to_floats
 from tidycv.core.levels import LOGICAL, Factor
-from tidycv.core.notices import gather_notices
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import gather_notices
 from tidycv.core.text import collation_key
 from tidycv.core.variables import Numbers, Variable, from_series, missing
 from tidycv.formula.evaluate import Context

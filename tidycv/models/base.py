@@ -10,8 +10,8 @@ from tidycv.core.arrays import Array, rows_unless_all
 from tidycv.core.checks import SpecError, one_of
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.levels import Factor
-from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import warn
 from tidycv.core.variables import Variable
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.formula.design import predictors_on

@@ -7,8 +7,8 @@ from typing import Any
 
 from tidycv.core.checks import InputError, KindError, brief
 from tidycv.core.frames import DataLike, as_frame
-from tidycv.core.notices import gather_notices, pass_on
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import gather_notices, pass_on
 from tidycv.models.any_model import Origin, read_predictions, scored_on
 from tidycv.models.protocol import Fitter, Setting, offered
 from tidycv.models.scored import Scored

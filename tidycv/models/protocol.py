@@ -14,8 +14,8 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import KindError, brief, one_of
 from tidycv.core.frames import DataLike
-from tidycv.core.progress import Tick
 from tidycv.core.rows import Rows
+from tidycv.core.running.progress import Tick
 from tidycv.core.variables import Variable
 from tidycv.models.prediction import Prediction
 from tidycv.resample.folds import Folds

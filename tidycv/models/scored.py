@@ -8,8 +8,8 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, listing
 from tidycv.core.levels import Factor
-from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import warn
 from tidycv.core.variables import Variable, missing, take
 from tidycv.formula.syntax.writing import names_in
 from tidycv.formula.values import per_row

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.checks import whole_number
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 from tidycv.core.schema import require_frame
 from tidycv.plots.style import BLUE, GREY, LEGEND_WIDTH, canvas, caption, categories, height_for, plotnine, with_colours
 

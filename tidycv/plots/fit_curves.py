@@ -11,8 +11,8 @@ from plotnine.stats.stat import stat
 
 from tidycv.core.arrays import Array
 from tidycv.core.frames import nan_as_null
-from tidycv.core.notices import gather_notices
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import gather_notices
 from tidycv.core.variables import from_series
 from tidycv.models.any_model import predict_as
 from tidycv.models.base import unwrap

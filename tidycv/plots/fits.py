@@ -6,8 +6,8 @@ import polars as pl
 
 from tidycv.core.checks import SpecError
 from tidycv.core.frames import DataLike, as_frame, column, floats, nan_as_null, to_floats
-from tidycv.core.notices import importing
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import importing
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.models.any_model import scored_on
 from tidycv.models.inference.intervals import has_intervals

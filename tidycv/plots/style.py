@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from tidycv.core.checks import InputError
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 
 # The Okabe-Ito palette, which stays distinct under colour blindness. Its yellow is too faint for lines.
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#999999"

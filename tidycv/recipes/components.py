@@ -9,7 +9,7 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, brief, suggest, whole_number
 from tidycv.core.frames import as_frame, floats, nan_as_null, to_floats
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 from tidycv.recipes.columns import ANY_KIND, Table, finite_numbers, kind_of, numbered_names
 from tidycv.recipes.step import Change, Fact, Step, require_between, require_text, with_new_columns
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, one_of
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 from tidycv.recipes.columns import ANY_KIND, Table, finite_numbers
 from tidycv.recipes.step import Change, Fact, Step, require_between, with_new_columns
 

@@ -12,7 +12,7 @@ from tidycv.core.checks import InputError, SpecError, listing, whole_number
 from tidycv.core.frames import floats
 from tidycv.core.levels import as_factor
 from tidycv.core.misread import check_labels, plain_spelling
-from tidycv.core.notices import UnseenLevelWarning, warn
+from tidycv.core.running.notices import UnseenLevelWarning, warn
 from tidycv.formula.syntax.sizes import check_size
 from tidycv.formula.syntax.tokens import quote_name
 from tidycv.recipes.columns import Table, level_counts

@@ -9,7 +9,7 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, brief, whole_number
 from tidycv.core.frames import floats, to_floats
-from tidycv.core.notices import importing, warn
+from tidycv.core.running.notices import importing, warn
 from tidycv.recipes.columns import observed
 from tidycv.recipes.step import ColumnStep, Fact, Rule, require_between
 

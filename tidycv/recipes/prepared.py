@@ -11,8 +11,8 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, listing
 from tidycv.core.frames import DataLike
-from tidycv.core.notices import UnseenLevelWarning, gather_notices, pass_on, warn
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import UnseenLevelWarning, gather_notices, pass_on, warn
 from tidycv.recipes.columns import Kind, Table, as_in_training, is_empty, kind_of, pick, read_table
 from tidycv.recipes.levels import Dummies, Pool, stand_in
 from tidycv.recipes.step import ByColumn, Change, Rule, Step, naming

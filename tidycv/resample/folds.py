@@ -11,7 +11,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array, offsets_of, ranges
 from tidycv.core.rows import Resample
-from tidycv.core.threads import thread_map
+from tidycv.core.running.threads import thread_map
 from tidycv.resample.cells import empty_rows
 
 

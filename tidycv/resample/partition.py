@@ -10,9 +10,9 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, brief, proportion, whole_number
 from tidycv.core.frames import Columns, DataLike
-from tidycv.core.notices import warn
 from tidycv.core.rng import Seed, as_rng
 from tidycv.core.rows import Resample
+from tidycv.core.running.notices import warn
 from tidycv.resample.cells import new_resamples, numbered
 from tidycv.resample.drawing.parts import draw_part, stratum_quotas
 from tidycv.resample.drawing.strata import strata_of

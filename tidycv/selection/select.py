@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.checks import InputError, KindError, SpecError, brief, one_of, suggest
-from tidycv.core.notices import warn
+from tidycv.core.running.notices import warn
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.engine import Options, fit_all
 from tidycv.metrics.metric import Metric

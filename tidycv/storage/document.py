@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.checks import KindError, brief
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 from tidycv.fitting.lazy_model import LazyModel
 from tidycv.storage.archive import Members, Refusal
 from tidycv.storage.kinds import KINDS

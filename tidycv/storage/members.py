@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from tidycv.core.arrays import Array
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 from tidycv.storage.kind import require
 
 MAX_DEPTH = 100

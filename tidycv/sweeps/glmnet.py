@@ -10,7 +10,7 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
 from tidycv.core.rows import Rows
-from tidycv.core.threads import thread_map
+from tidycv.core.running.threads import thread_map
 from tidycv.formula.blueprint import Blueprint
 from tidycv.linalg.active_set import Shrinkage
 from tidycv.linalg.penalized import ElasticNet, Path, fit_path, least_squares_path

@@ -9,9 +9,9 @@ import numpy as np
 
 from tidycv.core.arrays import Array, distinct_rows, rows_unless_all
 from tidycv.core.checks import InputError
-from tidycv.core.progress import Tick
 from tidycv.core.rows import Rows
-from tidycv.core.threads import thread_map
+from tidycv.core.running.progress import Tick
+from tidycv.core.running.threads import thread_map
 from tidycv.core.variables import take
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.base import spread

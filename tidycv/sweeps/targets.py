@@ -3,7 +3,7 @@
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.threads import thread_map
+from tidycv.core.running.threads import thread_map
 from tidycv.resample.folds import Folds, Stack, stacks
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError
 from tidycv.core.frames import DataLike, floats
-from tidycv.core.notices import warn
+from tidycv.core.running.notices import warn
 from tidycv.core.schema import as_results
 from tidycv.formula.syntax.marginality import named_terms
 from tidycv.linalg.qr import factorize

@@ -9,8 +9,8 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, brief
 from tidycv.core.frames import DataLike
-from tidycv.core.notices import announce, gather_notices, warn
 from tidycv.core.rows import Resample, Rows
+from tidycv.core.running.notices import announce, gather_notices, warn
 from tidycv.core.schema import as_results, beside, label_columns
 from tidycv.models.base import unwrap
 

@@ -11,7 +11,7 @@ from tidycv.core.arrays import rows_by_code
 from tidycv.core.checks import InputError, KindError, SpecError, listing, one_of
 from tidycv.core.frames import DataLike, as_frame
 from tidycv.core.levels import as_factor, group_codes
-from tidycv.core.notices import warn
+from tidycv.core.running.notices import warn
 from tidycv.core.schema import RESULTS_COLUMNS, as_results, label_columns
 from tidycv.verbs.predictions import add_predictions, add_residuals
 

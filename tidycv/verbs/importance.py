@@ -9,9 +9,9 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, listing, whole_number
 from tidycv.core.frames import floats
-from tidycv.core.notices import gather_notices, warn
 from tidycv.core.rng import Seed, as_rng
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.schema import as_results
 from tidycv.core.variables import Variable, missing, take
 from tidycv.fitting.predictions import scored_frame

@@ -10,7 +10,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import listing
-from tidycv.core.notices import warn
+from tidycv.core.running.notices import warn
 from tidycv.models.protocol import Estimates
 from tidycv.models.regression.coefficients import column_terms
 from tidycv.verbs.fits import Fit, blueprint_of, fits_in, labelled

@@ -8,7 +8,7 @@ import polars as pl
 
 from tidycv.core.checks import InputError, KindError, SpecError, brief, listing
 from tidycv.core.frames import DataLike, floats
-from tidycv.core.notices import warn
+from tidycv.core.running.notices import warn
 from tidycv.formula.syntax.marginality import NamedTerm, addable, droppable, named_terms
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import tokenize

@@ -8,8 +8,8 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, brief
 from tidycv.core.frames import DataLike, as_frame, floats
-from tidycv.core.notices import announce, gather_notices
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import announce, gather_notices
 from tidycv.core.schema import label_columns
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.models.any_model import predict_as, require_model, scored_on

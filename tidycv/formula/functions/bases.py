@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from tidycv.core.arrays import Array, quantiles
 from tidycv.core.checks import InputError, SpecError, one_of, whole_number
-from tidycv.core.notices import importing, warn
+from tidycv.core.running.notices import importing, warn
 from tidycv.core.variables import Numbers
 from tidycv.formula.functions.calls import Call
 from tidycv.formula.functions.numeric import NO, Function

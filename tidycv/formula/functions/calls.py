@@ -11,7 +11,7 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError, listing
 from tidycv.core.levels import Factor
-from tidycv.core.notices import warn
+from tidycv.core.running.notices import warn
 from tidycv.core.variables import Numbers
 from tidycv.formula.syntax.parser import Node
 from tidycv.formula.values import Value, numbers

@@ -11,7 +11,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError, listing, one_of, whole_number
 from tidycv.core.frames import to_floats
 from tidycv.core.levels import Factor, bin_codes
-from tidycv.core.notices import warn
+from tidycv.core.running.notices import warn
 from tidycv.core.text import interval_labels
 from tidycv.core.variables import Numbers
 from tidycv.formula.functions.calls import Call, LearnedState

@@ -8,7 +8,7 @@ import numpy as np
 
 from tidycv.core.arrays import Array, quantiles
 from tidycv.core.checks import InputError, SpecError
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 from tidycv.core.variables import Numbers
 from tidycv.formula.functions.calls import Call
 from tidycv.formula.functions.numeric import NO, YES, ZERO, Function

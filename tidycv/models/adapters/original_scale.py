@@ -9,8 +9,8 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError
 from tidycv.core.frames import DataLike
-from tidycv.core.notices import gather_notices
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import gather_notices
 from tidycv.core.variables import Variable
 from tidycv.formula.syntax.parser import Node, parse_response
 from tidycv.formula.values import per_row

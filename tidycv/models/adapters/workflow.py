@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from tidycv.core.checks import InputError, KindError, SpecError, brief
 from tidycv.core.frames import DataLike, column
-from tidycv.core.notices import Notice, gather_notices, pass_on
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import Notice, gather_notices, pass_on
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import quote_name

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.notices import importing
-from tidycv.core.threads import one_blas_thread
+from tidycv.core.running.notices import importing
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.linalg.qr import invert_triangle, r_factor
 from tidycv.models.regression.families import Family
 

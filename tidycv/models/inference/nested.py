@@ -10,8 +10,8 @@ from scipy import special
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
-from tidycv.core.notices import gather_notices, warn
-from tidycv.core.threads import one_blas_thread
+from tidycv.core.running.notices import gather_notices, warn
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.regression.measures import Measures
 from tidycv.models.regression.solving.problem import Problem

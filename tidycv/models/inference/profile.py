@@ -15,8 +15,8 @@ from scipy import linalg
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, listing
-from tidycv.core.notices import warn
-from tidycv.core.threads import one_blas_thread
+from tidycv.core.running.notices import warn
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.linalg.batches import Batch
 from tidycv.linalg.newton import maximize
 from tidycv.linalg.qr import factorize, invert_triangle

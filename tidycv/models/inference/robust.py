@@ -15,8 +15,8 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError, listing, one_of
-from tidycv.core.notices import importing, warn
-from tidycv.core.threads import one_blas_thread
+from tidycv.core.running.notices import importing, warn
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.linalg.qr import blocks
 from tidycv.models.inference.diagnostics import hat_values
 from tidycv.models.regression.coefficients import dense

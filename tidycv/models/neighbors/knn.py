@@ -13,7 +13,7 @@ from tidycv.core.checks import InputError, one_of, whole_number
 from tidycv.core.frames import DataLike
 from tidycv.core.rng import Seed
 from tidycv.core.rows import Rows
-from tidycv.core.threads import one_blas_thread
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.base import FormulaModel, spread

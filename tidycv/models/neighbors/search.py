@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 
 _GROUP = 16  # the shortlist is made in two steps, first of groups of this many points
 _FARTHEST = 1e12  # coordinates are clipped here, so that their squares fit in single precision

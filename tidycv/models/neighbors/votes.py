@@ -17,7 +17,7 @@ import numpy as np
 
 from tidycv.core.arrays import Array, offsets_of, ranges
 from tidycv.core.rng import Rng
-from tidycv.core.threads import thread_map
+from tidycv.core.running.threads import thread_map
 from tidycv.models.neighbors.search import Search
 from tidycv.models.neighbors.ties import Neighbors, Queries, find_neighbors
 

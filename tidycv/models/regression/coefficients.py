@@ -8,9 +8,9 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.frames import DataLike, floats
-from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
-from tidycv.core.threads import one_blas_thread
+from tidycv.core.running.notices import warn
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.core.variables import Numbers
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.linalg.qr import Aliasing

@@ -11,7 +11,7 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import KindError, SpecError, brief, listing, one_of
 from tidycv.core.deviance import unit_deviance
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 from tidycv.models.regression.links import LINKS, Link, logistic
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
 from tidycv.core.frames import DataLike
-from tidycv.core.notices import gather_notices
 from tidycv.core.rows import Rows
-from tidycv.core.threads import one_blas_thread
+from tidycv.core.running.notices import gather_notices
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.core.variables import Numbers, Variable
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.linalg.qr import factorize, invert_triangle

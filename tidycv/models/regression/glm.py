@@ -3,8 +3,8 @@
 from typing import Any
 
 from tidycv.core.frames import DataLike
-from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import warn
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
 from tidycv.models.habits import with_pointers

@@ -7,8 +7,8 @@ from scipy import special
 
 from tidycv.core.arrays import Array
 from tidycv.core.frames import DataLike
-from tidycv.core.notices import gather_notices, importing, warn
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import gather_notices, importing, warn
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
 from tidycv.models.habits import with_pointers

@@ -8,9 +8,9 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError
 from tidycv.core.frames import DataLike
-from tidycv.core.notices import capture_warnings, importing, warn
 from tidycv.core.rows import Rows
-from tidycv.core.threads import one_blas_thread
+from tidycv.core.running.notices import capture_warnings, importing, warn
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.formula.design import Design, design
 from tidycv.formula.evaluate import Context
 from tidycv.models.design_model import DesignModel

@@ -5,7 +5,7 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.frames import floats
 from tidycv.core.rows import Rows
-from tidycv.core.threads import one_blas_thread
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.core.variables import Variable
 from tidycv.formula.blueprint import Blueprint
 from tidycv.models.base import FormulaModel, spread

@@ -11,9 +11,9 @@ import polars as pl
 from tidycv.core.arrays import Array, rows_unless_all
 from tidycv.core.checks import InputError, KindError, whole_number
 from tidycv.core.frames import DataLike
-from tidycv.core.notices import gather_notices, warn
 from tidycv.core.rows import Rows
-from tidycv.core.threads import one_blas_thread
+from tidycv.core.running.notices import gather_notices, warn
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
 from tidycv.linalg.penalized import Path

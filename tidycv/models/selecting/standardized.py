@@ -4,7 +4,7 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
-from tidycv.core.threads import thread_map
+from tidycv.core.running.threads import thread_map
 from tidycv.linalg.greedy import ALIASED
 from tidycv.linalg.penalized import ElasticNet, Path, fit_path
 from tidycv.linalg.qr import factorize, invert_triangle

@@ -10,10 +10,10 @@ import polars as pl
 
 from tidycv.core.checks import InputError, SpecError, one_of
 from tidycv.core.frames import DataLike
-from tidycv.core.notices import gather_notices, warn
-from tidycv.core.progress import progress_bar
 from tidycv.core.rows import Rows
-from tidycv.core.threads import one_blas_thread
+from tidycv.core.running.notices import gather_notices, warn
+from tidycv.core.running.progress import progress_bar
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.formula.model_frame import learn
 from tidycv.formula.syntax.marginality import NamedTerm
 from tidycv.formula.syntax.terms import terms_of

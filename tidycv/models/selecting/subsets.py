@@ -10,9 +10,9 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, one_of, whole_number
 from tidycv.core.frames import DataLike
-from tidycv.core.progress import progress_bar
 from tidycv.core.rows import Rows
-from tidycv.core.threads import one_blas_thread
+from tidycv.core.running.progress import progress_bar
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.linalg import greedy

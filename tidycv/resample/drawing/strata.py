@@ -9,8 +9,8 @@ from tidycv.core.checks import SpecError
 from tidycv.core.frames import to_floats
 from tidycv.core.levels import Factor, as_factor, is_text, quantile_bins
 from tidycv.core.misread import check_labels
-from tidycv.core.notices import warn
 from tidycv.core.rng import Rng
+from tidycv.core.running.notices import warn
 from tidycv.resample.units import SamplingUnits
 
 _MOST_CLASSES = 5  # a numeric column with more values than this is binned

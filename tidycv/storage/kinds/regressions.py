@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 from tidycv.formula.syntax.terms import MAX_COLUMNS
 from tidycv.linalg.qr import Aliasing
 from tidycv.models.regression.families import Family, negative_binomial, resolve_family

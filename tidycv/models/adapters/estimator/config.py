@@ -4,7 +4,7 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 
 
 def sklearn_config() -> dict[str, Any] | None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.models.adapters.estimator.introspection import comes_from
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from tidycv.core.checks import KindError, brief, one_of
 from tidycv.core.frames import DataLike
-from tidycv.core.notices import capture_warnings, gather_notices, importing, pass_on
 from tidycv.core.rng import fix_seed
 from tidycv.core.rows import Rows
-from tidycv.core.threads import one_blas_thread
+from tidycv.core.running.notices import capture_warnings, gather_notices, importing, pass_on
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.adapters.estimator.features import gaps_by_variable
 from tidycv.models.adapters.estimator.introspection import (

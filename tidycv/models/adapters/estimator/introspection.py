@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from tidycv.core.checks import SpecError
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 
 _LONGEST_LABEL = 200
 

@@ -9,8 +9,8 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError
 from tidycv.core.frames import column
 from tidycv.core.levels import Factor
-from tidycv.core.notices import ListedWarning, announce, capture_warnings, importing
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import ListedWarning, announce, capture_warnings, importing
 from tidycv.core.variables import Numbers, Variable
 from tidycv.formula.blueprint import PredictorValues
 from tidycv.formula.model_frame import ModelFrame

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tidycv.core.arrays import Array, offsets_of
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.formula.syntax.terms import Coding
 from tidycv.linalg.batches import sums_by_level

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from tidycv.core.arrays import Array, largest
-from tidycv.core.notices import capture_warnings, importing
+from tidycv.core.running.notices import capture_warnings, importing
 from tidycv.linalg.qr import inflation_of, sums_of_squares
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.problem import Problem

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 from tidycv.linalg.batches import LevelBatch
 from tidycv.linalg.newton import Optimum, maximize
 from tidycv.linalg.qr import (

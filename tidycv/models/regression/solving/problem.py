@@ -11,8 +11,8 @@ from tidycv.core.arrays import Array, rows_unless_all
 from tidycv.core.checks import InputError, SpecError, listing
 from tidycv.core.frames import detached
 from tidycv.core.levels import Factor
-from tidycv.core.notices import gather_notices, warn
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.variables import Variable
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.formula.model_frame import ModelFrame

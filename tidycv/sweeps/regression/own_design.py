@@ -25,7 +25,7 @@ from tidycv.models.regression.lm import LinearModel, lm
 from tidycv.models.regression.solving.absorbed import Absorbed
 from tidycv.models.regression.solving.problem import read_response
 from tidycv.models.scored import Scored
-from tidycv.sweeps.formula_groups import Group, formula_groups, learn_union, variables_of
+from tidycv.sweeps.regression.formula_groups import Group, formula_groups, learn_union, variables_of
 
 _MOST_SHARED_CELLS = 2_000_000
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 
-from tidycv.core.threads import thread_map
+from tidycv.core.running.threads import thread_map
 
 
 def test_a_map_inside_a_map_does_not_wait_for_its_own_pool():

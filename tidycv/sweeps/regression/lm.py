@@ -15,11 +15,11 @@ from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike, offere
 from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.lm import lm
 from tidycv.resample.folds import Folds, stacks
-from tidycv.sweeps.estimates import can_estimate, estimates_of
-from tidycv.sweeps.full_design import FullDesign
 from tidycv.sweeps.products import LevelSums, fold_products, rounding_scale
+from tidycv.sweeps.regression.estimates import can_estimate, estimates_of
+from tidycv.sweeps.regression.full_design import FullDesign
+from tidycv.sweeps.regression.unions import full_designs
 from tidycv.sweeps.targets import predict_targets
-from tidycv.sweeps.unions import full_designs
 
 # Rounding is magnified by the inflation in cross-products, and by its square root in QR. Both limits leave ten digits.
 _MOST_FOR_PRODUCTS, _MOST_FOR_QR = 1e5, 1e12

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tidycv.core.notices import warn
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import warn
 from tidycv.formula.model_frame import ModelFrame, check_dot, learn
 from tidycv.formula.syntax.parser import Node
 from tidycv.formula.syntax.sizes import poly_family

@@ -19,12 +19,12 @@ from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.glm import glm, warn_of_separation
 from tidycv.models.regression.solving.optimum import damped_roots, find_optimum, null_start
 from tidycv.resample.folds import Folds
-from tidycv.sweeps.estimates import can_estimate, estimates_of, training_batch
-from tidycv.sweeps.full_design import FullDesign
-from tidycv.sweeps.lm import least_squares
 from tidycv.sweeps.products import are_acceptable, fold_products, held_out_products, rounding_scale
+from tidycv.sweeps.regression.estimates import can_estimate, estimates_of, training_batch
+from tidycv.sweeps.regression.full_design import FullDesign
+from tidycv.sweeps.regression.lm import least_squares
+from tidycv.sweeps.regression.unions import full_designs
 from tidycv.sweeps.targets import predict_targets
-from tidycv.sweeps.unions import full_designs
 
 _MOST_INFLATION = 1e8
 _MOST_STEPS = 30

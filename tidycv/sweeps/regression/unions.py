@@ -11,8 +11,8 @@ import numpy as np
 
 from tidycv.core.arrays import rows_unless_all
 from tidycv.core.checks import InputError
-from tidycv.core.notices import gather_notices, pass_on
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import gather_notices, pass_on
 from tidycv.formula.model_frame import ModelFrame
 from tidycv.formula.span import Union, has_fixed_span, in_union, learns_knots
 from tidycv.formula.syntax.sizes import size_of
@@ -22,9 +22,9 @@ from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.absorbed import Absorbed
 from tidycv.models.regression.solving.problem import Response, read_response
 from tidycv.resample.folds import Folds
-from tidycv.sweeps.formula_groups import Group, formula_groups, learn_union, variables_of
-from tidycv.sweeps.full_design import FullDesign
-from tidycv.sweeps.union_design import Parts, build_design
+from tidycv.sweeps.regression.formula_groups import Group, formula_groups, learn_union, variables_of
+from tidycv.sweeps.regression.full_design import FullDesign
+from tidycv.sweeps.regression.union_design import Parts, build_design
 
 
 def full_designs(settings: Sequence[Setting], data: Rows, folds: Folds, family: Family) -> Iterator[FullDesign]:

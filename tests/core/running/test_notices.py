@@ -8,7 +8,7 @@ import pytest
 from helpers import sample_data
 
 import tidycv as tc
-from tidycv.core.notices import capture_warnings, importing, warn
+from tidycv.core.running.notices import capture_warnings, importing, warn
 
 
 def test_a_warning_points_at_the_users_line_even_through_pipe():

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.threads import one_blas_thread
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.linalg.batches import Batch, StackedBatch
 from tidycv.models.protocol import Estimates
 from tidycv.models.regression.measures import Measures
 from tidycv.resample.folds import Folds
-from tidycv.sweeps.full_design import FullDesign
+from tidycv.sweeps.regression.full_design import FullDesign
 
 _MOST_CELLS = 10_000_000  # that a results frame keeps alive
 

@@ -22,7 +22,7 @@ from tidycv.core.checks import listing
 
 Notice = tuple[type[Warning], str]
 
-_LIBRARIES = tuple(f"{folder}{Path('/')}" for folder in (Path(__file__).parents[1], Path(pl.__file__).parent))
+_LIBRARIES = tuple(f"{folder}{Path('/')}" for folder in (Path(__file__).parents[2], Path(pl.__file__).parent))
 _gathered: ContextVar[list[Notice] | None] = ContextVar("gathered", default=None)
 _captured: ContextVar[list[Notice] | None] = ContextVar("captured", default=None)
 

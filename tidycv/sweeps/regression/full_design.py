@@ -19,7 +19,7 @@ from tidycv.models.regression.fit import as_truth
 from tidycv.models.regression.solving.absorbed import Absorbed
 from tidycv.models.regression.solving.problem import Response
 from tidycv.resample.folds import Folds
-from tidycv.sweeps.spans import Spans
+from tidycv.sweeps.regression.spans import Spans
 
 # A fit drops a column at a variance inflation of 1e14. Anywhere near that, the fit itself must decide.
 NEARLY_ALIASED = 1e13

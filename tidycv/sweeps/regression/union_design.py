@@ -13,9 +13,9 @@ from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.absorbed import Absorbed
 from tidycv.models.regression.solving.problem import Response
 from tidycv.resample.folds import Folds
-from tidycv.sweeps.full_design import FullDesign
 from tidycv.sweeps.products import held_out_products
-from tidycv.sweeps.spans import Spans
+from tidycv.sweeps.regression.full_design import FullDesign
+from tidycv.sweeps.regression.spans import Spans
 
 Parts = dict[Setting, Part]
 _EXACT = 1e-13  # a column is aliased in every fit if it is so to this share of its size

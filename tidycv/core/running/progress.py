@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tidycv.core.notices import importing
+from tidycv.core.running.notices import importing
 
 Tick = Callable[[int], Any]
 """Moves the progress bar on by a number of steps."""

@@ -1,0 +1,1 @@
+"""How a call runs: its warnings, its progress bar and its threads."""

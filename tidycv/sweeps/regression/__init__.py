@@ -1,0 +1,1 @@
+"""The shortcuts of `lm` and `glm`, whose predictions depend only on the span of their columns."""
