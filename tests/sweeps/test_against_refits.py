@@ -54,8 +54,9 @@ def assert_same_results(swept, said, refitted, expected, tolerance):
     if "prob" not in got.columns:
         # Beside a huge response, both ways are only as exact as its rounding.
         sizes = want["truth"].abs().drop_nulls().append(pl.Series([1.0]))
+        trained_on = swept["train"][0].data["y"].abs().max()  # the huge one may never be held out
         np.testing.assert_allclose(
-            got["pred"], want["pred"], tolerance, tolerance * sizes.median() + 1e-9 * sizes.max()
+            got["pred"], want["pred"], tolerance, tolerance * sizes.median() + 1e-9 * sizes.max() + 1e-13 * trained_on
         )
         return
     assert got["pred"].equals(want["pred"])
