@@ -112,18 +112,13 @@ def _family_key(fit: Any) -> tuple[Any, ...]:
 
 def _has_terms_of(larger: Any, smaller: Any) -> bool:
     """Whether one fit has every term of another, on the same values. This is quick, and proves them nested."""
-
-    def variables(fit: Any) -> dict[str, Array]:
-        pairs = zip(fit.blueprint.terms.variables, fit.problem.predictors.arrays, strict=True)
-        return {node.text: values[..., fit.problem_rows] for node, values in pairs}
-
-    few, many, theirs = smaller.blueprint.terms, larger.blueprint.terms, variables(larger)
+    few, many = smaller.blueprint.terms, larger.blueprint.terms
     return (
         larger.positions is None
         and few.intercept <= many.intercept
         and set(named_terms(few)) <= set(named_terms(many))
         and np.array_equal(smaller.problem.shift, larger.problem.shift)
-        and all(np.array_equal(values, theirs.get(name, ())) for name, values in variables(smaller).items())
+        and smaller.problem.reads_the_same_as(larger.problem)
     )
 
 

@@ -147,6 +147,14 @@ class Problem:
     def weigh(self, values: Array) -> Array:
         return values if self.weights is None else values * self.weights
 
+    def reads_the_same_as(self, other: "Problem") -> bool:
+        """Whether each of this formula's variables would plainly have the same values in the other problem."""
+        pairs: Any = (self.data.rows, other.data.rows), (self.rows, other.rows)
+        if self.blueprint.context or other.blueprint.context or not all(np.array_equal(*pair) for pair in pairs):
+            return False
+        own, theirs = (_columns_read(self.blueprint, problem.data.frame) for problem in (self, other))
+        return own.schema == theirs.schema and own.equals(theirs)
+
     def with_columns(self, which: Array) -> "Problem":
         """The same rows, with only some of these columns."""
         smaller = replace(self, positions=which if self.positions is None else self.positions[which])
