@@ -10,6 +10,7 @@ import pytest
 from helpers import assert_close, sample_data
 from hypothesis import given
 from hypothesis import strategies as st
+from statsmodels.genmod.families import NegativeBinomial
 
 import tidycv as tc
 from tidycv.fitting.candidate import Candidate
@@ -119,6 +120,7 @@ FITTERS = {
     "gaussian": (tc.glm, "y", {}),
     "Gamma": (tc.glm, "y", {"family": "Gamma"}),
     "poisson": (tc.glm, "count", {"family": "poisson"}),
+    "negative binomial": (tc.glm, "count", {"family": NegativeBinomial(alpha=0.5)}),
     "probit": (tc.glm, "cbind(count, 3)", {"family": "binomial", "link": "probit"}),
 }
 
@@ -133,7 +135,7 @@ def test_every_scheme_is_swept_on_one_design(scheme, model):
         assert assert_sweep_is_exact(EACH_SCHEME[scheme](sample_data(80)), fitter, formulas, 1e-7, **args) == 0
 
 
-@pytest.mark.parametrize("model", FITTERS)
+@pytest.mark.parametrize("model", sorted(FITTERS.keys() - {"negative binomial"}))  # whose tables need real fits
 def test_a_fit_per_group_is_swept_with_its_tables(model):
     fitter, response, args = FITTERS[model]
     data = sample_data(1500).with_columns(site=(pl.int_range(1500) ** 0.7 // 9).cast(int))

@@ -86,9 +86,16 @@ class Family:
         return self.custom is None and self.link_name == self.distribution.links[0]
 
     @property
+    def _alpha(self) -> float | None:
+        """Of a negative binomial with the log link, the alpha in its variance `mu + alpha mu^2`."""
+        return self.custom.alpha if (self.name, self.link_name) == ("NegativeBinomial", "log") else None
+
+    @property
     def has_one_optimum(self) -> bool:
         """Whether the likelihood is concave, so that every start leads to the same fit."""
-        return self.canonical or (self.custom is None and (self.base, self.link_name) in _CONCAVE)
+        if self.custom is not None:
+            return self._alpha is not None
+        return self.canonical or (self.base, self.link_name) in _CONCAVE
 
     @property
     def has_units(self) -> bool:
@@ -144,6 +151,8 @@ class Family:
         if (self.name, self.link_name) == ("Gamma", "log"):
             return self.curvature(y, eta) - 1
         mu = self._mean_in_range(eta)
+        if (alpha := self._alpha) is not None:
+            return (y - mu) / (1 + alpha * mu)
         if self.canonical:
             factor = {"Gamma": -1, "inverse.gaussian": -0.5}.get(self.name)
             return y - mu if factor is None else (y - mu) * factor
@@ -165,6 +174,9 @@ class Family:
             return self.information(eta)
         if (self.name, self.link_name) == ("Gamma", "log"):
             return y * np.exp(-eta)
+        if (alpha := self._alpha) is not None:
+            spread = 1 + alpha * (mu := self.link.inverse(eta))
+            return mu / spread * (1 + alpha * y) / spread
         # This only steers the steps, so a central difference is exact enough.
         reach = 1e-5 * self.room(eta)
         return (self.score(y, eta - reach) - self.score(y, eta + reach)) / (2 * reach)
