@@ -4,8 +4,12 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import assert_close, cases, quiet, r_data, sample_data
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from statsmodels.genmod.families import NegativeBinomial
 
 import tidycv as tc
+from tidycv.models.regression.rlm import _mad
 
 DATA = sample_data()
 FITS = [(tc.rlm, "y"), (tc.glm_nb, "I(count^2)"), (tc.multinom, "g")]
@@ -55,6 +59,37 @@ def test_rlm_minds_neither_the_size_of_an_outlier_nor_that_of_the_mean():
         return tc.rlm("y ~ x", DATA.with_columns(DATA["y"].clone().scatter(0, outlier) + mean)).coef["x"]
 
     assert_close([slope(1e13, 0), slope(1e3, 1e9)], [slope(1e3, 0)] * 2, 1e-6)
+
+
+@pytest.mark.parametrize("n", [1, 2, 7, 60])
+def test_rlms_scale_is_the_median_absolute_residual(n):
+    residuals = DATA["z"].to_numpy()[:n]
+    assert _mad(None, residuals) == np.median(np.abs(residuals)) / 0.6745
+
+
+@given(st.integers(0, 10**6))
+@settings(max_examples=settings().max_examples // 4)
+def test_rlm_solves_hubers_equations_under_heavy_tails(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=41)
+    y = x + rng.standard_cauchy(41)
+    model = tc.rlm("y ~ x", {"x": x, "y": y})
+    residuals = y - model.predict({"x": x}).to_numpy()
+    psi = np.clip(residuals / (np.median(np.abs(residuals)) / 0.6745), -1.345, 1.345)
+    assert np.abs([psi.sum(), psi @ x]).max() < 1e-7
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0.01, 1, 30]))
+def test_a_negative_binomial_fit_is_at_its_optimum_beside_huge_counts(seed, alpha):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_t(2, 40)
+    y = rng.poisson(np.exp(2 + np.tanh(x) + 2 * rng.normal(size=40))) * np.where(
+        np.arange(40), 1, 10 ** rng.integers(7)
+    )
+    model = tc.glm("y ~ x", {"x": x, "y": y}, family=NegativeBinomial(alpha=alpha))
+    mu = model.predict({"x": x}).to_numpy()
+    terms = (y - mu) / (1 + alpha * mu) * [np.ones(40), x]
+    assert (np.abs(terms.sum(axis=1)) < 1e-6 * np.abs(terms).sum(axis=1)).all()
 
 
 def test_counts_without_overdispersion_give_the_poisson_fit():

@@ -1,6 +1,7 @@
 """Multinomial logistic regression."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tidycv.core.text import label_of
 from tidycv.formula.design import Design, design
 from tidycv.formula.evaluate import Context
 from tidycv.formula.syntax.parser import parse_response
+from tidycv.linalg.qr import weighted_products
 from tidycv.models.design_model import DesignModel
 from tidycv.models.habits import with_pointers
 from tidycv.models.inference.summary import notes_on_rows
@@ -24,30 +26,39 @@ from tidycv.models.prediction import Classes
 from tidycv.models.protocol import offers
 
 
+def _probabilities(log_odds: Array) -> Array:
+    """Log odds against the first class, (classes - 1, rows), give probabilities (classes, rows). None overflows."""
+    return special.softmax(np.vstack([np.zeros(log_odds.shape[1]), log_odds]), axis=0)
+
+
 def _weighted_logit(y: Array, x: Array, weights: Array) -> Any:
     """statsmodels' `MNLogit`, which takes no weights, with a weight on each row's part of its three sums."""
     with importing():
         from statsmodels.discrete.discrete_model import MNLogit
 
+    columns, is_class = np.ascontiguousarray(x.T), y == np.arange(y.max() + 1)[:, None]
+
+    @lru_cache(maxsize=1)  # the three sums are asked for at the same point
+    def shares(params: bytes) -> Array:
+        return _probabilities(np.frombuffer(params).reshape(-1, len(columns)) @ columns)
+
     class Weighted(MNLogit):
-        def cdf(self, eta: Array) -> Array:
-            return special.softmax(np.column_stack([np.zeros(len(eta)), eta]), axis=1)  # it cannot overflow
-
-        def _shares(self, params: Array) -> Array:
-            return self.cdf(x @ params.reshape(x.shape[1], -1, order="F"))
-
         def loglike(self, params: Array) -> float:
-            return float(weights @ np.log(self._shares(params)[np.arange(len(y)), y]))
+            return float(weights @ np.log((shares(params.tobytes("F")) * is_class).sum(axis=0)))
 
         def score(self, params: Array) -> Array:
-            return (((self.wendog - self._shares(params))[:, 1:].T * weights) @ x).ravel()
+            return (((is_class - shares(params.tobytes("F")))[1:] * weights) @ x).ravel()
 
         def hessian(self, params: Array) -> Array:
             """The block of classes j and k is `X' diag(w p_j (p_k - [j = k])) X`."""
-            shares = list(self._shares(params).T[1:])
-            return np.block([[(x.T * (weights * p * (q - (p is q)))) @ x for q in shares] for p in shares])
+            own = shares(params.tobytes("F"))[1:]
+            blocks = np.empty((len(own), len(own), len(columns), len(columns)))
+            for j, share in enumerate(own):
+                others = own[j:] - (np.arange(j, len(own)) == j)[:, None]
+                blocks[j, j:] = blocks[j:, j] = weighted_products(columns, weights * share * others)
+            return blocks.swapaxes(1, 2).reshape(params.size, params.size)
 
-    return Weighted(y, x, check_rank=False)
+    return Weighted(y, x, check_rank=False, hasconst=False)
 
 
 class MultinomialModel(DesignModel):
@@ -88,7 +99,7 @@ class MultinomialModel(DesignModel):
         self.coef |= dict(zip(found, self.slopes.T.ravel().tolist(), strict=True))
 
     def predict_design(self, x: Array, offset: Array) -> Array:
-        return special.softmax(np.column_stack([np.zeros(len(x)), x[:, self.kept] @ self.slopes]), axis=1)
+        return _probabilities(self.slopes.T @ x.T[self.kept]).T
 
     def refit(self, formula: str, data: DataLike, **args: Any) -> "MultinomialModel":
         return multinom(formula, data, **args)

@@ -23,7 +23,10 @@ _MOST_STEPS = 500
 
 def _mad(model: Any, residuals: Array) -> float:
     """MASS's scale: the median absolute residual over 0.6745, where statsmodels has the exact quartile."""
-    return float(np.median(np.abs(residuals)) / 0.6745)
+    sizes, middle = np.abs(residuals), len(residuals) // 2
+    sizes.partition(middle)  # this is several times quicker than np.median
+    lower = sizes[middle] if len(sizes) % 2 else sizes[:middle].max()
+    return float((lower + sizes[middle]) / 2 / 0.6745)
 
 
 def _start(y: Array, basis: Array, k: float) -> Array:
@@ -61,7 +64,7 @@ class RobustModel(DesignModel):
         if self.nobs <= len(kept):
             raise InputError(f"rlm needs more rows than its {len(kept):,} coefficients; use fewer terms")
         root = np.sqrt(rows.weights[used])
-        y, basis = (rows.y - rows.offset)[used] * root, rows.x[used] @ transform * root[:, None]
+        y, basis = (rows.y - rows.offset)[used] * root, (transform.T @ rows.x.T.compress(used, axis=1) * root).T
         # statsmodels' tolerance is absolute, so it fits residuals in units of their size. If the start was far off,
         # so was that size, and a second pass follows.
         beta = _start(y, basis, k)
@@ -69,7 +72,7 @@ class RobustModel(DesignModel):
             residuals = y - basis @ beta
             unit = np.median(np.abs(residuals)) * self.nobs**0.5 or 1
             with capture_warnings():
-                model = RLM(residuals / unit, basis, HuberT(k))
+                model = RLM(residuals / unit, basis, HuberT(k), hasconst=False)
                 fit = model.fit(_MOST_STEPS, 1e-11, _mad, conv="coefs", start_params=np.zeros(len(beta)))
             beta = beta + unit * fit.params
             if np.abs(fit.params).max(initial=0) < 1e-3 / self.nobs**0.5:
