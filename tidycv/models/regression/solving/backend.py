@@ -60,8 +60,7 @@ class Backend:
         """
         variances = (root**2).sum(axis=1)
         slack = 1e-7 * (np.abs(self.beta) + np.sqrt(np.nan_to_num(dispersion) * variances))
-        with capture_warnings():  # it may find the columns singular
-            own = self._fit(None)
+        own = self._fit(None)
         if (
             own
             and (np.abs(own.beta - self.beta) <= slack).all()
@@ -69,7 +68,7 @@ class Backend:
         ):
             return own.results, True
         if self.is_lm:
-            return _least_squares_model(self.problem, root.T @ self.columns).fit(), False
+            return self._fit_lm(root.T @ self.columns), False
         if (on_basis := self._fit(root)) and on_basis.root is not None:
             return on_basis.results, False
         # Extreme means spoil its weights. With no step it stays at the optimum, and leaves the covariance to us.
@@ -83,7 +82,7 @@ class Backend:
         basis = self.columns if transform is None else transform.T @ self.columns
         try:
             if self.is_lm:
-                results = _least_squares_model(problem, basis).fit()
+                results = self._fit_lm(basis)
             else:
                 start = self.beta if transform is None else np.linalg.solve(transform, self.beta)
                 results = self._fit_glm(basis, start, maxiter=1, tol=np.inf)
@@ -108,6 +107,10 @@ class Backend:
         squares = sums_of_squares(basis, self.problem.weigh(self.family.information(eta)))
         is_exact = (covariance.diagonal() * squares < 1e7).all() and not (np.minimum(mu - low, high - mu) < 1e-10).any()
         return root if is_exact else None
+
+    def _fit_lm(self, columns: Array) -> Any:
+        with capture_warnings():  # the rank has been settled by R's rule, and the answer is checked
+            return _least_squares_model(self.problem, columns).fit()
 
     def _fit_glm(self, columns: Array, start: Array, **options: Any) -> Any:
         family = self.family
