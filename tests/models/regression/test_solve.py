@@ -15,6 +15,7 @@ from tidycv.models.regression.families import DISTRIBUTIONS
 from tidycv.models.regression.fit import Regression
 from tidycv.models.regression.lm import LinearModel
 from tidycv.models.regression.solving import absorbed
+from tidycv.models.regression.solving.optimum import is_stationary
 
 MEANS = {
     "identity": (lambda eta: eta, np.ones_like),
@@ -93,6 +94,14 @@ def test_poisson_on_a_sharp_peak():
     model = tc.glm("y ~ poly(t, 2)", data, family="poisson")
     assert_close(model.coef.values(), [-73.31468, 19.13149, -1004.9], 1e-4)  # R
     assert_close(model.statsmodels.params, model.coef.values())
+
+
+@pytest.mark.parametrize(("error", "is_optimum"), [(3e-8, True), (1e-6, False)])
+def test_a_row_that_decides_a_coefficient_alone_may_be_off_by_the_solvers_tolerance(error, is_optimum):
+    """Its score is then the only term of an equation, so there is nothing else for it to be small beside."""
+    model = tc.glm("y ~ 0 + g", {"y": [1.0, 3, 2], "g": list("aab")}, link="log")
+    eta = np.log([2, 2, 2]) + np.array([0, 0, error])
+    assert is_stationary(model.problem, model.family, model.kept_columns(), eta) == is_optimum
 
 
 def test_the_null_model_is_the_mean_beside_a_flat_tail():

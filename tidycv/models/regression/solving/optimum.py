@@ -50,6 +50,7 @@ def is_stationary(problem: Problem, family: Family, columns: Any, eta: Array) ->
     """Whether the score equations `X' (w * score) = 0` hold, relative to the size of the terms that they add up."""
     with np.errstate(all="ignore"):
         score = problem.weigh(family.score(problem.y, eta))
+        # A row that decides a coefficient alone has a score near 0, so allow for an error of 1e-7 in each `eta`.
         rounding = 0.1 * problem.weigh(family.information(eta)) * np.maximum(family.room(eta), np.abs(eta))
         return bool((np.abs(columns @ score) <= 1e-6 * (abs(columns) @ (np.abs(score) + rounding))).all())
 
