@@ -48,7 +48,10 @@ def test_null_estimates_are_left_out_class_by_class():
     assert table["class", "estimate", "conf_low", "conf_high"].rows() == [("a", 3, 2, 4), ("b", 20, 15, 25)]
 
 
-@pytest.mark.parametrize("folds", [tc.crossv_kfold(DATA, 10), tc.crossv_kfold(DATA, 3, repeats=2), tc.crossv_loo(DATA)])
+@pytest.mark.parametrize(
+    "folds",
+    [tc.crossv_kfold(DATA, 10), tc.crossv_kfold(DATA, 3, repeats=2), tc.crossv_loo(DATA), tc.crossv_mc(DATA, 99)],
+)
 def test_folds_are_not_taken_for_bootstrap_samples(folds):
     with pytest.warns(UserWarning, match="too narrow"):
         tc.boot_intervals(tc.tidy(tc.map_models(folds, tc.lm, "y ~ x")))

@@ -117,11 +117,11 @@ def boot_intervals(estimates: pl.DataFrame, level: float = 0.95) -> pl.DataFrame
 
 
 def _are_folds(ids: pl.Series) -> bool:
-    """Whether the ids are those of k-fold, leave-one-out or rolling resamples.
+    """Whether the ids are those of k-fold, Monte Carlo, leave-one-out or rolling resamples.
 
     `crossv_manual` calls a user's own bootstrap samples folds too, but those are many more than any usual k.
     """
-    pattern = re.compile(r"(Repeat\d+\.Fold|Row|Group|Slice)\d+|Fold[0-4]?\d")
+    pattern = re.compile(r"(Repeat\d+\.Fold|Row|Group|Slice|Resample)\d+|Fold[0-4]?\d")
     return all(pattern.fullmatch(str(name)) for name in ids.unique())
 
 
