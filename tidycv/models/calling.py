@@ -129,7 +129,7 @@ def _check_answers(fitter: Fitter, answers: Sequence[Any], settings: int, rows: 
 
 
 def unless_refused(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a part of a shortcut. If the input is refused, give None and no warning: a real fit will raise the error."""
+    """`function(*arguments)`, or None and no warnings if that raises `InputError`. A real fit will then raise it."""
     try:
         with gather_notices() as notices:
             found = function(*arguments)

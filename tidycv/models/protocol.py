@@ -88,9 +88,9 @@ class Setting:
 class Estimates:
     """One setting's coefficients in every fold of a sweep, so that `tidy` and `glance` need not refit.
 
-    `coef` and `std_error` have the shape (folds, terms), with NaN for an aliased column.
-    `df_test` and the columns of `glance()` have one per fold. `takers` names the columns whose coefficients have taken
-    in the effects of the aliased ones.
+    `coef` and `std_error` have the shape (folds, terms), with NaN for an aliased column. `df_test` and the columns of
+    `glance()` have one value per fold. `takers` names the kept columns whose coefficients include the effect of an
+    aliased column that was dropped.
     """
 
     names: Sequence[str]
@@ -104,7 +104,7 @@ class Estimates:
 
 @dataclass(frozen=True, eq=False)
 class PredictionBlock:
-    """One setting's predictions and their truth, for the targets of consecutive folds from `first_fold` on.
+    """One setting's predictions, and the observed responses, for the rows to predict in folds `first_fold` onwards.
 
     `done` has a flag for each of those folds. The predictions of a fold that is not done are ignored.
     """
@@ -139,7 +139,8 @@ class FitterOffers(Protocol):
         It yields a block for each setting and run of folds that it answers for, with the very `Setting` that it was
         given. A fold is a training part and the rows to predict, so under `include_train` each resample is two.
         `tick` is told how many pairs of a setting and a fold were just worked on. The sweep must catch `InputError`
-        itself. A fitter that has one also promises that a `SpecError` from one of its fits holds for every resample.
+        itself. A fitter with a sweep may raise `SpecError` only for what is wrong whatever the rows, since its other
+        resamples are then not tried.
         """
 
     def term_judge(self, widest: str, data: Rows, args: Mapping[str, Any], k: float) -> Any:

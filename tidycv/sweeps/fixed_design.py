@@ -1,4 +1,4 @@
-"""One design matrix on all rows, for fitters whose choices depend on the columns themselves and not just their span."""
+"""One design on all rows, for a fitter whose answer would change if its columns were rescaled or recombined."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -24,10 +24,10 @@ from tidycv.sweeps.targets import predict_targets
 
 
 class FixedDesign:
-    """`augmented` is the design and then the response less its offset, as (columns + 1, rows).
+    """The design on all rows, which the folds share. `augmented` holds the columns of X, then y less the offset.
 
-    Rows that no fit uses have weight 0, and what they lack is filled in from a row that is used. A formula that
-    learns anything from rows, such as knots, is refused, since each fold must learn that for itself.
+    Rows that no fit uses have weight 0, and their missing values are copied from a row that is used, so that no sum is
+    NaN. A formula that learns from rows, as by placing knots, is refused, since each fold must learn that for itself.
     """
 
     def __init__(self, model_frame: ModelFrame, response: Response, family: Family, folds: Folds) -> None:
@@ -85,7 +85,7 @@ class FixedDesign:
     ) -> Iterator[PredictionBlock]:
         """The predictions of a run of folds, from coefficients of `columns` in the shape (folds, settings, columns).
 
-        `done` is (folds, settings). `estimates` gives those of the setting at some position, for all the folds.
+        `done` is (folds, settings). `estimates(i)` gives the coefficients of `settings[i]` in every fold.
         """
         folds = self.folds
         rows = folds.rows[folds.slots(which)]
@@ -119,6 +119,6 @@ class FoldTriangles:
         trusted = inflation_of(roots, rounding_scale(self._design.folds, which, products, self._total)) < 1e6
         triangles = np.array([invert_triangle(root) for root in roots])
         triangles[:, 0] += triangles[:, :1, 0] * self._means  # undoes the centring
-        # Anywhere near lm's limit for an aliased column, the fit itself must decide.
+        # Nearly collinear folds are not trusted either, since only a real fit can say which column is aliased.
         trusted &= inflation_of(roots[:, 1:-1, :-1], (triangles[:, :, 1:-1] ** 2).sum(axis=1)) < 1e12
         return triangles, trusted & self._design.has_every_level(which)

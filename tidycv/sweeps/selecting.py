@@ -22,13 +22,13 @@ from tidycv.sweeps.fixed_design import FixedDesign, FoldTriangles
 def _design(formula: str, setting: Setting, data: Rows, folds: Folds) -> FixedDesign:
     design = FixedDesign.of(formula, data, folds, weights=setting.args["weights"], context=setting.args["context"])
     if not 1 < len(design.augmented) <= folds.train_sizes.max():
-        raise InputError("no fold can have independent columns and a residual")
+        raise InputError("there are no columns, or too many for the rows of any training part")
     return design
 
 
 @offered_by(regsubsets, "sweep")
 def sweep_regsubsets(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
-    """One search per fold serves every size. It runs on the fold's triangle, which stands in for its rows."""
+    """One search per fold serves every size. It runs on the fold's R factor, which gives the same fits as its rows."""
     for group in alike(settings, but=["size"]):
         with contextlib.suppress(InputError):
             design = _design(group[0].formula, group[0], data, folds)
@@ -52,7 +52,7 @@ def sweep_regsubsets(settings: Sequence[Setting], data: Rows, folds: Folds, tick
 def sweep_stepwise(
     fitter: Stepwise, settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick
 ) -> Iterator[PredictionBlock]:
-    """Each fold searches on its triangle of the scope's widest formula."""
+    """Each fold searches on its R factor of the scope's widest formula."""
     for setting in settings:
         with contextlib.suppress(InputError):
             scope = fitter.scope_of(setting.formula, data)

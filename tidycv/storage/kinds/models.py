@@ -31,7 +31,11 @@ _ATTRIBUTES = {
 def model_kind(
     name: str, cls: type, fields: dict[str, Any], rebuild: Callable[..., Any] = dict, **options: Any
 ) -> Kind:
-    """A `FormulaModel`. `rebuild` turns its stored fields into attributes, where those differ."""
+    """Declare how a `FormulaModel` is saved and loaded. `fields` gives each attribute that it needs, with its type.
+
+    Loading sets those attributes without calling `__init__`. `_ATTRIBUTES` lists the fields that are stored under
+    another name, and `rebuild` turns fields into attributes where they differ by more. See `Kind` for the `options`.
+    """
 
     def build(**own: Any) -> Any:
         blueprint = own["design"].blueprint if "design" in own else own["blueprint"]
