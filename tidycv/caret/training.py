@@ -30,7 +30,7 @@ from tidycv.metrics.ranks import roc_auc
 from tidycv.metrics.summaries import Summary
 from tidycv.models.base import Model, Proxy, unwrap
 from tidycv.models.calling import name_of
-from tidycv.models.habits import with_pointers
+from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.inference.summary import aligned
 from tidycv.models.left_side import left_side
 from tidycv.models.prediction import Classes
@@ -69,7 +69,7 @@ class Trained(Proxy):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"resamples": None}
 
-    @with_pointers
+    @hints_at_r_arguments
     def predict(self, data: DataLike, type: str = "raw") -> Any:
         """The final model's numbers or classes; with `type="prob"`, a frame of class probabilities."""
         if type in ("raw", "response"):

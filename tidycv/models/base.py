@@ -15,7 +15,7 @@ from tidycv.core.running.notices import warn
 from tidycv.core.variables import Variable
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.formula.design import predictors_on
-from tidycv.models.habits import with_pointers
+from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.prediction import Classes, Prediction
 
 
@@ -38,7 +38,7 @@ class Model(ABC):
     def predict(self, data: DataLike, type: Literal["prob"], *, unseen: str = ...) -> pl.DataFrame: ...
     @overload
     def predict(self, data: DataLike, type: str = ..., *, unseen: str = ...) -> pl.Series: ...
-    @with_pointers
+    @hints_at_r_arguments
     def predict(self, data: DataLike, type: str = "response", *, unseen: str = "error") -> pl.Series | pl.DataFrame:
         """Predict every row of `data`, with null where a predictor is missing.
 

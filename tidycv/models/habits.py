@@ -28,8 +28,8 @@ def refuse_habits(function: str, given: Iterable[str], taken: Collection[str]) -
             raise KindError(f"{function} has no argument {name!r}; {instead}")
 
 
-def with_pointers(function: Function) -> Function:
-    """Decorate a function so that it answers R's arguments with a pointer. Put `offers` above this."""
+def hints_at_r_arguments(function: Function) -> Function:
+    """Make a function refuse an argument of R's, such as `subset=`, with what to write instead. `offers` goes above."""
     signature = inspect.signature(function)
 
     @functools.wraps(function)

@@ -13,13 +13,13 @@ from tidycv.core.running.notices import warn
 from tidycv.core.schema import as_results
 from tidycv.formula.syntax.marginality import named_terms
 from tidycv.linalg.qr import factorize
-from tidycv.models.habits import with_pointers
+from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.inference.nested import deviance_test, with_terms
 from tidycv.models.regression.measures import Measures
 from tidycv.verbs.fits import Fit, fits_in, fitted_rows, training_of
 
 
-@with_pointers
+@hints_at_r_arguments
 def anova(*models: Any, data: DataLike = None) -> pl.DataFrame:
     """R's table for nested `lm` or `glm` fits, given one by one or as the result of `fit_with`.
 

@@ -8,13 +8,13 @@ from tidycv.core.checks import KindError, one_of, proportion
 from tidycv.core.frames import DataLike, as_frame, floats
 from tidycv.core.rows import Rows
 from tidycv.models.any_model import predict_as, require_model, scored_on
-from tidycv.models.habits import with_pointers
+from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.inference.intervals import has_intervals as has_intervals
 from tidycv.models.inference.intervals import uncertainty_of
 from tidycv.models.protocol import required
 
 
-@with_pointers
+@hints_at_r_arguments
 def add_predictions(
     data: DataLike,
     model: Any,

@@ -13,7 +13,7 @@ from tidycv.formula.syntax.marginality import NamedTerm, addable, droppable, nam
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import tokenize
 from tidycv.formula.syntax.writing import update_formula
-from tidycv.models.habits import with_pointers
+from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.inference.diagnostics import variance_inflation
 from tidycv.models.inference.nested import deviance_test, step_aic, with_formulas, with_terms
 from tidycv.models.regression.coefficients import column_terms, dense
@@ -24,7 +24,7 @@ from tidycv.verbs.updating import written_out
 Scope = str | Sequence[str]
 
 
-@with_pointers
+@hints_at_r_arguments
 def drop1(model: Any, scope: Scope | None = None, *, data: DataLike = None) -> pl.DataFrame:
     """Test each term by refitting an `lm` or `glm` without it, as R's `drop1`.
 
@@ -57,7 +57,7 @@ def drop1(model: Any, scope: Scope | None = None, *, data: DataLike = None) -> p
     return table_of(model, of_fit, data)
 
 
-@with_pointers
+@hints_at_r_arguments
 def add1(model: Any, scope: Scope, *, data: DataLike = None) -> pl.DataFrame:
     """Test each term of `scope` by refitting an `lm` or `glm` with it, as R's `add1`. The columns are `drop1`'s.
 

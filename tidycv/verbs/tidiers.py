@@ -14,7 +14,7 @@ from tidycv.core.schema import label_columns
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.models.any_model import predict_as, require_model, scored_on
 from tidycv.models.base import spread, unwrap
-from tidycv.models.habits import with_pointers
+from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.inference.wald import wald
 from tidycv.models.protocol import Estimates, required
 from tidycv.verbs.errors import Inference
@@ -22,7 +22,7 @@ from tidycv.verbs.fits import Fit, fitted_rows, is_regression, layers, table_of,
 from tidycv.verbs.stacking import Columns, as_table, join_parts, make_comparable, parts_of
 
 
-@with_pointers
+@hints_at_r_arguments
 def tidy(
     model: Any,
     conf_level: float | None = None,
@@ -105,7 +105,7 @@ def glance(model: Any) -> pl.DataFrame:
     return join_parts(rows, list(parts_of(rows, of_fit, of_sweep)))
 
 
-@with_pointers
+@hints_at_r_arguments
 def augment(model: Any, data: DataLike = None) -> pl.DataFrame:
     """The training rows, or `data`, with `fitted`, and with `resid` if the response is there.
 

@@ -17,7 +17,7 @@ from tidycv.core.running.threads import one_blas_thread
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.base import FormulaModel, spread
-from tidycv.models.habits import with_pointers
+from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.neighbors.space import Neighborhood, Options, Space, as_prediction, as_votes, read_response
 from tidycv.models.neighbors.ties import Queries
 from tidycv.models.prediction import Prediction
@@ -114,7 +114,7 @@ def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[S
 
 
 @offers(takes_rows=True, simpler={"k": "larger"}, predict_many=_predict_many)
-@with_pointers
+@hints_at_r_arguments
 def knn(
     formula: str,
     data: DataLike,

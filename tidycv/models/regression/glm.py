@@ -7,7 +7,7 @@ from tidycv.core.rows import Rows
 from tidycv.core.running.notices import warn
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
-from tidycv.models.habits import with_pointers
+from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.protocol import offers
 from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.fit import Regression
@@ -49,7 +49,7 @@ class GeneralizedLinearModel(Regression):
 
 
 @offers(takes_rows=True)
-@with_pointers
+@hints_at_r_arguments
 def glm(
     formula: str,
     data: DataLike,

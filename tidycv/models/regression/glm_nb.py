@@ -11,7 +11,7 @@ from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, importing, warn
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
-from tidycv.models.habits import with_pointers
+from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.protocol import offers
 from tidycv.models.regression.families import negative_binomial, resolve_family
 from tidycv.models.regression.fit import Regression
@@ -60,7 +60,7 @@ def _best_theta(y: Array, mu: Array, weights: Array) -> float:
 
 
 @offers(takes_rows=True)
-@with_pointers
+@hints_at_r_arguments
 def glm_nb(
     formula: str, data: DataLike, *, weights: str | None = None, context: Context | None = None
 ) -> NegativeBinomialModel:

@@ -7,7 +7,7 @@ from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
-from tidycv.models.habits import with_pointers
+from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.protocol import offers
 from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.fit import Regression
@@ -34,7 +34,7 @@ class LinearModel(Regression):
 
 
 @offers(takes_rows=True)
-@with_pointers
+@hints_at_r_arguments
 def lm(formula: str, data: DataLike, *, weights: str | None = None, context: Context | None = None) -> LinearModel:
     """Fit a linear model by least squares, as R's `lm`.
 

@@ -19,7 +19,7 @@ from tidycv.formula.evaluate import Context
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.linalg.qr import weighted_products
 from tidycv.models.design_model import DesignModel
-from tidycv.models.habits import with_pointers
+from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.inference.summary import notes_on_rows
 from tidycv.models.left_side import left_side
 from tidycv.models.prediction import Classes
@@ -65,17 +65,17 @@ class MultinomialModel(DesignModel):
     """The result of `multinom`. `slopes` has the shape (kept columns, classes after the first)."""
 
     @one_blas_thread()
-    def __init__(self, rows: Design, weights: str | None) -> None:
-        super().__init__(rows)
-        assert rows.classes
-        if rows.offset.any():
+    def __init__(self, train: Design, weights: str | None) -> None:
+        super().__init__(train)
+        assert train.classes
+        if train.offset.any():
             raise SpecError(f"multinom takes no offset, unlike {self.formula!r}; remove it")
         self.aliasing = None
-        self.kept, transform = self.orthogonalize(rows)
-        self.weights_name, unit = weights, rows.weights.mean()
-        transform = transform * rows.weights.sum() ** 0.5
+        self.kept, transform = self.orthogonalize(train)
+        self.weights_name, unit = weights, train.weights.mean()
+        transform = transform * train.weights.sum() ** 0.5
         with capture_warnings(), np.errstate(all="ignore"):
-            model = _weighted_logit(rows.y, rows.x[:, self.kept] @ transform, rows.weights / unit)
+            model = _weighted_logit(train.y, train.x[:, self.kept] @ transform, train.weights / unit)
             # Plain Newton steps can overshoot, and a trust region cannot.
             fit = model.fit(
                 method="minimize", min_method="trust-exact", maxiter=200, gtol=1e-11, disp=False, skip_hessian=True
@@ -83,7 +83,7 @@ class MultinomialModel(DesignModel):
             params = fit.params.ravel(order="F")
             information, score = -model.hessian(params), model.score(params)
         self.slopes, self.log_lik = transform @ fit.params, float(fit.llf * unit)
-        blocks = np.kron(np.eye(len(rows.classes) - 1), transform)
+        blocks = np.kron(np.eye(len(train.classes) - 1), transform)
         covariance = np.linalg.inv(information + 1e-12 * np.eye(len(params)))
         self.vcov = blocks @ covariance @ blocks.T / unit
         # At a finite optimum a further Newton step is nil. Under separation it stays long.
@@ -92,10 +92,10 @@ class MultinomialModel(DesignModel):
                 f"separation in multinom({self.formula}): some probabilities run to 0 or 1, so some coefficients are "
                 "infinite and their standard errors meaningless; drop or merge the terms at fault"
             )
-        pairs = [(label, name) for label in rows.classes[1:] for name in rows.names]
+        pairs = [(label, name) for label in train.classes[1:] for name in train.names]
         self.coef_labels = {"class": [label for label, _ in pairs], "term": [name for _, name in pairs]}
         self.coef: dict[str, float | None] = {f"{label}:{name}": None for label, name in pairs}
-        found = [f"{label}:{rows.names[at]}" for label in rows.classes[1:] for at in self.kept]
+        found = [f"{label}:{train.names[at]}" for label in train.classes[1:] for at in self.kept]
         self.coef |= dict(zip(found, self.slopes.T.ravel().tolist(), strict=True))
 
     def predict_design(self, x: Array, offset: Array) -> Array:
@@ -115,7 +115,7 @@ class MultinomialModel(DesignModel):
 
 
 @offers(takes_rows=True)
-@with_pointers
+@hints_at_r_arguments
 def multinom(
     formula: str, data: DataLike, *, weights: str | None = None, context: Context | None = None
 ) -> MultinomialModel:
@@ -128,13 +128,13 @@ def multinom(
     >>> tc.multinom("g ~ x", data).predict({"x": [1, 9]}).to_list()
     ['a', 'c']
     """
-    rows = design(formula, given := Rows.of(data), weights=weights, context=context)
-    if rows.y.ndim != 1:
+    train = design(formula, given := Rows.of(data), weights=weights, context=context)
+    if train.y.ndim != 1:
         raise SpecError(f"multinom needs one column of classes as its response, unlike {formula!r}")
-    if (rows.y % 1).any():
+    if (train.y % 1).any():
         raise SpecError(f"the response of {formula!r} has fractions, not classes; use lm, or cut() it")
-    used = rows.weights > 0
-    values, codes = np.unique(rows.y[used].astype(int), return_inverse=True)
+    used = train.weights > 0
+    values, codes = np.unique(train.y[used].astype(int), return_inverse=True)
     if len(values) < 2:
         raise InputError(f"the response of {formula!r} has one class in the training rows; use strata= if one is rare")
     left = parse_response(formula)
@@ -145,8 +145,10 @@ def multinom(
         else left_side(formula, given, context)
     )
     if classes.kind == "text":  # Booleans, and zeros and ones, keep their type
-        classes = Classes(tuple(rows.classes[value] if rows.classes else label_of(value) for value in values.tolist()))
-    positive = replace(rows, x=rows.x[used], y=codes, weights=rows.weights[used], offset=rows.offset[used])
+        classes = Classes(
+            tuple(train.classes[value] if train.classes else label_of(value) for value in values.tolist())
+        )
+    positive = replace(train, x=train.x[used], y=codes, weights=train.weights[used], offset=train.offset[used])
     model = MultinomialModel(replace(positive, classes=classes.labels), weights)
     model.classes = classes
     model.notes = (

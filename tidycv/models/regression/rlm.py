@@ -14,7 +14,7 @@ from tidycv.core.running.threads import one_blas_thread
 from tidycv.formula.design import Design, design
 from tidycv.formula.evaluate import Context
 from tidycv.models.design_model import DesignModel
-from tidycv.models.habits import with_pointers
+from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.inference.summary import notes_on_rows
 from tidycv.models.protocol import offers
 
@@ -46,25 +46,25 @@ class RobustModel(DesignModel):
     """The result of `rlm`."""
 
     @one_blas_thread()
-    def __init__(self, rows: Design, k: float, weights: str | None) -> None:
+    def __init__(self, train: Design, k: float, weights: str | None) -> None:
         with importing():
             from statsmodels.robust.norms import HuberT
             from statsmodels.robust.robust_linear_model import RLM
 
-        super().__init__(rows)
+        super().__init__(train)
         self.k, self.weights_name = float(k), weights
-        if rows.classes or rows.y.ndim != 1:
+        if train.classes or train.y.ndim != 1:
             raise SpecError(f"rlm needs one numeric response, unlike {self.formula!r}; for classes use glm or multinom")
-        kept, transform = self.orthogonalize(rows)
-        if len(kept) < len(rows.names):
-            aliased = next(name for at, name in enumerate(rows.names) if at not in kept)
+        kept, transform = self.orthogonalize(train)
+        if len(kept) < len(train.names):
+            aliased = next(name for at, name in enumerate(train.names) if at not in kept)
             raise InputError(f"rlm cannot estimate {aliased}, which depends on the columns before it; drop that term")
         # As in MASS, weights are inverse variances.
-        used = rows.weights > 0
+        used = train.weights > 0
         if self.nobs <= len(kept):
             raise InputError(f"rlm needs more rows than its {len(kept):,} coefficients; use fewer terms")
-        root = np.sqrt(rows.weights[used])
-        y, basis = (rows.y - rows.offset)[used] * root, (transform.T @ rows.x.T.compress(used, axis=1) * root).T
+        root = np.sqrt(train.weights[used])
+        y, basis = (train.y - train.offset)[used] * root, (transform.T @ train.x.T.compress(used, axis=1) * root).T
         # statsmodels' tolerance is absolute, so it fits residuals in units of their size. If the start was far off,
         # so was that size, and a second pass follows.
         beta = _start(y, basis, k)
@@ -80,7 +80,7 @@ class RobustModel(DesignModel):
         self.converged = fit.fit_history["iteration"] < _MOST_STEPS
         if not self.converged:
             warn(f"rlm({self.formula}) did not converge; over half the rows may lie exactly on one fit")
-        self.coef = dict(zip(rows.names, (transform @ beta).tolist(), strict=True))
+        self.coef = dict(zip(train.names, (transform @ beta).tolist(), strict=True))
         self.sigma, self.df_test = float(unit * fit.scale), self.nobs - len(kept)
         # MASS corrects Huber's covariance with the sample variance of psi', and statsmodels with the population's.
         inside = np.mean(np.abs(fit.resid) <= k * fit.scale)
@@ -103,7 +103,7 @@ class RobustModel(DesignModel):
 
 
 @offers(takes_rows=True)
-@with_pointers
+@hints_at_r_arguments
 def rlm(
     formula: str, data: DataLike, *, k: float = 1.345, weights: str | None = None, context: Context | None = None
 ) -> RobustModel:
@@ -117,7 +117,7 @@ def rlm(
     """
     if not (isinstance(k, Real) and k > 0):
         raise SpecError(f"k={k!r} is not allowed; use a positive number, such as 1.345")
-    rows = design(formula, given := Rows.of(data), weights=weights, context=context)
-    model = RobustModel(rows, k, weights)
-    model.notes = tuple(notes_on_rows(len(given), len(rows.y), model.nobs))
+    train = design(formula, given := Rows.of(data), weights=weights, context=context)
+    model = RobustModel(train, k, weights)
+    model.notes = tuple(notes_on_rows(len(given), len(train.y), model.nobs))
     return model

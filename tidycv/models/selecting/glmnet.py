@@ -17,7 +17,7 @@ from tidycv.core.running.threads import one_blas_thread
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
 from tidycv.linalg.penalized import Path
-from tidycv.models.habits import with_pointers
+from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.inference import summary
 from tidycv.models.protocol import Setting, alike, offered_by, offers
 from tidycv.models.regression.solving.problem import read_response
@@ -98,7 +98,7 @@ class Training:
 
 
 @offers(takes_rows=True, simpler={"penalty": "larger"})
-@with_pointers
+@hints_at_r_arguments
 def glmnet(
     formula: str,
     data: DataLike,

@@ -19,7 +19,7 @@ from tidycv.linalg import greedy
 from tidycv.linalg.qr import factorize, r_factor
 from tidycv.linalg.reduced import Reduced
 from tidycv.linalg.subsets import Tick, by_branch_and_bound, by_enumeration
-from tidycv.models.habits import with_pointers
+from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.protocol import Setting, alike, offered_by, offers
 from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.lm import LinearModel
@@ -138,7 +138,7 @@ def _reduce(model_frame: ModelFrame) -> tuple[Reduced, int]:
 
 
 @offers(takes_rows=True, simpler={"size": "smaller"})
-@with_pointers
+@hints_at_r_arguments
 def regsubsets(
     formula: str,
     data: DataLike,
