@@ -73,7 +73,7 @@ def awkward_data(draw):
     data = data.with_columns(
         few=rng.integers(1, 5, n),
         rare=pl.Series(rng.choice(["p", "q", "R"], n, p=[0.6, 0.33, 0.07])).cast(pl.Enum(["q", "o", "p", "R"])),
-        holes=pl.when(~some(0.1)).then(pl.col("z") ** 2),
+        holes=pl.when(pl.col("g") != "a" if seed % 4 == 1 else ~some(0.1)).then(pl.col("z") ** 2),
         twice=2 * pl.col("z"),
         year=2000 + pl.col("x").round(),
         flag=some(0.15),
@@ -278,6 +278,13 @@ def test_a_formula_keeps_the_rows_that_only_another_lacks():
     data = sample_data().with_columns(holes=pl.when(pl.col("x") > 3).then("z"))
     formulas = ["y ~ ns(x, 2)", "y ~ ns(x, 3) + holes", "y ~ ns(x, 2) + x + holes"]
     assert assert_sweep_is_exact(tc.crossv_kfold(data, 3, seed=1), tc.lm, formulas) == 6  # the first, and the aliased
+
+
+@pytest.mark.parametrize("also", [[], [0]])
+def test_a_gap_in_one_formula_costs_another_no_level(also):
+    """As with the year of a garage, which is missing wherever its type is "none"."""
+    data = sample_data().with_columns(holes=pl.when((pl.col("g") != "a") & ~pl.int_range(60).is_in(also)).then("z"))
+    assert_sweep_is_exact(tc.crossv_kfold(data, 3, seed=1), tc.lm, ["y ~ ns(x, 3) + g", "y ~ ns(x, 3) + holes"])
 
 
 def test_a_gap_in_one_formula_hides_no_infinite_value_from_another():

@@ -59,8 +59,10 @@ def _from_one_design(group: Group, train: Rows, new: Rows) -> dict[Setting, Scor
     response, known = read_response(model_frame, GAUSSIAN), model_frame.predictors
     union, rows = Union(known.blueprint), rows_unless_all(response.usable)
     parts = {setting: part for setting, own in group.items() if (part := union.part(setting.formula, own))}
-    unknown = predictors_on(union.blueprint, new, "warn")
-    if known.infinite_anywhere or unknown.infinite_anywhere:  # one formula's gap could hide that from another
+    # The gaps of one formula could cost the union a level of another, or hide an infinite value from it.
+    if known.unseen or known.infinite_anywhere:
+        return {}
+    if (unknown := predictors_on(union.blueprint, new, "warn")).infinite_anywhere:
         return {}
     for gaps in filter(None, (known.gaps(), unknown.gaps())):
         parts = {setting: part for setting, part in parts.items() if _has_every_gap(part[1], gaps)}
