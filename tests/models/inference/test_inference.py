@@ -38,7 +38,8 @@ def test_predictions_and_influence_are_rs(case, model):
 
 @cases("inference")
 def test_the_statsmodels_object_agrees(case, model):
-    results = model.statsmodels
+    with quiet():
+        results = model.statsmodels
     assert type(results).__module__.startswith("statsmodels")
     if "I(hp^9)" in case["term"]:  # these columns defeat statsmodels, so it fits a basis
         assert results.params.index[0] == "basis1"

@@ -167,6 +167,8 @@ def extreme_counts():
     [
         lambda: tc.lm("y ~ I(x + 20000)", DATA),
         lambda: tc.lm("y ~ poly(I(x + 2000), 2, raw = TRUE) + offset(z)", DATA, weights="w"),
+        lambda: tc.lm("y ~ x + I(z * 1e11)", DATA),
+        lambda: tc.glm("count ~ x + I(z * 1e11)", DATA, family="poisson"),
         lambda: tc.glm("y ~ I(x + 20000)", DATA, family="Gamma"),
         lambda: tc.glm("count ~ I(x + 20000)", DATA, family="quasipoisson", weights="w"),
         lambda: tc.glm("count ~ x", extreme_counts(), family="poisson"),
@@ -191,7 +193,9 @@ def test_the_statsmodels_object_of_shifted_columns_gives_robust_errors_and_lever
 
 @pytest.mark.parametrize(("fitter", "args"), [(tc.lm, {}), (tc.lm, {"weights": "w"}), (tc.glm, {"family": "Gamma"})])
 def test_statsmodels_fits_a_basis_where_the_columns_would_defeat_it(fitter, args):
-    results = fitter("y ~ poly(I(x + 2000), 3, raw = TRUE)", DATA.with_columns(x=9 * DATA["x"]), **args).statsmodels
+    with pytest.warns(UserWarning, match="fit to a basis"):
+        results = fitter("y ~ poly(I(9 * x + 2000), 3, raw = TRUE)", DATA, **args).statsmodels
+    assert results.model.data.const_idx == 0
     want = fitter("y ~ poly(x, 3)", DATA, **args).statsmodels
     assert list(results.params.index) == ["basis1", "basis2", "basis3", "basis4"]
     assert_close(results.fittedvalues, want.fittedvalues, 1e-6)
@@ -205,6 +209,21 @@ def test_a_fit_that_left_statsmodels_out_has_it_fit_on_first_use(fitter, kind, m
     monkeypatch.setattr(kind, "fit", lambda *given, **options: fits.append(real(*given, **options)) or fits[-1])
     assert model.statsmodels is fits[-1]
     assert_close(model.statsmodels.params, model.coef.values())
+
+
+@pytest.mark.parametrize("size", [1e10, 1e12, 1e14, 1e16])
+def test_statsmodels_robust_errors_are_right_in_any_units_or_belong_to_a_basis(size):
+    with quiet():
+        plain, scaled = (tc.lm(f"y ~ x + I(z * {unit})", DATA).statsmodels for unit in (1, size))
+    if scaled.params.index[0] == "basis1":
+        assert_close(*([results.get_robustcov_results("HC1").fvalue] for results in (scaled, plain)))
+    else:
+        assert_close(scaled.HC3_se * [1, 1, size], plain.HC3_se, 1e-4)
+
+
+def test_an_exact_fit_keeps_its_columns_in_statsmodels():
+    results = tc.lm("I(2 * x + 1) ~ x + I(9 * z + 2000) + I((9 * z + 2000)^2)", DATA).statsmodels
+    assert results.params["x"] == pytest.approx(2)
 
 
 def test_a_separated_fit_has_a_statsmodels_object_and_an_empty_one_says_why_not():

@@ -11,7 +11,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
-from tidycv.core.running.notices import gather_notices
+from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.running.threads import one_blas_thread
 from tidycv.core.variables import Numbers, Variable
 from tidycv.formula.model_frame import ModelFrame, learn
@@ -106,6 +106,12 @@ class Regression(Coefficients):
             with one_blas_thread():
                 results, has_coefficients = self._backend().results(dense(self.root), self.dispersion)
             self.problem.release()
+        if not has_coefficients:
+            warn(
+                f"the columns of {self.title} are too ill-conditioned for statsmodels, so .statsmodels is its fit to a "
+                "basis of them, whose parameters are not the coefficients and whose predict takes no design matrix; "
+                "centre and scale the columns, or use tidy(model) and model.predict"
+            )
         own = self.names
         names = [own[at] if has_coefficients else f"basis{number}" for number, at in enumerate(self.kept, 1)]
         return with_names(results, self.blueprint.terms.response.text, names)

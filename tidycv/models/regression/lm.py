@@ -40,7 +40,7 @@ def lm(formula: str, data: DataLike, *, weights: str | None = None, context: Con
 
     `weights` names a column, and `context` gives the formula more constants and functions. Incomplete rows are
     dropped. The model has `.coef` (None for an aliased column), `.nobs`, `.predict(data)`, `.summary()`, and
-    `.statsmodels`, the results of the `OLS` or `WLS` that fitted it.
+    `.statsmodels`, the results of its `OLS` or `WLS` fit.
 
     >>> model = tc.lm("y ~ x + I(x^2)", {"x": [0, 1, 2, 3], "y": [1, 2, 6, 10]})
     >>> {name: round(value, 2) for name, value in model.coef.items()}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, rq
 
 from tidycv.core.arrays import Array, largest
 from tidycv.core.running.notices import capture_warnings, importing
@@ -58,34 +58,44 @@ class Backend:
 
         `root @ root.T` is the unscaled covariance of `beta`, which they should reproduce.
         """
-        variances = (root**2).sum(axis=1)
-        slack = 1e-7 * (np.abs(self.beta) + np.sqrt(np.nan_to_num(dispersion) * variances))
-        own = self._fit(None)
-        if (
-            own
-            and (np.abs(own.beta - self.beta) <= slack).all()
-            and np.allclose(own.results.normalized_cov_params.diagonal(), variances, rtol=1e-6, atol=0)
-        ):
-            return own.results, True
+        for method in ("pinv", "qr"):  # the first copes better with collinear columns, the second with unlike units
+            if (own := self._fit(None, method)) and self._reproduces(own, root, dispersion):
+                return own.results, True
+        triangle = rq(root, mode="r", check_finite=False)  # it keeps an intercept as the first column of the basis
         if self.is_lm:
-            return self._fit_lm(root.T @ self.columns), False
-        if (on_basis := self._fit(root)) and on_basis.root is not None:
+            return self._fit_lm(triangle.T @ self.columns, "pinv"), False
+        if (on_basis := self._fit(triangle)) and on_basis.root is not None:
             return on_basis.results, False
         # Extreme means spoil its weights. With no step it stays at the optimum, and leaves the covariance to us.
         held = self._fit_glm(self.columns, self.beta, method="bfgs", maxiter=0, skip_hessian=True)
         held._results.normalized_cov_params = root @ root.T
         return held, True
 
+    def _reproduces(self, fit: StatsmodelsFit, root: Array, dispersion: float) -> bool:
+        """Whether a fit has our rank, and our coefficients and variances to six digits."""
+        variances, results = (root**2).sum(axis=1), fit.results
+        # A coefficient of 0 is judged by its standard error, and in an exact fit by the rounding of the response.
+        sigma = np.fmax(np.sqrt(dispersion), 1e-6 * np.linalg.norm(self.eta) * self.family.is_linear)
+        return bool(
+            (np.abs(fit.beta - self.beta) <= 1e-6 * (np.abs(self.beta) + sigma * np.sqrt(variances))).all()
+            and np.allclose(results.normalized_cov_params.diagonal(), variances, rtol=1e-6, atol=0)
+            and results.df_resid == len(self.eta) - len(self.beta)
+            # Robust errors and leverages use the pseudo-inverse, whichever method made the fit.
+            and (not self.is_lm or np.allclose((results.model.pinv_wexog**2).sum(axis=1), variances, rtol=2e-5, atol=0))
+        )
+
     @np.errstate(all="ignore")
-    def _fit(self, transform: Array | None) -> StatsmodelsFit | None:
+    def _fit(self, transform: Array | None, method: str = "pinv") -> StatsmodelsFit | None:
         problem, family = self.problem, self.family
         basis = self.columns if transform is None else transform.T @ self.columns
         try:
             if self.is_lm:
-                results = self._fit_lm(basis)
+                results = self._fit_lm(basis, method)
             else:
                 start = self.beta if transform is None else np.linalg.solve(transform, self.beta)
-                results = self._fit_glm(basis, start, maxiter=1, tol=np.inf)
+                results = self._fit_glm(
+                    basis, start, maxiter=1, tol=np.inf, wls_method="lstsq" if method == "pinv" else method
+                )
         except ValueError:  # its weights overflow or its deviance is NaN, where means are extreme
             return None
         beta = results.params if transform is None else transform @ results.params
@@ -108,9 +118,9 @@ class Backend:
         is_exact = (covariance.diagonal() * squares < 1e7).all() and not (np.minimum(mu - low, high - mu) < 1e-10).any()
         return root if is_exact else None
 
-    def _fit_lm(self, columns: Array) -> Any:
+    def _fit_lm(self, columns: Array, method: str) -> Any:
         with capture_warnings():  # the rank has been settled by R's rule, and the answer is checked
-            return _least_squares_model(self.problem, columns).fit()
+            return _least_squares_model(self.problem, columns).fit(method)
 
     def _fit_glm(self, columns: Array, start: Array, **options: Any) -> Any:
         family = self.family
