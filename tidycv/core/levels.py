@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array, quantiles
+from tidycv.core.arrays import Array, at_rows, quantiles
 from tidycv.core.frames import nan_as_null
 from tidycv.core.text import collation_key, interval_labels, label_of, respelt
 
@@ -43,7 +43,7 @@ class Factor:
 
     def used(self, rows: Array | None = None) -> tuple[str, ...]:
         """The levels that occur, in all rows or in `rows`."""
-        found = self._used_codes(self.codes if rows is None else self.codes[rows])
+        found = self._used_codes(at_rows(self.codes, rows))
         return self.levels if len(found) == len(self.levels) else tuple(self.levels[code] for code in found.tolist())
 
     def recode(self, levels: Sequence[str]) -> "Factor":

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array, complement
+from tidycv.core.arrays import Array, at_rows, complement
 from tidycv.core.checks import RowError, SpecError
 from tidycv.core.frames import DataLike, as_frame, column, nan_as_null
 from tidycv.core.variables import Numbers, Variable, from_series, take
@@ -131,7 +131,7 @@ class Rows:
         """Where a column of any type is missing."""
         values = self.frame.get_column(self.names[name])
         flags = self.whole.remember(("missing", name), lambda: nan_as_null(values).is_null().to_numpy())
-        return flags if self.rows is None else flags[self.rows]
+        return at_rows(flags, self.rows)
 
     def row_error(self, flags: Array, problem: str, fix: str) -> RowError:
         """An error that names the first of the flagged rows, by its number in the whole frame."""

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, at_rows
 from tidycv.core.checks import InputError, SpecError
 from tidycv.core.levels import Factor
 from tidycv.core.misread import how_to_convert
@@ -241,5 +241,5 @@ class PredictorValues:
         starts = [0, *accumulate(blueprint.widths(blueprint.codings))]
         for coding, start, stop in zip(blueprint.codings, starts, starts[1:], strict=False):
             for codes in (self.arrays[at] for at, _ in coding if at in blueprint.factors):
-                matrix[start:stop, (codes if rows is None else codes[rows]) < 0] = np.nan
+                matrix[start:stop, at_rows(codes, rows) < 0] = np.nan
         return matrix

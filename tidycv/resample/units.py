@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array, ranges, rows_by_code, sort_codes
+from tidycv.core.arrays import Array, at_rows, ranges, rows_by_code, sort_codes
 from tidycv.core.frames import Columns, DataLike, column, columns_of, observed_rows, own_frame
 from tidycv.core.levels import group_codes
 from tidycv.core.misread import as_key
@@ -72,7 +72,7 @@ class SamplingUnits:
 
     def first(self, values: Array) -> Array:
         """The value of each unit's first row, given a value for each row of the frame."""
-        values = values if self.observed is None else values[self.observed]
+        values = at_rows(values, self.observed)
         return values if self.codes is None else values[self._sorted[0][self._sorted[1][:-1]]]
 
 

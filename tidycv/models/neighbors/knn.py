@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array, distinct_rows
+from tidycv.core.arrays import Array, at_rows, distinct_rows
 from tidycv.core.checks import InputError, one_of, whole_number
 from tidycv.core.frames import DataLike
 from tidycv.core.rng import Seed
@@ -39,7 +39,7 @@ class NearestNeighbors(FormulaModel):
         self.k, self.options, self.rows = k, options, model_frame.rows
         features = self._space.features(model_frame.predictors, self.rows)
         self.classes, y = read_response(model_frame)
-        self.y = y if self.rows is None else y[self.rows]
+        self.y = at_rows(y, self.rows)
         with one_blas_thread():
             first, self.point_of_row = distinct_rows(features)
         self.distinct = features.take(first, axis=1)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, at_rows
 from tidycv.core.running.threads import one_blas_thread
 from tidycv.linalg.batches import Batch, StackedBatch
 from tidycv.models.protocol import Estimates
@@ -56,26 +56,11 @@ def training_batch(full: FullDesign, rows: Array | None, counts: Array, **option
 def _fits(full: FullDesign, folds: Folds, betas: Array, at: int) -> Iterator[tuple[Array, Batch, Measures]]:
     rank, intercept = int(full.spans.widths[at]), full.blueprints[at].terms.intercept
     for which, rows, counts in folds.training_rows(len(full.columns)):
-        batch = training_batch(full, rows, counts)
-        parts = (full.row_weights, full.response.trials, full.model_frame.complete)
-        prior, trials, complete = (part if part is None or rows is None else part[rows] for part in parts)
-        assert prior is not None and complete is not None
-        eta = batch.linear_predictors(betas[which])
-        yield (
-            which,
-            batch,
-            Measures(
-                full.family,
-                rank,
-                intercept,
-                batch.y,
-                eta,
-                prior,
-                batch.offset,
-                trials,
-                counts if complete.all() else counts * complete,
-            ),
-        )
+        batch, complete = training_batch(full, rows, counts), at_rows(full.model_frame.complete, rows)
+        trials = None if full.response.trials is None else at_rows(full.response.trials, rows)
+        arrays = batch.y, batch.linear_predictors(betas[which]), at_rows(full.row_weights, rows), batch.offset, trials
+        counted = counts if complete.all() else counts * complete
+        yield which, batch, Measures(full.family, rank, intercept, *arrays, counted)
 
 
 @np.errstate(all="ignore")

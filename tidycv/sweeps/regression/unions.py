@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from tidycv.core.arrays import rows_unless_all
+from tidycv.core.arrays import at_rows, rows_unless_all
 from tidycv.core.checks import InputError
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, pass_on
@@ -93,9 +93,7 @@ def _able_to_share(
 
 def _absorbed(codings: list[Coding], model_frame: ModelFrame, response: Response, family: Family) -> Absorbed | None:
     rows = rows_unless_all(response.usable)
-    found = Absorbed.find(
-        codings, model_frame.predictors, family, response.y if rows is None else response.y[rows], rows
-    )
+    found = Absorbed.find(codings, model_frame.predictors, family, at_rows(response.y, rows), rows)
     # A level whose rows all have weight 0 gives an aliased column, which sums by level cannot mimic.
     return (
         found

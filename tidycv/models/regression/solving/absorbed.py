@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tidycv.core.arrays import Array, offsets_of
+from tidycv.core.arrays import Array, at_rows, offsets_of
 from tidycv.core.running.notices import importing
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.formula.syntax.terms import Coding
@@ -58,7 +58,7 @@ class Absorbed:
     def codes(self, predictors: PredictorValues, rows: Array | None = None) -> Array:
         """Each row's level, with the first for a row that has none."""
         codes = predictors.arrays[self.variable]
-        return np.maximum(codes if rows is None else codes[rows], 0)
+        return np.maximum(at_rows(codes, rows), 0)
 
     def others(self, codings: list[Coding]) -> list[Coding]:
         """The terms that are left without the factor and the intercept."""
