@@ -50,18 +50,30 @@ def _poly_state(call: Call, values: Array, degree: int) -> dict[str, Any]:
         raise InputError(
             f"{call.node.text}: the degree must be below the {distinct} distinct values in the training rows; lower it"
         )
-    return {"centre": float(present.mean()), "width": float(np.ptp(present) / 4)}
+    centre, width = float(present.mean()), float(np.ptp(present) / 4)  # rescaled, no power overflows
+    x, alpha, norms2 = (present - centre) / width, list[float](), [float(len(present))]
+    before, current = np.zeros(len(x)), np.ones(len(x))
+    for _ in range(degree):
+        alpha.append(float((x * current**2).sum() / norms2[-1]))
+        before, current = current, _next_polynomial(x, before, current, alpha, norms2)
+        norms2.append(float((current**2).sum()))
+    return {"centre": centre, "width": width, "alpha": alpha, "norms2": norms2}
+
+
+def _next_polynomial(x: Array, before: Array, current: Array, alpha: list[float], norms2: list[float]) -> Array:
+    """P[k + 1] = (x - alpha[k]) P[k] - norms2[k] / norms2[k - 1] P[k - 1], where `alpha` ends at k. P[-1] is 0."""
+    k = len(alpha) - 1
+    return (x - alpha[k]) * current - np.divide(norms2[k], norms2[k - 1]) * before
 
 
 def _orthogonal(call: Call, values: Array, degree: int, state: dict[str, Any]) -> Array:
-    """formulaic's `poly`, which fills `state` on its first call. The input is rescaled so that nothing overflows."""
-    with importing():
-        from formulaic.transforms import poly
-
-    basis = np.asarray(poly((values - state["centre"]) / state["width"], degree, _state=state)).T
+    """The polynomials that are orthonormal on the training rows, by the recurrence that R's `poly` predicts with."""
+    x, alpha, norms2 = (values - state["centre"]) / state["width"], state["alpha"], state["norms2"]
+    basis, before, current = np.empty((degree, len(x))), np.zeros(len(x)), np.ones(len(x))
+    for k in range(degree):
+        before, current = current, _next_polynomial(x, before, current, alpha[: k + 1], norms2)
+        np.divide(current, np.sqrt(norms2[k + 1]), out=basis[k])
     if call.training:
-        for name in ("alpha", "norms2"):  # formulaic keys these by position, which JSON cannot store
-            state[name] = [float(state[name][power]) for power in range(len(state[name]))]
         # Far outliers make the recurrence lose its digits, well after R's own `poly` gives up.
         products = basis @ basis.T if np.isfinite(values.sum()) else np.nan_to_num(basis) @ np.nan_to_num(basis).T
         if not np.abs(products - np.eye(degree)).max() < 0.01:
