@@ -233,9 +233,19 @@ def _independent(unit: Array, tolerance: float) -> Array:
     return np.array(kept, dtype=np.int64)
 
 
-def working_basis(columns: Array, triangle: QRFactor) -> tuple[Array, Array | None]:
-    """Well-conditioned columns Z with the span of the kept ones, and T with `Z = X @ T`, or None if Z is X."""
-    if triangle.inflation < 100:
+def working_basis(columns: Array, qr: QRFactor, out: Array | None = None) -> tuple[Array, Array | None]:
+    """Well-conditioned columns Z with the span of the kept ones, and T with `Z = X @ T`, or None if Z is X.
+
+    A new Z is written to `out`, which may be a part of `columns`.
+    """
+    if qr.inflation < 100:
         return columns, None
-    transform = invert_triangle(triangle.r)
-    return transform.T @ (columns[triangle.kept] if len(triangle.aliased) else columns), transform
+    transform, kept = invert_triangle(qr.r), qr.kept if qr.aliasing else slice(None)
+    basis = np.empty((len(transform), columns.shape[1])) if out is None else out
+
+    @np.errstate(all="ignore")
+    def write(rows: slice) -> None:
+        basis[:, rows] = transform.T @ columns[kept, rows]
+
+    list(thread_map(write, blocks(columns.shape[1], len(columns)), columns.size))
+    return basis, transform

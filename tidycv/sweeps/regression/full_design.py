@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tidycv.core.arrays import Array
+from tidycv.core.running.threads import thread_map
 from tidycv.core.variables import Variable, take
 from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.design import warn_unseen
@@ -124,8 +125,9 @@ class FullDesign:
             done = done & ~folds.any_target(np.any(doubtful, axis=0)[folds.rows])[:, None]
         assert self.model_frame.response
         truth: Variable = take(as_truth(self.model_frame.response), folds.rows)
-        for setting, line, solved, own in zip(self.settings, eta, done.T, estimates, strict=True):
-            mean = line if self.family.link_name == "identity" else self.family.mean(line)
+        is_identity = self.family.link_name == "identity"
+        means = eta if is_identity else thread_map(self.family.mean, eta, eta.size * (eta.shape[1] > 10_000))
+        for setting, line, mean, solved, own in zip(self.settings, eta, means, done.T, estimates, strict=True):
             if self.family.link_name == "1/mu^2":  # an undefined mean is a failure, which a real fit reports
                 solved = solved & ~folds.any_target(np.isnan(mean) & ~np.isnan(line))
             yield PredictionBlock(setting, truth, Prediction.of_second(mean, self.response.classes), solved, 0, own)

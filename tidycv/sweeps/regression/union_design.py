@@ -52,15 +52,13 @@ def build_design(
             return None
         positions = _among(qr.kept, positions, len(used))
 
-    basis, transform = working_basis(augmented[:-1], qr)
+    columns, augmented = augmented[:-1], augmented[-len(qr.kept) - 1 :]
+    basis, transform = working_basis(columns, qr, out=augmented[:-1])
     spans = Spans.of([own[own >= 0] for own in positions], None if transform is None else qr.r, len(basis))
     if absorbed or spans.rotations is not None:
         squares = qr.products.diagonal() if squares is None else squares
         if inflation_of(invert_triangle(qr.r), squares[qr.kept]) > _MOST_INFLATION:
             return None
-    if transform is not None:
-        augmented = augmented[-len(basis) - 1 :]
-        augmented[:-1], by_fold = basis, None
     return FullDesign(
         list(parts),
         blueprints,
@@ -74,7 +72,7 @@ def build_design(
         transform,
         weights,
         absorbed,
-        by_fold,
+        by_fold if transform is None else None,
     )
 
 
