@@ -14,7 +14,7 @@ import tidycv as tc
 def test_any_score_is_ranked(seed, scale, shift):
     rng = np.random.default_rng(seed)
     truth, score = rng.permutation(40) < 15, (rng.integers(9, size=40) + shift) * scale
-    table = pl.DataFrame({"truth": [*truth, True], "score": np.append(score, np.nan)})
+    table = pl.DataFrame({"truth": np.append(truth, True), "score": np.append(score, np.nan)})
     got = table.select(metric.expr("truth", "score") for metric in (tc.roc_auc, tc.average_precision)).row(0)
     assert_close(got, [sk.roc_auc_score(truth, score), sk.average_precision_score(truth, score)])
 
