@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench docs fixtures
+.PHONY: demo test lint bench simulate docs fixtures
 
 demo: $(VENV)/.run
 	$(BIN)/python vignettes/polynomial.py
@@ -19,6 +19,9 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+simulate: $(VENV)/.run
+	$(BIN)/python -m simulations $(ARGS)
 
 docs: $(VENV)/.docs
 	$(BIN)/python docs/render.py
