@@ -11,6 +11,7 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, brief, one_of
 from tidycv.core.frames import DataLike
+from tidycv.core.signatures import signature_of
 from tidycv.metrics.direct import complete_predictions
 from tidycv.metrics.fields import Fields, as_two_classes, by_fit, field, lacks_probability, weight_field
 
@@ -24,7 +25,7 @@ class Domain(NamedTuple):
 
 def _weight_parameter(function: Callable[..., pl.Expr]) -> inspect.Parameter | None:
     """A metric function's third parameter, unless its name and its default show that it is no weight."""
-    parameters = list(inspect.signature(function).parameters.values())
+    parameters = list(signature_of(function).parameters.values())
     if len(parameters) < 3:
         return None
     third = parameters[2]

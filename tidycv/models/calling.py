@@ -9,6 +9,7 @@ from tidycv.core.checks import InputError, KindError, brief
 from tidycv.core.frames import DataLike, as_frame
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, pass_on
+from tidycv.core.signatures import signature_of
 from tidycv.models.any_model import Origin, read_predictions, scored_on
 from tidycv.models.protocol import Fitter, Setting, offered
 from tidycv.models.scored import Scored
@@ -68,7 +69,7 @@ def parameters_of(fitter: Fitter) -> Parameters:
     if not callable(fitter):
         hint = "; wrap a scikit-learn estimator in tc.estimator()" if hasattr(fitter, "fit") else ", such as tc.lm"
         raise KindError(f"fitter must be a function of a formula and data, not {brief(fitter)}{hint}")
-    found = list(inspect.signature(fitter, follow_wrapped=False).parameters.values())
+    found = list(signature_of(fitter, follow_wrapped=False).parameters.values())
     leading = [p for p in found if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)][:2]
     named = [p for p in found if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) and p not in leading]
     return Parameters(((p.name, p.default) for p in named), any(p.kind is p.VAR_KEYWORD for p in found))

@@ -1,11 +1,11 @@
 """Arguments that R users type out of habit, and what to write in their place."""
 
 import functools
-import inspect
 from collections.abc import Collection, Iterable
 from typing import Any, cast
 
 from tidycv.core.checks import KindError
+from tidycv.core.signatures import signature_of
 from tidycv.models.protocol import Function
 
 _INSTEAD = {
@@ -30,7 +30,7 @@ def refuse_habits(function: str, given: Iterable[str], taken: Collection[str]) -
 
 def hints_at_r_arguments(function: Function) -> Function:
     """Make a function refuse an argument of R's, such as `subset=`, with what to write instead. `offers` goes above."""
-    signature = inspect.signature(function)
+    signature = signature_of(function)
 
     @functools.wraps(function)
     def checked(*arguments: Any, **options: Any) -> Any:

@@ -12,6 +12,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError, listing
 from tidycv.core.levels import Factor
 from tidycv.core.running.notices import warn
+from tidycv.core.signatures import signature_of
 from tidycv.core.variables import Numbers
 from tidycv.formula.syntax.parser import Node
 from tidycv.formula.values import Value, numbers
@@ -92,7 +93,7 @@ class Call:
 @cache
 def _parameters(function: Callable[..., Value]) -> tuple[dict[str, inspect.Parameter], bool]:
     """A function's parameters after `call` under their R names, and whether it takes R's `...`."""
-    found = list(inspect.signature(function).parameters.values())[1:]
+    found = list(signature_of(function).parameters.values())[1:]
     named = {
         p.name.rstrip("_").replace("_", "."): p for p in found if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
     }

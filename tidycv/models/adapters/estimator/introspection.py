@@ -9,6 +9,7 @@ from typing import Any
 
 from tidycv.core.checks import SpecError
 from tidycv.core.running.notices import importing
+from tidycv.core.signatures import signature_of
 
 _LONGEST_LABEL = 200
 
@@ -44,7 +45,7 @@ def weight_argument(estimator: Any) -> str:
     with importing():
         from sklearn import get_config
 
-    parameters = inspect.signature(estimator.fit).parameters
+    parameters = signature_of(estimator.fit).parameters
     if "sample_weight" in parameters:
         return "sample_weight"
     if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
@@ -92,5 +93,5 @@ def _chosen_settings(estimator: Any) -> Iterator[tuple[str, str]]:
 def _defaults(kind: type) -> dict[str, str]:
     """Each parameter's default as text. XGBoost declares most in a base class, so its own repr lists them all."""
     constructors = [vars(base)["__init__"] for base in reversed(kind.__mro__) if "__init__" in vars(base)]
-    parameters = [parameter for each in constructors for parameter in inspect.signature(each).parameters.values()]
+    parameters = [parameter for each in constructors for parameter in signature_of(each).parameters.values()]
     return {parameter.name: _written(parameter.default) for parameter in parameters}
