@@ -180,3 +180,11 @@ def test_they_work_inside_workflow_and_tuned(fitter, grid):
     if grid:
         tuned = tc.tuned(fitter, grid=grid, resampler=SCHEMES["kfold"], metric=tc.rmse)
         assert tc.map_models(SCHEMES["kfold"](sample_data()), tuned, "y ~ x + z + g")["error"].is_null().all()
+
+
+def test_glmnet_when_every_training_part_lacks_a_level():
+    folds = tc.crossv_kfold(sample_data(), 3, group="g", seed=1)
+    with quiet():
+        results = tc.map_models(folds, tc.glmnet, "y ~ x + g", penalty=0.1)
+    assert results["error"].null_count() == 3
+    assert tc.collect_predictions(results)["pred"].is_null().all()

@@ -84,6 +84,8 @@ class _Paths:
             yield from self.design.blocks(self.settings, which, self.net.x, betas, done, estimates)
 
     def _paths(self, which: Array) -> Iterator[Path | None]:
+        if not len(which):
+            return iter(())
         if self.total is None:
             return thread_map(self._from_rows, which.tolist(), self.net.x.size)
         return map(self._from_products, fold_products(self.folds, which, self.weighted, self.total))
