@@ -157,3 +157,8 @@ def test_a_constant_response_gives_a_constant():
 def test_bad_arguments_are_refused_with_a_fix(args, message):
     with pytest.raises((ValueError, TypeError), match=message):
         tc.glmnet("y ~ x + z", sample_data(), **{"penalty": 0.1} | args)
+
+
+def test_many_classes_are_sent_to_multinom():
+    with pytest.raises(ValueError, match=r"by multinom$"):
+        tc.glmnet("g ~ x", {"g": list("abcabc"), "x": range(6)}, family="multinomial", penalty=0.1)

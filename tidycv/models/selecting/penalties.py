@@ -41,9 +41,11 @@ class PenaltyRules:
     def checked(args: Mapping[str, Any]) -> "PenaltyRules":
         family, standardize = args["family"], args["standardize"]
         if not isinstance(family, str) or family.lower() not in _FAMILIES:
+            unpenalized = "multinom" if str(family).lower() == "multinomial" else "glm"
             raise SpecError(
                 f"glmnet does not offer family={brief(family)}; "
-                "choose from 'gaussian', 'binomial', 'poisson' and 'Gamma', or fit it without a penalty by glm"
+                "choose from 'gaussian', 'binomial', 'poisson' and 'Gamma', "
+                f"or fit it without a penalty by {unpenalized}"
             )
         if not isinstance(standardize, bool | np.bool_):
             raise KindError(f"standardize must be True or False, not {brief(standardize)}")
