@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
@@ -47,3 +49,16 @@ def test_smearing_skips_the_rows_that_the_fit_drops():
     model = tc.original_scale(tc.lm)("log(y) ~ 1", data, weights="w")
     assert model.nobs == 3
     assert_close(model.predict(data), np.full(5, 211 / 4))
+
+
+@pytest.mark.parametrize(
+    "fitter",
+    [
+        partial(tc.lm, weights="w"),
+        partial(tc.glmnet, weights="w", penalty=1e6),
+        lambda formula, data: tc.lm(formula, data, weights="w"),
+    ],
+)
+def test_smearing_uses_the_weights_that_the_fitter_holds(fitter):
+    data = {"y": [1, 10, 100, 1], "x": [0, 1, 1, 2], "w": [5, 1, 1, 5]}
+    assert_close(tc.original_scale(fitter)("log(y) ~ x", data).predict(data), [10] * 4)

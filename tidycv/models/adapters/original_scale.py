@@ -1,6 +1,6 @@
 """Models of log(y) or sqrt(y) that predict y."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,9 +52,9 @@ class Smearing:
     nobs: int
 
     @staticmethod
-    def of(function: str, residuals: Array, data: Rows, args: Mapping[str, Any]) -> "Smearing":
-        """From the residual of each training row, and the arguments of the fit."""
-        weights = data.weights(args["weights"]) if args.get("weights") in data.names else None
+    def of(function: str, residuals: Array, data: Rows, weights_name: str | None) -> "Smearing":
+        """From the residual of each training row, and the column of the fit's weights."""
+        weights = data.weights(weights_name) if weights_name in data.names else None
         weights = np.ones(len(data)) if weights is None else weights
         used, base = np.isfinite(residuals) & (weights > 0), _BASES[function]
         powers = [residuals[used], residuals[used] ** 2] if base is None else [np.exp(base * residuals[used])]
@@ -74,13 +74,15 @@ class OriginalScaleModel(WrappedModel, Model):
     """Predicts y from `.model`, a fit to a transformation of y, whose coefficients and measures it passes on."""
 
     def __init__(self, fitter: Fitter, formula: str, data: Rows, params: dict[str, Any]) -> None:
-        (function, original), context = _split_response(formula), params.get("context")
+        args = parameters_of(fitter).defaults | params  # the defaults include what a functools.partial holds
+        (function, original), context = _split_response(formula), args.get("context")
         self.formula, self.model = formula, call_fitter(fitter, formula, data, params)
         if label := getattr(self.model, "response_label", None):
             raise SpecError(f"original_scale cannot undo {label}; transform the response in the formula alone")
         self.response_label, self._original = original.text, LeftSide(original, data, context)
         residuals = per_row(left_side(formula, data, context)) - prediction_of(unwrap(self.model), data, "null").values
-        self.smearing = Smearing.of(function, residuals, data, params)
+        weights_name = args.get("weights") or getattr(self.model, "weights_name", None)
+        self.smearing = Smearing.of(function, residuals, data, weights_name)
         self.nobs = self.smearing.nobs
 
     def __repr__(self) -> str:
@@ -130,7 +132,7 @@ def _on_original_scale(setting: Setting, train: Rows, new: Rows, fitted: Scored,
     transformed = per_row(left_side(setting.formula, train, context))
     if not np.array_equal(transformed, per_row(fitted.truth), equal_nan=True):
         return None  # the inner fitter changes the response again, which a real fit refuses
-    smearing = Smearing.of(function, transformed - fitted.prediction.values, train, setting.args)
+    smearing = Smearing.of(function, transformed - fitted.prediction.values, train, setting.args.get("weights"))
     return Scored(LeftSide(original, train, context).on(new), smearing.undo(predicted.prediction))
 
 
