@@ -247,3 +247,10 @@ def test_a_level_without_events_has_the_lowest_mean_in_any_units():
     with pytest.warns(UserWarning, match="separation"):
         means = tc.glm("rate ~ g", data, family="quasipoisson").predict({"g": ["a", "c"]})
     assert means[1] < 1e-9 * means[0]
+
+
+def test_binomial_counts_are_judged_whole_without_their_weights():
+    data = pl.DataFrame({"s": [1, 2, 3, 1], "f": [3, 2, 1, 1], "w": [0.5, 1.3, 1, 2.2]})
+    assert tc.glm("cbind(s, f) ~ 1", data, family="binomial", weights="w").nobs == 4
+    with pytest.warns(UserWarning, match="whole counts"):
+        tc.glm("cbind(s / 2, f) ~ 1", data.with_columns(w=2), family="binomial", weights="w")

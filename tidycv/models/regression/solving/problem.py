@@ -80,8 +80,10 @@ def read_response(model_frame: ModelFrame, family: Family) -> Response:
         problem = f"family {family.name} needs a response {rule}, but {node.text} is {y[outside][0]:g}"
         raise data.row_error(outside, problem, fix)
     if family.name in ("poisson", "binomial") and not classes:
-        counts = y if weights is None or not binomial else y * weights
-        if (np.abs(counts - np.round(counts))[usable] > 1e-3).any():
+        assert not isinstance(value, Factor)
+        is_proportion = binomial and trials is None and weights is not None
+        counts = y * weights if is_proportion else value.values
+        if (np.abs(counts - np.round(counts))[..., usable] > 1e-3).any():
             warn(f"{node.text} does not hold whole counts; give weights= or an offset, or use quasi{family.name}")
     return Response(y, weights, usable, classes, trials)
 
