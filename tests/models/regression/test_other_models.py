@@ -159,3 +159,12 @@ def test_a_fold_that_lacks_a_class_is_still_scored(classes):
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("mean", "theta"), [(1e6, 3e6), (1e8, 1e7), (1e10, 1e10)])
+def test_large_counts_can_have_a_large_theta(mean, theta):
+    """Such counts are nearly normal, so the fit must match their variance."""
+    rng = np.random.default_rng(1)
+    y = rng.poisson(mean * rng.gamma(theta, 1 / theta, 500))
+    model = tc.glm_nb("y ~ 1", {"y": y})
+    assert y.mean() + y.mean() ** 2 / model.theta == pytest.approx(y.var(), 1e-3)

@@ -17,7 +17,7 @@ from tidycv.models.regression.families import negative_binomial, resolve_family
 from tidycv.models.regression.fit import Regression
 from tidycv.models.regression.glm import GeneralizedLinearModel
 
-_LEAST_THETA, _MOST_THETA = 1e-6, 1e6
+_LEAST_THETA = 1e-6
 
 
 class NegativeBinomialModel(GeneralizedLinearModel):
@@ -40,8 +40,24 @@ class NegativeBinomialModel(GeneralizedLinearModel):
         return f"glm_nb({self.formula})"
 
 
+def _most_theta(y: Array) -> float:
+    """The theta that stands for infinity. It adds at most about 0.1% to the Poisson variance of any of these counts."""
+    return max(1e6, 1e3 * float(y.max()))
+
+
+def _digamma_excess(y: Array, theta: float) -> Array:
+    """`digamma(theta + y) - digamma(theta) - log(1 + y / theta)`, by its series where those terms would cancel."""
+    if theta < 1e4:
+        return special.digamma(theta + y) - special.digamma(theta) - np.log1p(y / theta)
+    step = y / (theta * (theta + y))
+    return step / 2 + step * (1 / theta + 1 / (theta + y)) / 12
+
+
 def _best_theta(y: Array, mu: Array, weights: Array) -> float:
-    """The theta at which the score of the likelihood is zero, for given means."""
+    """The theta at which the score of the likelihood is zero, for given means.
+
+    A row's score is `_digamma_excess + log(r) - (r - 1)`, with `r = (y + theta) / (mu + theta)`.
+    """
     with importing():
         from scipy.optimize import brentq
 
@@ -50,12 +66,14 @@ def _best_theta(y: Array, mu: Array, weights: Array) -> float:
 
     def score(log_theta: float) -> float:
         theta = np.exp(log_theta)
-        gammas = totals @ (special.digamma(counts + theta) - special.digamma(theta))
-        return gammas + weights @ ((mu - y) / (mu + theta) - np.log1p(mu / theta))
+        ratio = (y + theta) / (mu + theta)
+        return totals @ _digamma_excess(counts, theta) + weights @ (np.log(ratio) - (ratio - 1))
 
-    low, high = np.log([_LEAST_THETA, _MOST_THETA])
-    if score(high) >= 0 or score(low) <= 0:
-        return _MOST_THETA if score(high) >= 0 else _LEAST_THETA
+    low, high = np.log([_LEAST_THETA, _most_theta(y)])
+    if score(high) >= 0:
+        return _most_theta(y)
+    if score(low) <= 0:
+        return _LEAST_THETA
     return float(np.exp(brentq(score, low, high, xtol=1e-12)))
 
 
@@ -80,10 +98,11 @@ def glm_nb(
             fit = GeneralizedLinearModel(model_frame, family, quick=True)
         before, theta = theta, _best_theta(fit.problem.y, fit.fitted, fit.problem.prior)
         family = negative_binomial(theta)
-        if abs(1 / theta - 1 / before) < 1e-10 * (1 + 1 / theta):
+        # 1 / theta acts through 1 + mu / theta, so larger counts need more of its decimals.
+        if abs(1 / theta - 1 / before) < 1e-10 / theta + 1e-4 / _most_theta(fit.problem.y):
             break
     else:
         warn(f"theta did not converge in glm_nb({formula}); use fewer terms")
-    if theta == _MOST_THETA:
+    if theta == _most_theta(fit.problem.y):
         warn(f"theta is infinite in glm_nb({formula}), since the counts are not overdispersed; use family='poisson'")
     return NegativeBinomialModel(model_frame, family, weights=weights)
