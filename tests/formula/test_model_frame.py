@@ -211,3 +211,18 @@ def test_editing_a_context_changes_no_fit():
     knots += 1
     shifts.append(3)
     assert_close(model.predict(data), before)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.c_[x, np.maximum(x - np.median(x), 0) ** 3],
+        lambda x: x > x.mean(),
+        lambda x: np.minimum(x, np.quantile(x, 0.7)),
+        lambda x: np.minimum(-x, np.median(-x)),
+    ],
+)
+@pytest.mark.parametrize("days", [np.arange(10.0), np.arange(10.0)[::-1]])
+def test_a_function_that_learns_is_refused_when_the_rows_repeat_a_pattern(function, days):
+    with pytest.raises(ValueError, match="that row alone"):
+        tc.lm("y ~ f(x)", DATA.with_columns(x=np.tile(days, 6)), context={"f": function})

@@ -106,11 +106,11 @@ class Evaluator:
         return as_in_training(value, kind, zone, node.text)
 
 
-def _to_python(value: Value | None) -> Any:
+def _to_python(value: Value | None, rows: slice) -> Any:
     if isinstance(value, Factor) and value.codes.ndim:
-        return np.array([*value.levels, None], dtype=object)[value.codes]
+        return np.array([*value.levels, None], dtype=object)[value.codes[rows]]
     if isinstance(value, Numbers) and value.values.ndim:
-        return value.values.T.copy()
+        return value.values.T[rows].copy()
     if value is None:
         return None
     items = constants(value, "an argument")
@@ -125,10 +125,7 @@ def _call_user(function: Callable[..., Any], call: Call, arguments: list[Value |
     """
 
     def run(rows: slice) -> Any:
-        given = [_to_python(value) for value in arguments]
-        given = [
-            g[rows] if np.ndim(g) and not isinstance(v, Vector) else g for g, v in zip(given, arguments, strict=True)
-        ]
+        given = [_to_python(value, rows) for value in arguments]
         named = {label: value for label, value in zip(call.node.labels, given, strict=True) if label}
         return function(*(value for label, value in zip(call.node.labels, given, strict=True) if not label), **named)
 
@@ -137,18 +134,37 @@ def _call_user(function: Callable[..., Any], call: Call, arguments: list[Value |
             return matrix_of(np.array(result, dtype=float).T)
         return from_series(result if isinstance(result, pl.Series) else as_series(result, call.node.text))
 
+    def agrees_on(whole: Variable, rows: slice) -> bool:
+        return _agree(_to_python(whole, rows), _to_python(read(run(rows)), slice(None)))
+
     result = run(slice(None))
     if not any(np.ndim(getattr(value, "values", getattr(value, "codes", 0))) for value in arguments):
         return from_python(result, call.node.value)
     call.learn(lambda: None)  # this marks the call as varying, so that no sweep shares it between resamples
-    parts = (slice(0, 1), slice(n // 2, n)) if call.training else ()
+    parts = _trial_parts(arguments, n) if call.training else ()
     whole = read(result) if np.ndim(result) and len(result) == n else None
-    if whole is None or not all(_agree(_to_python(whole)[rows], _to_python(read(run(rows)))) for rows in parts):
+    if whole is None or not all(agrees_on(whole, rows) for rows in parts):
         raise SpecError(
             f"context[{call.node.value!r}] must give one value per row, from that row alone, or predictions would "
-            "depend on each other; use scale(), mean() or sd() for what is learned from many rows"
+            "depend on each other; write what is learned from many rows in the formula, as scale(x), ns(x, df = 3) "
+            "or an argument such as median(x)"
         )
     return whole
+
+
+def _trial_parts(arguments: list[Value | None], n: int) -> list[slice]:
+    """The second half of the rows, and some rows alone: the first, and those where an argument is least or greatest.
+
+    A half can have the same median as the whole. An extreme row is far from any such summary, and alone it is its own.
+    """
+    rows = {0}
+    for value in arguments:
+        if isinstance(value, Factor | Numbers):
+            columns = np.atleast_2d(value.codes if isinstance(value, Factor) else value.values)
+            is_known = np.isfinite(columns)
+            rows.update(np.where(is_known, columns, np.inf).argmin(axis=1).tolist())
+            rows.update(np.where(is_known, columns, -np.inf).argmax(axis=1).tolist())
+    return [*(slice(row, row + 1) for row in sorted(rows)), slice(n // 2, n)]
 
 
 def _agree(first: Any, second: Any) -> bool:
