@@ -7,6 +7,10 @@ from contextlib import contextmanager
 from tidycv.core.checks import SpecError, brief, suggest
 from tidycv.formula.syntax.tokens import quote_name
 
+_NEW_COLUMN = (
+    "it reads other rows, so sort the rows by time and make the column first, as in "
+    "data.with_columns(new=pl.col('x').{})"
+)
 _INSTEAD = {
     ("s", "te", "ti", "lo"): "penalized smooths are not supported; write ns(x, df = k), and choose k with grid=",
     ("Treatment",): "for patsy's C(g, Treatment('b')), write C(g, base = 'b') or relevel(factor(g), ref = 'b')",
@@ -16,13 +20,18 @@ _INSTEAD = {
     ),
     ("Q",): "for patsy's Q('net weight'), write `net weight`",
     ("standardize",): "write scale(x)",
+    ("rcs",): "for rcs(x, 4), write ns(x, df = 3), the same kind of spline with its knots at other quantiles",
+    ("lag", "shift"): _NEW_COLUMN.format("shift(1)"),
+    ("lead",): _NEW_COLUMN.format("shift(-1)"),
+    ("diff",): _NEW_COLUMN.format("diff()"),
+    ("cumsum",): _NEW_COLUMN.format("cum_sum()"),
 }
 
 
 def unknown_function(name: str, known: Collection[str]) -> SpecError:
     """The error for a call of a function that formulas lack."""
     hint = next((hint for names, hint in _INSTEAD.items() if name in names), None)
-    hint = hint or f"pass it in context=, or {suggest(name, known)}"
+    hint = hint or f"if it works on each row alone, pass it in context=; otherwise, {suggest(name, known)}"
     return SpecError(f"{brief(name)} is not a function of formulas: {hint}")
 
 
