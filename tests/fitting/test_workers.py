@@ -134,3 +134,8 @@ def test_each_worker_takes_its_share_of_the_cores_and_scikit_learns_config(monke
     share = max(1, joblib.cpu_count() // 2)
     with sklearn.config_context(working_memory=7):
         assert tc.map_resamples(FOLDS, report, n_jobs=2)["estimate"].to_list() == [share, share, 7] * 4
+
+
+def test_workers_keep_an_empty_column_name():
+    folds = tc.crossv_kfold({"": [1, 2, 3, 4], "y": [1, 2, 3, 5]}, 2, seed=1)
+    assert tc.map_resamples(folds, lambda data: data[""].sum(), n_jobs=2)["estimate"].sum() == 10

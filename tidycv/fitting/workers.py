@@ -76,7 +76,7 @@ def _spread(worker: Worker[Job, Result], frame: pl.DataFrame, jobs: Sequence[Job
         import joblib
 
     # As one NumPy array, the data is memory-mapped once for processes, and scattered once on Dask.
-    columns = [(column.name, column.to_list()) if column.dtype == pl.Object else column for column in frame]
+    columns = {column.name: column.to_list() if column.dtype == pl.Object else column for column in frame}
     payload = np.frombuffer(pickle.dumps(columns), dtype=np.uint8)
     size, config = -(-len(jobs) // (_BATCHES_PER_WORKER * worker_count(n_jobs))), sklearn_config()
     batches = (jobs[start : start + size] for start in range(0, len(jobs), size))
@@ -96,9 +96,8 @@ def _spread(worker: Worker[Job, Result], frame: pl.DataFrame, jobs: Sequence[Job
 def _run_batch(
     worker: Worker[Job, Result], payload: Array, jobs: Sequence[Job], config: dict[str, Any] | None
 ) -> tuple[list[Result], list[Notice]]:
-    frame = pl.DataFrame(
-        [objects(*column) if isinstance(column, tuple) else column for column in pickle.loads(payload.data)]
-    )
+    columns = pickle.loads(payload.data)
+    frame = pl.DataFrame({name: objects(name, own) if isinstance(own, list) else own for name, own in columns.items()})
     with under_sklearn_config(config), on_worker(), capture_warnings() as notices:
         results = list(worker(frame, jobs, True))
     return results, list(dict.fromkeys(notices))
