@@ -3,7 +3,10 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
@@ -13,6 +16,7 @@ from helpers import predicted, sample_data
 
 import tidycv as tc
 from tidycv.core.running import progress
+from tidycv.fitting.workers import run_jobs
 
 FOLDS = tc.crossv_kfold(sample_data(), 4, seed=1)
 
@@ -139,3 +143,37 @@ def test_each_worker_takes_its_share_of_the_cores_and_scikit_learns_config(monke
 def test_workers_keep_an_empty_column_name():
     folds = tc.crossv_kfold({"": [1, 2, 3, 4], "y": [1, 2, 3, 5]}, 2, seed=1)
     assert tc.map_resamples(folds, lambda data: data[""].sum(), n_jobs=2)["estimate"].sum() == 10
+
+
+def test_a_run_that_is_interrupted_between_batches_is_ended_at_once(monkeypatch):
+    """Left running, it would deadlock a later call that needs other workers."""
+    ended = []
+
+    def outputs(self, calls):
+        try:
+            yield from (([1], []) for _ in calls)
+        finally:
+            ended.append(True)
+
+    def interrupt(count):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(joblib.Parallel, "__call__", outputs)
+    with pytest.raises(KeyboardInterrupt) as kept:  # as a notebook keeps the last traceback
+        run_jobs(None, sample_data(), range(4), 2, interrupt)
+    assert ended and kept.traceback
+
+
+def test_an_error_in_one_thread_leaves_the_workers_of_another_alone():
+    has_begun = threading.Event()
+
+    def slow(frame, jobs, remote):
+        time.sleep(0.05)
+        return jobs
+
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(run_jobs, slow, sample_data(), range(16), 2, lambda count: has_begun.set())
+        assert has_begun.wait(120)
+        with pytest.raises(ZeroDivisionError):
+            tc.map_resamples(FOLDS, lambda data: 1 / 0, n_jobs=2)
+        assert other.result() == list(range(16))

@@ -2,8 +2,10 @@
 
 import copy
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
+from contextlib import closing, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,6 +27,9 @@ Worker = Callable[[pl.DataFrame, Sequence[Job], bool], Iterator[Result]]
 _BATCHES_PER_WORKER = 8
 # joblib limits the threads of BLAS and OpenMP. Our own pool follows polars, and LightGBM follows loky's count.
 _MORE_THREAD_LIMITS = ("POLARS_MAX_THREADS", "LOKY_MAX_CPU_COUNT")
+# loky has one pool per process. An error in one run kills the workers of all, and a run that needs other workers
+# deadlocks with one that is still handing out jobs. So runs take turns, and none is left half done.
+_loky_turn = threading.RLock()
 
 
 def worker_count(n_jobs: int | None) -> int:
@@ -46,13 +51,14 @@ def run_jobs(
         return results
     with capture_warnings() as notices:
         if n_jobs in (None, 1) and worker_count(n_jobs) == 1:
-            batches: Iterator[Any] = (([result], []) for result in worker(frame, jobs, False))
+            batches: Generator[Any] = (([result], []) for result in worker(frame, jobs, False))
         else:
             batches = _spread(worker, frame, jobs, n_jobs)
-        for batch, theirs in batches:
-            results += batch
-            notices += theirs
-            tick(len(batch))
+        with closing(batches):
+            for batch, theirs in batches:
+                results += batch
+                notices += theirs
+                tick(len(batch))
     pass_on(notices)
     return results
 
@@ -70,7 +76,9 @@ def _backend() -> Any:
     return backend
 
 
-def _spread(worker: Worker[Job, Result], frame: pl.DataFrame, jobs: Sequence[Job], n_jobs: int | None) -> Iterator[Any]:
+def _spread(
+    worker: Worker[Job, Result], frame: pl.DataFrame, jobs: Sequence[Job], n_jobs: int | None
+) -> Generator[Any]:
     """What `_run_batch` gives for each batch of jobs, in order."""
     with importing():
         import joblib
@@ -81,8 +89,10 @@ def _spread(worker: Worker[Job, Result], frame: pl.DataFrame, jobs: Sequence[Job
     size, config = -(-len(jobs) // (_BATCHES_PER_WORKER * worker_count(n_jobs))), sklearn_config()
     batches = (jobs[start : start + size] for start in range(0, len(jobs), size))
     calls = (joblib.delayed(_run_batch)(worker, payload, batch, config) for batch in batches)
+    backend = _backend()
     try:
-        yield from joblib.Parallel(n_jobs, _backend(), return_as="generator", batch_size=1, max_nbytes="100K")(calls)
+        with _loky_turn if isinstance(backend, joblib.parallel.LokyBackend) else nullcontext():
+            yield from joblib.Parallel(n_jobs, backend, return_as="generator", batch_size=1, max_nbytes="100K")(calls)
     except Exception as error:
         # Dask cancels the tasks whose data was on the dead worker, or gives up on the task that killed it.
         if not isinstance(error, BrokenExecutor | CancelledError) and type(error).__name__ != "KilledWorker":
