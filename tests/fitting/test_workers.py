@@ -177,3 +177,18 @@ def test_an_error_in_one_thread_leaves_the_workers_of_another_alone():
         with pytest.raises(ZeroDivisionError):
             tc.map_resamples(FOLDS, lambda data: 1 / 0, n_jobs=2)
         assert other.result() == list(range(16))
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_filter_by_module_reaches_the_warnings_of_a_fitter(n_jobs):
+    def fitter(formula, data):
+        warnings.warn("from this module", stacklevel=1)
+        np.var([1.0], ddof=1)
+        return tc.lm(formula, data)
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("always", module="numpy")
+        tc.map_models(FOLDS, fitter, "y ~ x", n_jobs=n_jobs)
+    assert {warning.category for warning in caught} == {RuntimeWarning}
+    assert {warning.filename for warning in caught} == {__file__}

@@ -77,7 +77,7 @@ class PreparedRecipe:
                 with naming(step.name):
                     table = step.change.apply_in_training(table) if training else step.change.apply(table)
         pass_on(notice for notice in notices if unseen == "warn" or notice[0] is not UnseenLevelWarning)
-        if lost := [message for category, message in notices if category is UnseenLevelWarning]:
+        if lost := [notice.message for notice in notices if notice.category is UnseenLevelWarning]:
             problem = f"step_dummy has no column for {listing(lost)}, unseen in training; put step_novel() before it"
             if unseen == "error":
                 raise InputError(f"{problem}, or predict with unseen='null'")

@@ -43,10 +43,10 @@ def test_overlapping_captures_keep_their_own_warnings_and_leave_other_threads_al
         first = pool.submit(capture, "first", first_is_in, second_is_in)
         first_is_in.wait(60)
         second = pool.submit(capture, "second", second_is_in, first_is_out)
-        assert first.result() == [(RuntimeWarning, "first")]
+        assert first.result() == [(RuntimeWarning, "first", __name__)]
         warnings.warn("meanwhile", stacklevel=1)
         first_is_out.set()
-        assert second.result() == [(RuntimeWarning, "second")]
+        assert second.result() == [(RuntimeWarning, "second", __name__)]
         assert (warnings.filters, warnings.showwarning) == (filters, show)
     assert [str(warning.message) for warning in heard] == ["meanwhile"]
 
@@ -59,7 +59,7 @@ def test_captures_nest_and_overrule_the_filters(action):
             with capture_warnings() as inner:
                 warnings.warn("theirs", FutureWarning, stacklevel=1)
             warn("ours")
-    assert (inner, outer) == ([(FutureWarning, "theirs")], [(UserWarning, "ours")])
+    assert (inner, outer) == ([(FutureWarning, "theirs", __name__)], [(UserWarning, "ours", None)])
 
 
 def test_an_import_leaves_no_filter_behind():

@@ -14,13 +14,20 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from tidycv.core.checks import listing
 
-Notice = tuple[type[Warning], str]
+
+class Notice(NamedTuple):
+    """A warning that is held back. One from outside tidycv keeps the `module` that filters would have matched."""
+
+    category: type[Warning]
+    message: str
+    module: str | None = None
+
 
 _LIBRARIES = tuple(f"{folder}{Path('/')}" for folder in (Path(__file__).parents[2], Path(pl.__file__).parent))
 _gathered: ContextVar[list[Notice] | None] = ContextVar("gathered", default=None)
@@ -44,15 +51,28 @@ class UnseenLevelWarning(ListedWarning):
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the nearest line outside tidycv and polars, or add to what is being gathered."""
+    _give(Notice(category, message))
+
+
+def _give(notice: Notice) -> None:
     gathered = _gathered.get()
     if gathered is not None:
-        gathered.append((category, message))
+        gathered.append(notice)
         return
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
+        frame = frame.f_back
+    module = notice.module or frame.f_globals.get("__name__", "<string>")
+    shown = frame.f_globals.setdefault("__warningregistry__", {})
+    warnings.warn_explicit(notice.message, notice.category, frame.f_code.co_filename, frame.f_lineno, module, shown)
+
+
+def _module_of(filename: str) -> str | None:
+    """The name of the module that is running this file, unless it is tidycv's or polars'."""
     frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame and frame.f_code.co_filename.startswith(_LIBRARIES):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    while frame and frame.f_code.co_filename != filename:
+        frame = frame.f_back
+    return None if frame is None or filename.startswith(_LIBRARIES) else frame.f_globals.get("__name__")
 
 
 @contextmanager
@@ -68,17 +88,19 @@ def gather_notices() -> Iterator[list[Notice]]:
 
 def pass_on(notices: Iterable[Notice]) -> None:
     """Warn again of each distinct notice that was gathered."""
-    for category, message in dict.fromkeys(notices):
-        warn(message, category)
+    for notice in dict.fromkeys(notices):
+        _give(notice)
 
 
 def announce(notices: Iterable[Notice]) -> None:
     """Give each distinct warning once, in an order that does not depend on who gathered it."""
-    distinct = sorted(set(notices), key=lambda notice: notice[1])
+    distinct = sorted(set(notices), key=lambda notice: (notice.message, notice.module or ""))
     if _gathered.get() is None:  # otherwise the outer call will make the lists
-        for kind in dict.fromkeys(category for category, _ in distinct if issubclass(category, ListedWarning)):
-            warn(kind.summary.format(listing(item for category, item in distinct if category is kind)), kind)
-        distinct = [notice for notice in distinct if not issubclass(notice[0], ListedWarning)]
+        for kind in dict.fromkeys(notice.category for notice in distinct):
+            if issubclass(kind, ListedWarning):
+                items = [notice.message for notice in distinct if notice.category is kind]
+                warn(kind.summary.format(listing(items)), kind)
+        distinct = [notice for notice in distinct if not issubclass(notice.category, ListedWarning)]
     pass_on(distinct)
 
 
@@ -97,11 +119,12 @@ class _ShowOrCapture:
 
     show: Callable[..., None]
 
-    def __call__(self, message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+    def __call__(self, message: Warning | str, category: type[Warning], filename: str, *rest: Any, **more: Any) -> None:
         if (captured := _captured.get()) is None:
-            self.show(message, category, *where, **more)
+            self.show(message, category, filename, *rest, **more)
         else:  # a category with a constructor of its own may not accept a message alone
-            captured.append((UserWarning if inspect.isfunction(category.__init__) else category, str(message)))
+            plain = UserWarning if inspect.isfunction(category.__init__) else category
+            captured.append(Notice(plain, str(message), _module_of(filename)))
 
 
 _hook_lock = threading.Lock()
