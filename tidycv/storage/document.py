@@ -20,7 +20,8 @@ from tidycv.core.running.notices import importing
 from tidycv.fitting.lazy_model import LazyModel
 from tidycv.storage.archive import Members, Refusal
 from tidycv.storage.kinds import KINDS
-from tidycv.storage.members import ARRAY_CODES, MAX_DEPTH, depth_of, read_array, read_json, read_table, table_bytes
+from tidycv.storage.members import ARRAY_CODES, MAX_DEPTH, depth_of, read_array, read_json
+from tidycv.storage.tables import read_table, table_bytes
 
 _TREE = "object.json"
 _BY_CLASS, _BY_NAME = {kind.cls: kind for kind in KINDS}, {kind.name: kind for kind in KINDS}
