@@ -103,6 +103,7 @@ class _Reader:
     def __init__(self, members: Members, trust: bool) -> None:
         self.members, self.trust = members, trust
         self.room = _FREE_BYTES + _MOST_EXPANSION * float(sum(map(len, members.values())))
+        self.sizes: dict[str, float] = {}
         self.loaded: dict[str, Any] = {}
 
     def decode(self, node: Any) -> Any:
@@ -126,7 +127,9 @@ class _Reader:
                     f"holds {brief(node['of'])} as a pickle, and loading a pickle can run any code; "
                     "if you know where the file came from, pass trust=True"
                 )
-            self.room -= table_bytes(content) if kind == "table" else len(content)
+            if name not in self.sizes:
+                self.sizes[name] = table_bytes(content, self.room) if kind == "table" else len(content)
+            self.room -= self.sizes[name]
             if self.room < 0:
                 raise Refusal(
                     "holds a table that is of an unusual type, or may take far more memory than its size suggests; "
