@@ -209,3 +209,18 @@ def test_bad_calls_say_what_to_do(path, tmp_path):
     with pytest.raises(TypeError, match="holds itself"):
         tc.save(loop, path)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_name_may_start_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tc.save(1, "~draft.tidycv")
+    assert tc.load(tmp_path / "~draft.tidycv") == tc.load("~draft.tidycv") == 1
+
+
+def test_a_read_only_file_is_not_replaced(path, monkeypatch):
+    tc.save("old", path)
+    path.chmod(0o444)
+    monkeypatch.setattr(os, "access", lambda name, mode: os.stat(name).st_mode & 0o200)  # root may write any file
+    with pytest.raises(PermissionError, match="nothing was saved"):
+        tc.save("new", path)
+    assert tc.load(path) == "old"

@@ -1,5 +1,6 @@
 """Save and load."""
 
+import errno
 import os
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from tidycv.storage.document import from_members, to_members
 def _as_path(path: Any, call: str) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise KindError(f"path must be the name of a file, not {brief(path)}; the call is {call}")
-    return Path(path).expanduser()
+    return Path(os.path.expanduser(path))  # unlike Path.expanduser, this leaves "~draft" alone if no user has that name
 
 
 def save(obj: Any, path: str | os.PathLike[str]) -> None:
@@ -35,6 +36,8 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
         raise SpecError(f"{path} is a folder or a device; give the name of a file")
     members = to_members(obj.collect() if isinstance(obj, pl.LazyFrame) else obj)
     try:
+        if target.exists() and not os.access(target, os.W_OK):  # renaming over it would ask only the folder
+            raise PermissionError(errno.EACCES, "The file is read-only")
         write_archive(members, target)
     except OSError as error:
         raise OSError(error.errno, f"{error.strerror}, so nothing was saved or replaced", os.fspath(path)) from error
