@@ -1,5 +1,6 @@
 """Bad files, bad paths, and failures while saving."""
 
+import datetime as dt
 import errno
 import io
 import json
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import threading
 import zipfile
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -224,3 +226,12 @@ def test_a_read_only_file_is_not_replaced(path, monkeypatch):
     with pytest.raises(PermissionError, match="nothing was saved"):
         tc.save("new", path)
     assert tc.load(path) == "old"
+
+
+@pytest.mark.parametrize("zone", [None, dt.UTC, dt.timezone(dt.timedelta(hours=-5.5)), ZoneInfo("America/New_York")])
+@pytest.mark.parametrize("fold", [0, 1])
+def test_a_time_keeps_its_clock(zone, fold, reloaded):
+    when = dt.datetime(2020, 11, 1, 1, 30, tzinfo=zone, fold=fold)
+    for own in (when, when.timetz()):
+        back = reloaded(own)
+        assert back.isoformat() == own.isoformat()

@@ -66,7 +66,7 @@ class Kind:
 
     A field is the attribute of the same name, unless `attributes` gives another. Where that is not enough, `take`
     gives some fields of an object, or None if it must be pickled, and `build` makes an object from all of them.
-    `check` says whether the parts of a loaded object agree.
+    `check` says whether the parts of a loaded object agree. `defaults` has the fields that older files lack.
     """
 
     name: str
@@ -76,6 +76,7 @@ class Kind:
     take: Callable[[Any], Mapping[str, Any] | None] = lambda thing: {}
     build: Callable[..., Any] | None = None
     check: Callable[[Any], Any] = lambda thing: True
+    defaults: Mapping[str, Any] = field(default_factory=dict)
 
     def fields_of(self, thing: Any) -> dict[str, Any] | None:
         if (taken := self.take(thing)) is None:
@@ -84,6 +85,7 @@ class Kind:
         return {name: taken[source] if source in taken else getattr(thing, source) for name, source in own.items()}
 
     def restore(self, fields: dict[str, Any]) -> Any:
+        fields = {**self.defaults, **fields}
         require(fields.keys() == self.fields.keys(), f"its {self.name} has other fields than it should")
         for name, value in fields.items():
             require(conforms(value, self.fields[name]), f"the {name} of its {self.name} has the wrong type")

@@ -1,6 +1,7 @@
 """The plain values that JSON lacks. They turn up in `context`, in grids and in other kinds' fields."""
 
 import datetime as dt
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -23,6 +24,24 @@ def _time(name: str, cls: type) -> Kind:
 
     fields = {"column": np.ndarray if issubclass(cls, np.generic) else pl.Series}
     return Kind(name, cls, fields, take=take, build=lambda column: column[0], check=lambda time: type(time) is cls)
+
+
+def _clock(name: str, cls: type) -> Kind:
+    """A time with a clock. polars keeps a named zone, but not a bare offset from UTC, so that is stored too."""
+
+    def take(time: Any) -> dict[str, Any]:
+        offset = time.utcoffset()
+        return {"column": pl.Series([time]), "offset": None if offset is None else offset.total_seconds()}
+
+    def build(column: pl.Series, offset: float | None) -> Any:
+        time = column[0]
+        if offset is None or time.utcoffset() == dt.timedelta(seconds=offset):
+            return time
+        zone = dt.timezone(dt.timedelta(seconds=offset))
+        return time.astimezone(zone) if cls is dt.datetime else time.replace(tzinfo=zone)
+
+    fields = {"column": pl.Series, "offset": float | None}
+    return replace(_time(name, cls), fields=fields, take=take, build=build, defaults={"offset": None})
 
 
 KINDS = [
@@ -49,8 +68,8 @@ KINDS = [
         build=lambda frame: frame.to_series(),
     ),
     _time("date", dt.date),
-    _time("datetime", dt.datetime),
-    _time("time", dt.time),
+    _clock("datetime", dt.datetime),
+    _clock("time", dt.time),
     _time("duration", dt.timedelta),
     _time("numpy_datetime", np.datetime64),
     _time("numpy_duration", np.timedelta64),
