@@ -168,3 +168,10 @@ def test_large_counts_can_have_a_large_theta(mean, theta):
     y = rng.poisson(mean * rng.gamma(theta, 1 / theta, 500))
     model = tc.glm_nb("y ~ 1", {"y": y})
     assert y.mean() + y.mean() ** 2 / model.theta == pytest.approx(y.var(), 1e-3)
+
+
+def test_the_weights_of_multinom_count_as_rows_in_its_bic():
+    data = pl.DataFrame({"g": list("ababcc"), "x": [0, 0, 1, 1, 0, 1], "n": [10, 20, 30, 5, 8, 27]})
+    repeated = data[np.repeat(range(6), data["n"])]
+    want = tc.multinom("g ~ x", repeated).glance()["bic"]
+    assert tc.multinom("g ~ x", data, weights="n").glance()["bic"] == pytest.approx(want)

@@ -64,6 +64,8 @@ def _weighted_logit(y: Array, x: Array, weights: Array) -> Any:
 class MultinomialModel(DesignModel):
     """The result of `multinom`. `slopes` has the shape (kept columns, classes after the first)."""
 
+    total_weight: float | None  # None in a file that was saved without it
+
     @one_blas_thread()
     def __init__(self, train: Design, weights: str | None) -> None:
         super().__init__(train)
@@ -73,7 +75,8 @@ class MultinomialModel(DesignModel):
         self.aliasing = None
         self.kept, transform = self.orthogonalize(train)
         self.weights_name, unit = weights, train.weights.mean()
-        transform = transform * train.weights.sum() ** 0.5
+        self.total_weight = float(train.weights.sum())
+        transform = transform * self.total_weight**0.5
         with capture_warnings(), np.errstate(all="ignore"):
             model = _weighted_logit(train.y, train.x[:, self.kept] @ transform, train.weights / unit)
             # Plain Newton steps can overshoot, and a trust region cannot.
@@ -106,7 +109,8 @@ class MultinomialModel(DesignModel):
 
     def glance(self) -> dict[str, Any]:
         count, deviance = self.slopes.size, -2 * self.log_lik
-        criteria = {"aic": deviance + 2 * count, "bic": deviance + float(np.log(self.nobs)) * count}
+        cases = self.total_weight or self.nobs  # a weight counts how often its row occurs
+        criteria = {"aic": deviance + 2 * count, "bic": deviance + float(np.log(cases)) * count}
         return {"nobs": self.nobs, "edf": count, "deviance": deviance, "log_lik": self.log_lik} | criteria
 
     @property

@@ -124,8 +124,10 @@ KINDS = [
             "log_lik": float,
             "coef": dict[str, float | None],
             "coef_labels": dict[str, list[str]],
+            "total_weight": float | None,
         },
         check=_is_sound_multinom,
+        defaults={"total_weight": None},
     ),
     Kind("knn_options", Options, {"scale": bool, "encode": str, "ties": str, "seed": int}, build=Options.checked),
     model_kind(
