@@ -52,6 +52,7 @@ EXPANDING = {
     "list": lambda: written(in_lists(TEXT), store_schema=False),
     "struct": lambda: written(in_structs(TEXT), store_schema=False),
     "deep": lambda: written(in_lists(in_structs(in_lists(TEXT))), store_schema=False, row_group_size=700),
+    "empty texts": lambda: written(pa.ListArray.from_arrays([0, 100_000], pa.repeat("", 100_000))),
     "prefixes": lambda: written(TEXT.cast(pa.string()), use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY"),
     "fixed width": lambda: written(pa.nulls(ROWS, pa.binary(10_000))),
     "null arrays": null_arrays,

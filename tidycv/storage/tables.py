@@ -16,6 +16,7 @@ from tidycv.storage.kind import require
 from tidycv.storage.pages import pages_of
 
 _SLOT_BYTES = 8
+_VIEW_BYTES = 16  # what polars keeps for each text, however short
 _USUAL_ENCODINGS = (0, 2, 3, 8)  # plain, run-length and dictionary; the others can make long values of short ones
 
 
@@ -75,7 +76,7 @@ def _text_leaves(file: Any, *, nested: bool) -> list[int]:
 
 
 def _copied_bytes(content: bytes, leaves: list[int]) -> int:
-    """The total length of all the values of some leaves, found from their distinct values and their codes."""
+    """What the texts of some leaves take when each is a copy, found from their distinct values and their codes."""
     file = _parquet_file(content, read_dictionary=leaves)
     total = 0
     for group in range(file.num_row_groups):
@@ -84,7 +85,7 @@ def _copied_bytes(content: bytes, leaves: list[int]) -> int:
                 while pa.types.is_nested(values.type):
                     values = values.field(0) if pa.types.is_struct(values.type) else values.values
                 lengths = pl.Series(values.dictionary).cast(pl.Binary).bin.size().cast(pl.Int64)
-                total += int(lengths.gather(pl.Series(values.indices)).sum())
+                total += int(lengths.gather(pl.Series(values.indices)).sum()) + _VIEW_BYTES * len(values)
     return total
 
 
