@@ -8,7 +8,7 @@ import pytest
 from helpers import assert_close, sample_data
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import TruncatedSVD
-from sklearn.impute import KNNImputer
+from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler, TargetEncoder
 
 import tidycv as tc
@@ -143,6 +143,12 @@ def test_a_transformers_parameters_can_be_tuned():
     data = {"x": [1, 2, 9, 1.1], "z": [10, 20, 90, None], "y": 0}
     recipe = PLAIN.step_transform(KNNImputer(), n_neighbors=tc.tune("k"))
     assert [recipe.prep(data, k=k).bake(data)["z"][3] for k in (1, 2)] == [10, 15]
+
+
+def test_a_transformer_sees_the_gaps_in_text():
+    data = pl.DataFrame({"y": [1.0, 2, 3], "g": ["a", None, "a"]})
+    recipe = tc.recipe("y ~ g").step_transform(SimpleImputer(strategy="most_frequent"), "g")
+    assert recipe.prep(data).bake(data)["g"].to_list() == ["a"] * 3
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,10 @@ def _for_sklearn(table: Table, names: tuple[str, ...]) -> Any:
     """A pandas frame, with floats for numbers and plain objects for text."""
     dtypes = {"numbers": pl.Float64, "Booleans": pl.Float64, "text": pl.String}
     columns = {name: table[name].cast(dtypes.get(kind_of(table[name]), table[name].dtype)) for name in names}
-    return pl.DataFrame(columns).to_pandas()
+    frame = pl.DataFrame(columns).to_pandas()
+    for name in frame.columns[frame.dtypes == "object"]:  # pandas 2 has None for a gap in text; scikit-learn seeks NaN
+        frame.loc[frame[name].isna(), name] = np.nan
+    return frame
 
 
 @dataclass(frozen=True, eq=False)
