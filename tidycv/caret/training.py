@@ -28,6 +28,7 @@ from tidycv.metrics.metric import Metric
 from tidycv.metrics.numeric import mae, rmse, rsquare_cor
 from tidycv.metrics.ranks import roc_auc
 from tidycv.metrics.summaries import Summary
+from tidycv.models.any_model import predict_as
 from tidycv.models.base import Model, Proxy, unwrap
 from tidycv.models.calling import name_of
 from tidycv.models.habits import hints_at_r_arguments
@@ -71,9 +72,14 @@ class Trained(Proxy):
 
     @hints_at_r_arguments
     def predict(self, data: DataLike, type: str = "raw") -> Any:
-        """The final model's numbers or classes; with `type="prob"`, a frame of class probabilities."""
-        if type in ("raw", "response"):
-            fit = unwrap(self.final_model)
+        """The final model's numbers or classes.
+
+        `type="prob"` gives a frame of class probabilities, and `type="response"` that of the second of two classes.
+        """
+        fit = unwrap(self.final_model)
+        if type == "response":
+            return predict_as(fit, Rows.of(data, empty=True), type)
+        if type == "raw":
             return fit.predict(data, "class") if isinstance(fit, Model) and fit.classes else fit.predict(data)
         return self.final_model.predict(data, type=type)
 

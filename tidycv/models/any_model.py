@@ -11,7 +11,7 @@ from tidycv.core.checks import InputError, KindError, brief, listing
 from tidycv.core.frames import as_frame, as_series, to_floats
 from tidycv.core.levels import LOGICAL, Factor
 from tidycv.core.rows import Rows
-from tidycv.core.running.notices import gather_notices
+from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.text import collation_key
 from tidycv.core.variables import Numbers, Variable, from_series, missing
 from tidycv.formula.evaluate import Context
@@ -79,16 +79,37 @@ def prediction_of(model: Any, data: Rows, unseen: str) -> Prediction:
     return Prediction(per_row(_as_variable(model.predict(data.to_polars()), data)))
 
 
-def predict_as(model: Any, data: Rows, type: str = "response", unseen: str = "error") -> Any:
+def predict_as(model: Any, data: Rows, type: str | None = None, unseen: str = "error") -> Any:
     """Any model's predictions of one `type`: a Series, or a frame for "prob"."""
     if isinstance(model, Model):
         return model.predict(data, type, unseen=unseen)
     if type == "prob" and hasattr(model, "probabilities"):
         return probabilities_of(model, data).probabilities()
-    found = model.predict(data.to_polars()) if type == "response" else model.predict(data.to_polars(), type=type)
+    if type == "response" and hasattr(model, "probabilities"):
+        prediction = probabilities_of(model, data)
+        if len(prediction.values) == 2:
+            return _in_level_order(prediction, model, data).response()
+    options = {} if type in (None, "response") else {"type": type}
+    found = model.predict(data.to_polars(), **options)
     return (
         found if type == "prob" and isinstance(found, pl.DataFrame) else as_column(found, len(data), ".predict(data)")
     )
+
+
+def _in_level_order(prediction: Prediction, model: Any, data: Rows) -> Prediction:
+    """A user's probabilities of two classes, turned round if the response in `data` has them the other way."""
+    assert prediction.classes
+    formula, turned = getattr(model, "formula", None), prediction.classes.labels[::-1]
+    try:
+        truth = _truth(model, data, Origin(formula, data) if isinstance(formula, str) else None)
+    except (InputError, pl.exceptions.ColumnNotFoundError):  # new rows need no response
+        return prediction
+    if not isinstance(truth, Factor) or tuple(level for level in truth.levels if level in turned) != turned:
+        return prediction
+    warn(
+        f"give the columns of .probabilities(data) as {listing(turned)}: on rows without a response, their order counts"
+    )
+    return Prediction(prediction.values[::-1], Classes(turned))
 
 
 def scored_on(model: Any, data: Rows, unseen: str = "error", origin: Origin | None = None) -> Scored:

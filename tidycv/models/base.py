@@ -37,21 +37,28 @@ class Model(ABC):
     @overload
     def predict(self, data: DataLike, type: Literal["prob"], *, unseen: str = ...) -> pl.DataFrame: ...
     @overload
-    def predict(self, data: DataLike, type: str = ..., *, unseen: str = ...) -> pl.Series: ...
+    def predict(self, data: DataLike, type: str | None = ..., *, unseen: str = ...) -> pl.Series: ...
     @hints_at_r_arguments
-    def predict(self, data: DataLike, type: str = "response", *, unseen: str = "error") -> pl.Series | pl.DataFrame:
+    def predict(self, data: DataLike, type: str | None = None, *, unseen: str = "error") -> pl.Series | pl.DataFrame:
         """Predict every row of `data`, with null where a predictor is missing.
 
         `type` is `"response"` or `"link"`; for classifiers also `"class"`, or `"prob"` for a frame with a column
-        per class. A level unseen in training is an error, or null with `unseen="null"`.
+        per class. The response of two classes is the probability of the second, if the model has one. Without `type`,
+        a GLM gives its response, and any other classifier gives classes.
+
+        A level unseen in training is an error, or null with `unseen="null"`.
         """
-        one_of("type", type, ("response", "link", "class", "prob"))
+        if type is not None:
+            one_of("type", type, ("response", "link", "class", "prob"))
         one_of("unseen", unseen, ("error", "null"))
         if type in ("class", "prob") and not self.classes:
             raise SpecError(f"type={type!r} needs a classifier, but this model predicts numbers; use type='response'")
-        return self._predict(Rows.of(data, empty=True), type, unseen)
+        rows = Rows.of(data, empty=True)
+        if type == "response" and self.classes:
+            return self.prediction(rows, unseen).response()
+        return self._predict(rows, type, unseen)
 
-    def _predict(self, data: Rows, type: str, unseen: str) -> pl.Series | pl.DataFrame:
+    def _predict(self, data: Rows, type: str | None, unseen: str) -> pl.Series | pl.DataFrame:
         prediction = self.prediction(data, unseen)
         if (type == "prob" and not prediction.has_prob) or (type == "link" and self.classes):
             raise SpecError(f"this model has no type={type!r}; use type='class'")

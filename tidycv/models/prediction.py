@@ -101,6 +101,12 @@ class Prediction:
         """The numbers, or the likeliest classes."""
         return self.classes.series(name, self.best()) if self.classes else floats(name, self.values)
 
+    def response(self) -> pl.Series:
+        """The probability of the second of two classes. Where there is none, the numbers or the likeliest classes."""
+        if self.classes and self.has_prob and len(self.classes.labels) == 2:
+            return floats("pred", self.values[1])
+        return self.series()
+
     def probabilities(self) -> pl.DataFrame:
         """A column per class."""
         assert self.classes

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tidycv.core.schema import RESULTS_COLUMNS, as_results, label_columns
 from tidycv.verbs.predictions import add_predictions, add_residuals
 
 Add = Callable[[pl.DataFrame, Any], pl.DataFrame]
+Tables = dict[str, pl.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,8 @@ def _models_in(results: pl.DataFrame, frame: pl.DataFrame) -> dict[str, Any]:
     return dict(zip(names, rows["model"], strict=True))
 
 
-def _added(frame: pl.DataFrame, fits: tuple[Any, ...], models: dict[str, Any], add: Add) -> dict[str, pl.DataFrame]:
-    """For each model by name, the frame with what `add` adds."""
+def _named(frame: pl.DataFrame, fits: tuple[Any, ...], models: dict[str, Any]) -> dict[str, Any]:
+    """Each model under its name."""
     named: dict[str, Any] = {}
     for given in fits:
         if not isinstance(given, dict | pl.DataFrame):
@@ -74,39 +76,69 @@ def _added(frame: pl.DataFrame, fits: tuple[Any, ...], models: dict[str, Any], a
         named |= given if isinstance(given, dict) else _models_in(given, frame)
     if not (named := named | models):
         raise SpecError("there is no model; give some by name, as in line=model, or pass the result of fit_with")
+    return named
+
+
+def _added(frame: pl.DataFrame, named: dict[str, Any], add: Add) -> Tables:
+    """For each model by name, the frame with what `add` adds."""
     return {name: m.apply(frame, add) if isinstance(m, _PerGroup) else add(frame, m) for name, m in named.items()}
 
 
-def _spread(data: DataLike, fits: tuple[Any, ...], models: dict[str, Any], var: str, add: Add) -> pl.DataFrame:
-    frame = as_frame(data, empty=True)
-    added = _added(frame, fits, models, add)
-    if taken := [name for name in added if name in frame.columns]:
+def _holds_classes(pred: pl.Series) -> bool:
+    if pred.dtype.is_float() or pred.is_null().all():
+        return False
+    return not pred.dtype.is_integer() or pred.is_between(0, 1).all()
+
+
+def _predicted(frame: pl.DataFrame, named: dict[str, Any], var: str, type: str | None) -> Tables:
+    """For each model by name, the frame with its predictions. If one gives probabilities, all do."""
+    tables = _added(frame, named, partial(add_predictions, var=var, type=type))
+    numeric = [name for name, table in tables.items() if var in table.columns and table[var].dtype.is_float()]
+    if not numeric or type not in (None, "response"):
+        return tables
+    if type is None:
+        # A user's classifier may give its classes as the numbers 0.0 and 1.0.
+        others = {name: m for name, m in named.items() if name not in numeric or hasattr(m, "probabilities")}
+        tables |= _added(frame, others, partial(add_predictions, var=var, type="response"))
+    for name, table in tables.items():
+        if _holds_classes(table[var]):
+            raise KindError(
+                f"{numeric[0]} gives probabilities or other numbers, but {name} gives only classes; "
+                "pass type='class', or give them separate calls"
+            )
+    return tables
+
+
+def _spread(frame: pl.DataFrame, tables: Tables, var: str) -> pl.DataFrame:
+    if taken := [name for name in tables if name in frame.columns]:
         raise SpecError(f"the model name {taken[0]!r} is already a column of data; rename the model")
-    return frame.with_columns(table[var].alias(name) for name, table in added.items())
+    return frame.with_columns(table[var].alias(name) for name, table in tables.items())
 
 
-def _gather(data: DataLike, fits: tuple[Any, ...], models: dict[str, Any], key: str, add: Add) -> pl.DataFrame:
-    frame = as_frame(data, empty=True)
+def _gather(frame: pl.DataFrame, tables: Tables, key: str) -> pl.DataFrame:
     if key in frame.columns:
         raise SpecError(f"data already has a column {key!r}; choose another name with key=")
-    parts = [
-        table.select(pl.lit(name).alias(key), pl.all()) for name, table in _added(frame, fits, models, add).items()
-    ]
+    parts = [table.select(pl.lit(name).alias(key), pl.all()) for name, table in tables.items()]
     return pl.concat(parts, how="vertical_relaxed")
 
 
-def spread_predictions(data: DataLike, /, *fits: Any, type: str = "response", **models: Any) -> pl.DataFrame:
+def spread_predictions(data: DataLike, /, *fits: Any, type: str | None = None, **models: Any) -> pl.DataFrame:
     """Add a column of predictions for each model, given by name or as the result of `fit_with`.
 
     Of fits that were made with `by=`, each row meets that of its own group. If `data` lacks the `by` columns, every
     group's fit is applied to all of it. The other `spread_` and `gather_` verbs do the same.
 
+    Classes and probabilities are never mixed, here or in `gather_predictions`: if one model gives the probability of
+    the second class, all do.
+
     >>> data = {"x": [1, 2, 3], "y": [2, 4, 7]}
     >>> tc.spread_predictions(data, flat=tc.lm("y ~ 1", data), line=tc.lm("y ~ x", data)).columns
     ['x', 'y', 'flat', 'line']
     """
-    one_of("type", type, ("response", "link", "class"))
-    return _spread(data, fits, models, "pred", lambda frame, model: add_predictions(frame, model, type=type))
+    if type is not None:
+        one_of("type", type, ("response", "link", "class"))
+    frame = as_frame(data, empty=True)
+    return _spread(frame, _predicted(frame, _named(frame, fits, models), "pred", type), "pred")
 
 
 def spread_residuals(data: DataLike, /, *fits: Any, **models: Any) -> pl.DataFrame:
@@ -116,11 +148,12 @@ def spread_residuals(data: DataLike, /, *fits: Any, **models: Any) -> pl.DataFra
     >>> tc.spread_residuals(data, flat=tc.lm("y ~ 1", data))["flat"].round(6).to_list()
     [-1.0, 1.0]
     """
-    return _spread(data, fits, models, "resid", add_residuals)
+    frame = as_frame(data, empty=True)
+    return _spread(frame, _added(frame, _named(frame, fits, models), add_residuals), "resid")
 
 
 def gather_predictions(
-    data: DataLike, /, *fits: Any, var: str = "pred", key: str = "model", type: str = "response", **models: Any
+    data: DataLike, /, *fits: Any, var: str = "pred", key: str = "model", type: str | None = None, **models: Any
 ) -> pl.DataFrame:
     """Stack a copy of `data` for each model, with the model's name in `key` and its predictions in `var`.
 
@@ -128,7 +161,8 @@ def gather_predictions(
     >>> tc.gather_predictions(data, tc.fit_with(data, tc.lm, ["y ~ 1", "y ~ x"]))["model"][-1]
     'lm(y ~ x)'
     """
-    return _gather(data, fits, models, key, lambda frame, model: add_predictions(frame, model, var, type=type))
+    frame = as_frame(data, empty=True)
+    return _gather(frame, _predicted(frame, _named(frame, fits, models), var, type), key)
 
 
 def gather_residuals(
@@ -140,4 +174,5 @@ def gather_residuals(
     >>> tc.gather_residuals(data, flat=tc.lm("y ~ 1", data)).columns
     ['model', 'y', 'resid']
     """
-    return _gather(data, fits, models, key, lambda frame, model: add_residuals(frame, model, var))
+    frame = as_frame(data, empty=True)
+    return _gather(frame, _added(frame, _named(frame, fits, models), partial(add_residuals, var=var)), key)

@@ -20,7 +20,7 @@ def add_predictions(
     model: Any,
     var: str = "pred",
     *,
-    type: str = "response",
+    type: str | None = None,
     se: bool = False,
     interval: str | None = None,
     level: float = 0.95,
@@ -29,8 +29,11 @@ def add_predictions(
     """Add a model's predictions as the column `var`, as modelr's `add_predictions`, but on the response scale.
 
     For `lm` and `glm`, `se=True` adds `pred_se`, and `interval="confidence"` or `"prediction"` adds `pred_lower`
-    and `pred_upper`; a GLM's interval is built on the link scale. `type="prob"` adds `pred_<class>` for each class.
-    The prediction interval of a weighted fit reads the weights of the new rows from `data`.
+    and `pred_upper`; a GLM's interval is built on the link scale. The prediction interval of a weighted fit
+    reads the weights of the new rows from `data`.
+
+    For two classes, `type="response"` adds the probability of the second, and `type="class"` the class. Without
+    `type`, a GLM gives the former and other classifiers the latter. `type="prob"` adds `pred_<class>` for each class.
 
     >>> model = tc.lm("y ~ x", {"x": [1, 2, 3], "y": [2, 4, 7]})
     >>> tc.add_predictions({"x": [4]}, model, interval="confidence").columns
@@ -39,7 +42,7 @@ def add_predictions(
     frame, fit = as_frame(data, empty=True), _one_model(model, "predictions")
     if se or interval is not None:
         request = {
-            "type": one_of("type", type, ("response", "link")),
+            "type": one_of("type", type or "response", ("response", "link")),
             "unseen": one_of("unseen", unseen, ("error", "null")),
         }
         found = uncertainty_of(fit, Rows(frame), se=se, interval=interval, level=proportion("level", level), **request)

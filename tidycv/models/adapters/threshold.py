@@ -54,7 +54,7 @@ class ThresholdedModel(WrappedModel, Model):
             found = replace(Prediction.of_second(found.values, self.classes), undefined=found.undefined)
         return replace(found, chosen=is_above(found.values[1], self.threshold))
 
-    def _predict(self, data: Rows, type: str, unseen: str) -> pl.Series | pl.DataFrame:
+    def _predict(self, data: Rows, type: str | None, unseen: str) -> pl.Series | pl.DataFrame:
         if type not in ("class", "prob"):
             values = self.model.predict(data, type, unseen=unseen)
             if values.dtype.is_float():  # a GLM's response is a probability, where other classifiers give the class
@@ -86,7 +86,7 @@ class _UsersClassifier(WrappedModel, Model):
         is_reversed = found.classes.labels == self.classes.labels[::-1]
         return Prediction(found.values[::-1], self.classes) if is_reversed else found
 
-    def _predict(self, data: Rows, type: str, unseen: str) -> pl.Series:
+    def _predict(self, data: Rows, type: str | None, unseen: str) -> pl.Series:
         return as_column(self.model.predict(data.to_polars()), len(data), ".predict(data)")
 
 

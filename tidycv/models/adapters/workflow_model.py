@@ -16,6 +16,7 @@ from tidycv.core.variables import Variable
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.formula.values import per_row
 from tidycv.models.adapters.wrapping import WrappedModel
+from tidycv.models.any_model import predict_as
 from tidycv.models.base import Model, unwrap
 from tidycv.models.inference.intervals import has_intervals, uncertainty_of
 from tidycv.models.left_side import LeftSide
@@ -137,6 +138,11 @@ class CustomWorkflowModel(WorkflowModel):
 
     def _baked(self, data: DataLike, unseen: str) -> pl.DataFrame:
         return self.bake(data)
+
+    def predict(self, data: DataLike, *args: Any, **options: Any) -> Any:
+        if "response" in (*args[:1], options.get("type")) and hasattr(self.model, "probabilities"):
+            return predict_as(self.model, Rows(self.bake(data)), "response")
+        return super().predict(data, *args, **options)
 
     def __getattr__(self, name: str) -> Any:
         if name == "response" and (left := self.left):

@@ -117,7 +117,7 @@ class Coefficients(FormulaModel):
         eta = self.linear(data, unseen)[0]
         return Prediction.of_second(self.family.mean(eta), self.classes).expected_at(~np.isnan(eta))
 
-    def _predict(self, data: Rows, type: str, unseen: str) -> pl.Series | pl.DataFrame:
+    def _predict(self, data: Rows, type: str | None, unseen: str) -> pl.Series | pl.DataFrame:
         if type in ("class", "prob"):
             return super()._predict(data, type, unseen)
         eta = self.linear(data, unseen)[0]

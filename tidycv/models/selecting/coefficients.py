@@ -44,7 +44,7 @@ class CoefficientModel(FormulaModel):
     def truth(self, data: Rows) -> Variable:
         return as_truth(super().truth(data))
 
-    def _predict(self, data: Rows, type: str, unseen: str) -> pl.Series | pl.DataFrame:
+    def _predict(self, data: Rows, type: str | None, unseen: str) -> pl.Series | pl.DataFrame:
         if type in ("class", "prob"):
             return super()._predict(data, type, unseen)
         eta = self._linear(data, unseen, self.beta)
