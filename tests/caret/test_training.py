@@ -3,6 +3,7 @@ import pickle
 import polars as pl
 import pytest
 from helpers import assert_close, cases, quiet, r_data, sample_data
+from sklearn.ensemble import RandomForestRegressor
 
 import tidycv as tc
 from tidycv import caret
@@ -136,3 +137,12 @@ def test_empty_rows_change_nothing():
     padded = pl.concat([data[:9], data.clear(2), data[9:]])
     tables = [caret.train("y ~ x", rows, control=control, seed=1).results.row(0) for rows in (data, padded)]
     assert_close(*tables)
+
+
+@pytest.mark.parametrize("resampling", ["cv", "none"])
+def test_the_seed_fixes_what_the_fits_draw(resampling):
+    data, forest = tc.datasets.cubic(40), tc.estimator(RandomForestRegressor(2))
+    options = {"method": forest, "control": tc.caret.train_control(resampling, 2), "preprocess": "center"}
+    first, again, other = (tc.caret.train("y ~ x", data, seed=seed, **options) for seed in (1, 1, 2))
+    assert first.results.equals(again.results) and first.predict(data).equals(again.predict(data))
+    assert not first.predict(data).equals(other.predict(data))

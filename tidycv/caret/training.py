@@ -13,7 +13,7 @@ from tidycv.caret.preprocess import preprocessed
 from tidycv.core.checks import KindError, SpecError, brief, one_of, whole_number
 from tidycv.core.frames import DataLike, floats, require_complete
 from tidycv.core.levels import Factor, as_factor
-from tidycv.core.rng import Rng, Seed, as_rng
+from tidycv.core.rng import Rng, Seed, as_rng, repeatable
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.schema import beside
@@ -118,6 +118,7 @@ def train(
 
     `metric` is `"RMSE"`, `"Rsquared"`, `"MAE"`, `"Accuracy"`, `"Kappa"` or a `Metric`; or `"ROC"`, `"Sens"` or
     `"Spec"`, which give the table of caret's `twoClassSummary`. The resamples are caret's after `set.seed(seed)`.
+    The seed also fixes what the fits draw, such as a forest's trees.
 
     >>> control = caret.train_control("repeatedcv", number=5, repeats=10)
     >>> grid = {"degree": range(1, 9)}
@@ -145,12 +146,14 @@ def train(
 
     own_seed = int(rng.sample(2**31 - 1, 1)[0]) + 1  # caret draws a seed, and resamples under that
     if control.method == "none":
-        best, *others = make_candidates(fitter, formula, grid, args, units.frame.columns)
+        with repeatable(own_seed):
+            best, *others = make_candidates(fitter, formula, grid, args, units.frame.columns)
         if others:
             raise SpecError("method='none' cannot choose between grid rows; give a grid of one row")
         return Trained(title, control, chosen, pl.DataFrame(), None, best.params, best.fit(data))
     resamples = control.resamples(units, y, Rng(own_seed, rng.sample_kind))
-    results = map_models(resamples, fitter, formula, grid=grid, **args)
+    with repeatable(own_seed):  # whatever the fits draw, the final one included, then follows from the seed
+        results = map_models(resamples, fitter, formula, grid=grid, **args)
     pooled, names = control.method == "LOOCV", list(grid_rows(grid)[0])
     ranking = Ranking(results, metrics[chosen], False, pooled)
     tied = [ranking.candidate(int(at)) for at in ranking.within(ranking.loss[ranking.best])]
