@@ -7,11 +7,14 @@ import sklearn
 from helpers import assert_close, predicted, sample_data
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.cluster import KMeans
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.ensemble import BaggingRegressor, ExtraTreesRegressor, HistGradientBoostingRegressor
+from sklearn.ensemble import BaggingRegressor, ExtraTreesRegressor, HistGradientBoostingRegressor, IsolationForest
+from sklearn.feature_selection import SelectKBest, mutual_info_regression
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
-from sklearn.model_selection import GridSearchCV, cross_val_predict
+from sklearn.linear_model import LassoCV, LinearRegression, LogisticRegression, PoissonRegressor, Ridge
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -245,3 +248,97 @@ def test_a_model_holds_no_unused_column_and_no_array_of_the_callers(fitter):
     saved = pickle.dumps(fit)
     assert b"private remark" not in saved
     assert pickle.loads(saved).predict(DATA).equals(fitter("y ~ x", DATA).predict(DATA))
+
+
+@pytest.mark.parametrize(
+    ("model", "drawn"),
+    [
+        (LassoCV(cv=KFold(3, shuffle=True), alphas=[0.1, 1]), lambda fit: fit.mse_path_),
+        (GridSearchCV(Ridge(), {}, cv=ShuffleSplit(2)), lambda fit: fit.best_score_),
+        (GridSearchCV(make_pipeline(Ridge()), {"ridge": [ExtraTreesRegressor(2)]}, cv=2), lambda fit: fit.best_score_),
+        (make_pipeline(SelectKBest(mutual_info_regression, k=1), Ridge()), lambda fit: fit[0].scores_),
+    ],
+)
+def test_a_seed_reaches_splitters_grids_and_score_functions(model, drawn):
+    first, again, other = (drawn(tc.estimator(model)("count ~ x + g", DATA, seed=s).estimator) for s in (1, 1, 2))
+    assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize("encode", ["matrix", "native"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        HistGradientBoostingRegressor(monotonic_cst={"my x": -1}, max_iter=3, min_samples_leaf=3),
+        XGBRegressor(monotone_constraints={"my x": -1}, interaction_constraints=[["my x"], ["z"]], n_estimators=3),
+        GridSearchCV(XGBRegressor(n_estimators=3), {"monotone_constraints": [{"my x": -1}]}, cv=2),
+    ],
+)
+def test_a_setting_can_name_a_column(model, encode):
+    data = DATA.select("z", pl.col("x").alias("my x"), y="x")
+    fit = tc.estimator(model, encode=encode)("y ~ .", data)
+    assert fit.predict({"z": [0.0] * 3, "my x": [1.0, 5, 9]}).is_sorted(descending=True)
+
+
+@pytest.mark.parametrize("name", ["my x", "`my x`"])
+def test_a_step_picks_a_column_with_or_without_backticks(name):
+    model = make_pipeline(make_column_transformer(("passthrough", [name])), LinearRegression())
+    fit = tc.estimator(model, encode="native")("y ~ .", {"my x": [1, 2, 3], "y": [2, 4, 6]})
+    assert_close(fit.predict({"my x": [4]}), [8])
+
+
+CODED = pl.DataFrame({"g": [1, 2, 3] * 20, "y": [0.0, 10, 0] * 20})
+
+
+@pytest.mark.parametrize("formula", ["y ~ factor(g)", "y ~ cut(g, 3)"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        Ridge(),
+        ExtraTreesRegressor(2),
+        HistGradientBoostingRegressor(max_iter=2, categorical_features=None),
+        make_pipeline(SimpleImputer(), LGBMRegressor(**QUIET)),
+        BaggingRegressor(XGBRegressor(n_estimators=2), 2),
+    ],
+)
+def test_a_native_factor_is_not_fitted_as_a_number(model, formula):
+    with pytest.raises(ValueError, match="encode='matrix'"):
+        tc.estimator(model, encode="native")(formula, CODED)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        HistGradientBoostingRegressor(max_iter=1, max_depth=1, learning_rate=1),
+        LGBMRegressor(**QUIET | {"n_estimators": 1}, max_depth=1, learning_rate=1, min_data_per_group=1),
+        XGBRegressor(n_estimators=1, max_depth=1, learning_rate=1, reg_lambda=0),
+        make_pipeline(OneHotEncoder(), LinearRegression()),
+        make_pipeline(OneHotEncoder(handle_unknown="ignore"), LinearRegression()),
+    ],
+)
+def test_a_native_factor_with_numbers_for_levels_stays_a_factor(model):
+    fit = tc.estimator(model, encode="native")("y ~ factor(g)", CODED)
+    np.testing.assert_allclose(fit.predict(CODED), CODED["y"], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (KMeans(2), "does not predict a response"),
+        (make_pipeline(StandardScaler(), GaussianMixture()), "does not predict a response"),
+        (IsolationForest(), "does not predict a response"),
+        (StandardScaler(), "does not predict a response"),
+        (make_pipeline(StandardScaler()), "does not predict a response"),
+        (XGBRegressor(objective="reg:quantileerror", quantile_alpha=[0.1, 0.9]), "grid={'quantile_alpha'"),
+        (XGBRegressor(early_stopping_rounds=5), "grid={'n_estimators'"),
+        (make_pipeline(LGBMRegressor(early_stopping_round=5)), "grid={'n_estimators'"),
+    ],
+)
+def test_an_estimator_that_cannot_serve_is_refused(model, message):
+    with pytest.raises(ValueError, match=message):
+        tc.estimator(model)("y ~ x", DATA)
+
+
+def test_quantiles_in_a_grid_are_fitted_in_turn():
+    fitter = tc.estimator(XGBRegressor(objective="reg:quantileerror", n_estimators=3, n_jobs=1))
+    low, high = tc.fit_with(DATA, fitter, "y ~ x", grid={"quantile_alpha": [0.1, 0.9]})["model"]
+    assert low.predict(DATA).mean() < high.predict(DATA).mean()

@@ -10,9 +10,12 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.running.notices import importing
 from tidycv.formula.blueprint import Blueprint, PredictorValues
-from tidycv.models.adapters.estimator.introspection import comes_from
+from tidycv.formula.syntax.tokens import quote_name
+from tidycv.models.adapters.estimator.introspection import comes_from, parts_of
+from tidycv.models.adapters.estimator.settings import values_of
 
 _REFUSED_BY_BOOSTERS = re.compile(r'[\[\]{}<,:"\s]+')
+_NAME_COLUMNS = ("monotonic_cst", "monotone_constraints", "interaction_constraints", "categorical_features")
 
 
 @dataclass(frozen=True)
@@ -23,15 +26,24 @@ class Encoder:
     names: tuple[str, ...] | None
 
     @staticmethod
-    def suiting(parts: Sequence[Any], blueprint: Blueprint, native: bool) -> "Encoder":
-        """The encoder for an estimator with these parts. A Pipeline gets names, since a step may pick by name."""
-        if not native and not any(hasattr(part, "steps") for part in parts):
+    def suiting(unfitted: Any, blueprint: Blueprint, native: bool) -> "Encoder":
+        """The encoder for an estimator. It gets names if a setting has one, or if a Pipeline's step may pick by one."""
+        parts = list(parts_of(unfitted))
+        picked = set(_picked_names(unfitted, parts))
+        if not native and not picked and not any(hasattr(part, "steps") for part in parts):
             return Encoder(native, None)
+        plain = {quote_name(name): name for node in blueprint.terms.variables for name in node.names()}
+        has_booster = any(comes_from(part, "lightgbm", "xgboost") for part in parts)
+
+        def spelled(name: str) -> str:
+            for spelling in (name, plain.get(name, name)):
+                if spelling in picked:
+                    return spelling
+            name = plain.get(name, name) if native else name
+            return _REFUSED_BY_BOOSTERS.sub("_", name) if has_booster else name
+
         names = _variable_names(blueprint) if native else blueprint.names[blueprint.terms.intercept :]
-        if any(comes_from(part, "lightgbm", "xgboost") for part in parts):
-            picked = set(_picked_names(parts))
-            names = [name if name in picked else _REFUSED_BY_BOOSTERS.sub("_", name) for name in names]
-        return Encoder(native, _made_distinct(names))
+        return Encoder(native, _made_distinct([spelled(name) for name in names]))
 
     def __call__(self, predictors: PredictorValues, rows: Array) -> Any:
         if self.names is None:
@@ -69,12 +81,22 @@ def _native_columns(predictors: PredictorValues, rows: Array) -> Iterator[Any]:
             yield Categorical.from_codes(values, shape.levels, ordered=shape.kind == "ordered")
 
 
-def _picked_names(parts: Sequence[Any]) -> Iterator[str]:
-    """The names by which ColumnTransformers pick their columns."""
+def _picked_names(unfitted: Any, parts: Sequence[Any]) -> Iterator[str]:
+    """The names by which ColumnTransformers pick their columns, and by which constraints and the like refer to them."""
     for part in parts:
         for _, _, columns in getattr(part, "transformers", ()):
-            listed = columns if np.iterable(columns) and not isinstance(columns, str) else [columns]
-            yield from (name for name in listed if isinstance(name, str))
+            yield from _texts_in(columns)
+    for value in values_of(unfitted, *_NAME_COLUMNS):
+        if not isinstance(value, str):  # text is an option there, such as "from_dtype" or "(1, 0)"
+            yield from _texts_in(value)
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif np.iterable(value):
+        for item in value:
+            yield from _texts_in(item)
 
 
 def _made_distinct(names: Sequence[str]) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.adapters.estimator.features import gaps_by_variable
 from tidycv.models.adapters.estimator.introspection import (
     comes_from,
+    is_a,
     is_estimator,
     is_tagged_for_gaps,
     label_of,
@@ -23,6 +24,8 @@ from tidycv.models.adapters.estimator.introspection import (
 )
 from tidycv.models.adapters.estimator.model import EstimatorModel
 from tidycv.models.adapters.estimator.rounds import has_skipped_rounds, outputs_after, rounds_parameter
+from tidycv.models.adapters.estimator.settings import change_settings, fill_seeds
+from tidycv.models.adapters.estimator.suitability import require_suitable
 from tidycv.models.calling import HELD, Adapter, Parameters
 from tidycv.models.protocol import Fitter, Setting, alike
 from tidycv.models.scored import Scored
@@ -57,19 +60,22 @@ class _EstimatorFitter(Adapter):
     def _split(self, args: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
         """tidycv's arguments, and a copy of the template with the others set.
 
-        The estimator's own parameter wins a clash of names, as `weights` does in KNeighborsRegressor.
+        The estimator's own parameter wins a clash of names, as `weights` does in KNeighborsRegressor. The `weights` of
+        a vote are numbers, so there text can only name a column.
         """
         ours = {name: args.get(name) for name in _OUR_ARGUMENTS if name not in self._own_parameters}
+        if is_a(self.template, "VotingClassifier", "VotingRegressor") and isinstance(args.get("weights"), str):
+            ours["weights"] = args["weights"]
         theirs = {name: _clone(value) for name, value in args.items() if name not in ours}
         return ours, _clone(self.template).set_params(**theirs)
 
     def __call__(self, formula: str, data: DataLike, **args: Any) -> EstimatorModel:
         ours, unfitted = self._split(args)
-        label, params = label_of(unfitted), unfitted.get_params()  # the label shows none of what is set below
-        if unseeded := [name for name in params if _is_unseeded(name, params)]:
-            unfitted.set_params(**dict.fromkeys(unseeded, fix_seed(ours.get("seed")) % 2**32))
+        label = label_of(unfitted)  # the label shows none of what is set below
+        require_suitable(unfitted, label)
+        fill_seeds(unfitted, lambda: fix_seed(ours.get("seed")) % 2**32)
         if self.native:  # XGBoost takes categoricals only when told to
-            unfitted.set_params(**{name: True for name in params if name.endswith("enable_categorical")})
+            change_settings(unfitted, enable_categorical=lambda _: True)
         return _Training(formula, unfitted, label, self.native, ours).fit(Rows.of(data))
 
     def predict_many(self, settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
@@ -95,12 +101,6 @@ class _EstimatorFitter(Adapter):
         predictions = model.predictions(new, "warn", partial(outputs_after, rounds, model.estimator), len(rounds))
         truth, after = model.truth(new), dict(zip(rounds, predictions, strict=True))
         return {setting: Scored(truth, after[setting.args[name]]) for setting in group if setting.args[name] in after}
-
-
-def _is_unseeded(name: str, params: Mapping[str, Any]) -> bool:
-    """Whether a parameter is a `random_state` that is left open. The boosters also take it under the name `seed`."""
-    prefix = name.removesuffix("random_state")
-    return prefix != name and params[name] is None and params.get(f"{prefix}seed") is None
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ def estimator(obj: Any, *, encode: str = "matrix") -> Fitter:
 
     - `weights=` names a column of sample weights.
     - `exposure=` names a column of exposures. The rate is fitted, weighted by exposure, and the count is predicted.
-    - `seed=` fills each `random_state` that is left at None.
+    - `seed=` fills each `random_state` that is left at None, also that of a splitter such as `KFold`.
 
     >>> from sklearn.linear_model import Ridge
     >>> model = tc.estimator(Ridge())("y ~ x", {"x": [0, 1, 2], "y": [0, 2, 4]}, alpha=2)

@@ -3,11 +3,10 @@
 import inspect
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from tidycv.core.checks import SpecError
 from tidycv.core.running.notices import importing
 from tidycv.core.signatures import signature_of
 
@@ -18,14 +17,31 @@ def is_estimator(value: Any) -> bool:
     return not isinstance(value, type) and all(hasattr(value, name) for name in ("fit", "get_params", "set_params"))
 
 
-def parts_of(value: Any) -> Iterator[Any]:
-    """An estimator, and then all the estimators inside it, such as the steps of a Pipeline."""
+def parts_of(value: Any, enter: Callable[[Any], bool] = lambda part: True) -> Iterator[Any]:
+    """An estimator, and then all the estimators inside it, such as the steps of a Pipeline or those in a search's grid.
+
+    A part for which `enter` is false is left out, with all that it holds.
+    """
     if is_estimator(value):
+        if not enter(value):
+            return
         yield value
-        value = list(value.get_params(deep=False).values())
+        value = value.get_params(deep=False)
+    if isinstance(value, dict):
+        value = list(value.values())
     if isinstance(value, list | tuple):
         for item in value:
-            yield from parts_of(item)
+            yield from parts_of(item, enter)
+
+
+def is_a(estimator: Any, *names: str) -> bool:
+    """Whether an estimator's class, or one that it inherits from, has one of the names."""
+    return any(kind.__name__ in names for kind in type(estimator).__mro__)
+
+
+def is_frozen(estimator: Any) -> bool:
+    """Whether it holds a fit of the user's. A clone shares that fit, so nothing in it may be changed."""
+    return is_a(estimator, "FrozenEstimator")
 
 
 def comes_from(estimator: Any, *libraries: str) -> bool:
@@ -38,26 +54,6 @@ def is_tagged_for_gaps(estimator: Any) -> bool:
     with importing():
         from sklearn.utils import get_tags
     return bool(get_tags(estimator).input_tags.allow_nan)
-
-
-def weight_argument(estimator: Any) -> str:
-    """The argument of `fit` that brings sample weights to the final model, however deeply that is nested."""
-    with importing():
-        from sklearn import get_config
-
-    parameters = signature_of(estimator.fit).parameters
-    if "sample_weight" in parameters:
-        return "sample_weight"
-    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
-        raise SpecError(f"{label_of(estimator)} takes no sample weights; leave out weights= and exposure=")
-    if get_config()["enable_metadata_routing"]:  # the parts then ask for the weights themselves
-        return "sample_weight"
-    if hasattr(estimator, "steps"):
-        name, last = estimator.steps[-1]
-        return f"{name}__{weight_argument(last)}"
-    # Searches and other wrappers hand their extra arguments on to the estimator inside.
-    inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
-    return weight_argument(inner) if is_estimator(inner) else "sample_weight"
 
 
 def label_of(estimator: Any) -> str:

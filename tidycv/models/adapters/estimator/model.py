@@ -15,8 +15,11 @@ from tidycv.core.variables import Numbers, Variable
 from tidycv.formula.blueprint import PredictorValues
 from tidycv.formula.model_frame import ModelFrame
 from tidycv.formula.values import per_row
+from tidycv.models.adapters.estimator.factors import explaining_text_levels, require_factors_kept
 from tidycv.models.adapters.estimator.features import Encoder, gaps_by_variable, trial_row
-from tidycv.models.adapters.estimator.introspection import comes_from, is_tagged_for_gaps, parts_of, weight_argument
+from tidycv.models.adapters.estimator.introspection import is_tagged_for_gaps, parts_of
+from tidycv.models.adapters.estimator.labels import labels_for
+from tidycv.models.adapters.estimator.weights import fit_weighted
 from tidycv.models.base import FormulaModel, spread
 from tidycv.models.prediction import Classes, Prediction
 
@@ -52,11 +55,11 @@ class EstimatorModel(FormulaModel):
             raise SpecError("an estimator takes no offset; remove it, and for counts pass exposure='column' instead")
         parts, rows = list(parts_of(unfitted)), np.flatnonzero(model_frame.complete)
         self.estimator, self.exposure, self._label, self._has_parts = unfitted, exposure, label, len(parts) > 1
-        self._encoder = Encoder.suiting(parts, predictors.blueprint, native)
+        self._encoder = Encoder.suiting(unfitted, predictors.blueprint, native)
         if is_classifier(unfitted):
             if exposure is not None:
                 raise SpecError(f"exposure= is for counts, but {label} is a classifier; use a regressor")
-            y = self._learn_classes(response, rows, numbered=any(comes_from(part, "xgboost") for part in parts))
+            y = self._learn_classes(response, rows)
         elif isinstance(response, Factor):
             raise SpecError(f"the response has classes, but {label} is not a classifier; use one")
         elif exposure is None:
@@ -66,24 +69,23 @@ class EstimatorModel(FormulaModel):
             rows = _exposed_rows(model_frame, per_row(response), amounts, exposure)
             y, weights = per_row(response)[rows] / amounts[rows], amounts if weights is None else weights * amounts
         super().__init__(predictors.blueprint, len(rows))
-        extra = {} if weights is None else {weight_argument(unfitted): weights[rows]}
-        unfitted.fit(self._encoder(predictors, rows), y, **extra)
+        x = self._encoder(predictors, rows)
+        with explaining_text_levels(x):
+            if weights is None:
+                unfitted.fit(x, y)
+            else:
+                fit_weighted(unfitted, x, y, weights[rows])
+        require_factors_kept(unfitted, x, label)
 
     def __repr__(self) -> str:
         return f"{self._label}({self.formula}), {self.nobs:,} rows"
 
-    def _learn_classes(self, response: Variable, rows: Array, numbered: bool) -> Array:
-        """The classes as y. They stay as users wrote them, for `class_weight=`, unless XGBoost needs 0, 1, 2..."""
+    def _learn_classes(self, response: Variable, rows: Array) -> Array:
+        """The classes as y. `_code_of` leads back from each value of y to its place among `.classes`."""
         self.classes = Classes.of(response, rows)
-        codes = self.classes.codes(response)[rows]
-        _, first, numbers = np.unique(codes, return_index=True, return_inverse=True)
-        if numbered:
-            y = numbers
-        elif isinstance(response, Factor):
-            y = np.array(self.classes.labels, dtype=object)[codes]
-        else:
-            y = response.values[rows]
-        self._code_of = dict(zip(y[first].tolist(), codes[first].tolist(), strict=True))
+        y = labels_for(self.estimator, response, rows, self.classes)
+        codes, first = np.unique(self.classes.codes(response)[rows], return_index=True)
+        self._code_of = dict(zip(y[first].tolist(), codes.tolist(), strict=True))
         return y
 
     def refused_variables(self, predictors: PredictorValues, gaps: Array) -> list[int]:

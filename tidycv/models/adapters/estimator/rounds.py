@@ -21,10 +21,9 @@ _SPOILERS = {
     "sklearn": [],
     "lightgbm": [
         *("num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds", "nrounds"),
-        *("num_boost_round", "max_iter", "early_stopping", "early_stopping_round", "early_stopping_rounds"),
-        "n_iter_no_change",
+        *("num_boost_round", "max_iter"),
     ],
-    "xgboost": ["callbacks", "early_stopping_rounds", "rate_drop", "one_drop"],
+    "xgboost": ["callbacks", "rate_drop", "one_drop"],
 }
 _METHOD_NAMES, _ADDITIVE_METHODS = ("boosting_type", "boosting", "boost", "booster"), (None, "gbdt", "goss", "gbtree")
 
