@@ -19,11 +19,12 @@ from tidycv.metrics.stacked import StackedPredictions, held_out
 
 
 def _by_candidate(
-    results: pl.DataFrame, verb: str, weights: str | None, *, probabilities: bool = True
+    results: pl.DataFrame, verb: str, weights: str | None, *, probabilities: bool = True, ranks: bool = False
 ) -> dict[str, pl.DataFrame]:
     """Each candidate's complete predictions over all resamples: the held-out ones, if the results have any."""
     results = as_results(results, "set")
     stacked = StackedPredictions(results if (results["set"] == "train").all() else held_out(results, verb))
+    stacked = stacked.for_ranking() if ranks else stacked
     if stacked.failed.any():
         warn(f"{verb} lacks the rows of {stacked.failed.sum():,} failed fits; see the error column")
     flat, lengths = stacked.complete([weights] if weights else [], stacked.candidate)
@@ -103,7 +104,7 @@ def _threshold_curves(
         return _by_event(flat, named, verb, curve)
 
     return _labelled(
-        "candidate", {label: curves(flat) for label, flat in _by_candidate(results, verb, weights).items()}
+        "candidate", {label: curves(flat) for label, flat in _by_candidate(results, verb, weights, ranks=True).items()}
     )
 
 

@@ -33,10 +33,16 @@ def scored_for(verb: str, model: Any, data: Rows) -> Scored:
     return scored
 
 
-def complete_predictions(model: Any, data: DataLike, verb: str, weights: str | None) -> pl.DataFrame:
-    """The rows that `scored_for` can score, with the fields of a results frame's predictions."""
+def complete_predictions(
+    model: Any, data: DataLike, verb: str, weights: str | None, *, ranks: bool = False
+) -> pl.DataFrame:
+    """The rows that `scored_for` can score, with the fields of a results frame's predictions.
+
+    With `ranks`, `prob` may hold any scores that order the rows.
+    """
     data = Rows.of(data)
-    flat = scored_frame(scored_for(verb, model, data))
+    scored = scored_for(verb, model, data)
+    flat = scored_frame(scored.for_ranking() if ranks else scored)
     if weights:
         flat = flat.with_columns(weights_for(data, weights))
     return require_weights(flat.drop_nulls(["truth", "pred"]), [weights] if weights else [])

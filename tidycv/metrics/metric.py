@@ -52,6 +52,8 @@ class Metric:
     3.0
     """
 
+    reads_ranks = False  # whether only the order of the probabilities counts, so that other scores serve as well
+
     def __init__(
         self,
         name: str,
@@ -179,7 +181,7 @@ class Metric:
         """The score of a model on `data`. Rows with a missing value are left out, with a warning."""
         if not hasattr(model, "predict") and not hasattr(model, "fit"):
             raise KindError(f"call {self.name}(model, data); for two columns, use {self.name}.expr(truth, pred)")
-        return self.score(complete_predictions(model, data, self.name, self.weights))
+        return self.score(complete_predictions(model, data, self.name, self.weights, ranks=self.reads_ranks))
 
     @property
     def complaint(self) -> str:

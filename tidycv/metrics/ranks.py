@@ -54,6 +54,8 @@ def tally_events(
 class _RankMetric(ClassMetric):
     """A metric whose expression is `function(yes, no)`, of the columns that `tally_events` gives."""
 
+    reads_ranks = True
+
     def __init__(self, name: str, function: Callable[[pl.Expr, pl.Expr], pl.Expr], *, symmetric: bool) -> None:
         super().__init__(name, function, "maximize", "prob")
         self.domain = None  # any score will do

@@ -1,8 +1,9 @@
 """The predictions of a results frame, ready to be compared and scored."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 import polars as pl
@@ -12,14 +13,16 @@ from tidycv.core.checks import InputError, KindError
 from tidycv.core.frames import column
 from tidycv.core.levels import group_codes
 from tidycv.core.rows import Rows
-from tidycv.core.running.notices import warn
+from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.schema import as_results, unnest
+from tidycv.fitting.predictions import flat_predictions
 from tidycv.metrics.classes import accuracy, log_loss
 from tidycv.metrics.direct import require_weights, weights_for
 from tidycv.metrics.fields import by_fit, field, is_zero_one, lacks_probability
 from tidycv.metrics.metric import Metric, ready_for, require_metrics
 from tidycv.metrics.numeric import mae, rmse
 from tidycv.models.any_model import Origin, scored_on
+from tidycv.models.prediction import Classes
 from tidycv.models.scored import Scored
 
 
@@ -147,6 +150,30 @@ class StackedPredictions:
                 flags[self.candidate == candidate] = False
         return flags
 
+    def for_ranking(self) -> "StackedPredictions":
+        """These predictions, with a decision function in `prob` for the fits that have one and no probabilities.
+
+        The results do not store such scores, so those models predict their rows again.
+        """
+        if "prob" not in self.flat.columns or not {"model", "train"} <= set(self.results.columns):
+            return self
+        if not self.gives_only_classes.any():
+            return self
+        dtype, offsets = self.flat["truth"].dtype, offsets_of(self.lengths).tolist()
+        pieces = [self.flat["prob"][start:end] for start, end in pairwise(offsets)]
+        for fit in np.flatnonzero(self.gives_only_classes).tolist():
+            rows = self.flat["row"][offsets[fit] : offsets[fit + 1]].to_numpy()
+            with gather_notices():  # they were given when the results were made
+                scored = self.predictor(fit)(Rows(self.results["train"][fit].data).subset(rows))
+            if scored.prediction.scores is None:
+                return self
+            classes = Classes(tuple(dtype.categories)) if isinstance(dtype, pl.Enum) else scored.prediction.classes
+            pieces[fit] = flat_predictions([(0, scored.for_ranking())], classes, len(rows))[-1]
+        ranked = copy.copy(self)
+        ranked.flat = self.flat.with_columns(prob=pl.concat(pieces, rechunk=True))
+        ranked.gives_only_classes = np.zeros_like(self.gives_only_classes)
+        return ranked
+
     def require_probabilities(self, verb: str) -> None:
         if self.gives_only_classes.any():
             raise KindError(
@@ -164,6 +191,9 @@ class StackedPredictions:
 
     def score(self, metrics: Sequence[Metric], pools: Array | None = None) -> Array:
         """The scores, of shape (metrics, fits) or (metrics, pools), with NaN where there is none."""
+        if any(metric.reads_ranks for metric in metrics) and (ranked := self.for_ranking()) is not self:
+            sources = (ranked if metric.reads_ranks else self for metric in metrics)
+            return np.vstack([source.score([metric], pools) for source, metric in zip(sources, metrics, strict=True)])
         flat, lengths = self.complete(list({metric.weights for metric in metrics if metric.weights}), pools)
         flat, table = ready_for(metrics, flat), []
         for metric in metrics:

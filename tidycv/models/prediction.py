@@ -55,6 +55,7 @@ class Prediction:
     `values` has a number per row. With `classes`, it has the shape (classes, rows) and holds probabilities, unless
     `has_prob` is False: it then marks the predicted class with a 1. `chosen` overrides the likeliest class.
     `undefined` flags the rows that are NaN although their inputs were complete and known to the model.
+    A classifier without probabilities may have `scores`, of the same shape as `values`, which only rank the rows.
     """
 
     values: Array
@@ -62,11 +63,12 @@ class Prediction:
     has_prob: bool = True
     chosen: Array | None = None
     undefined: Array | None = None
+    scores: Array | None = None
 
     def take(self, rows: Array | slice) -> "Prediction":
         """The predictions of some rows."""
-        chosen, undefined = (None if part is None else part[rows] for part in (self.chosen, self.undefined))
-        return Prediction(self.values[..., rows], self.classes, self.has_prob, chosen, undefined)
+        optional = (None if part is None else part[..., rows] for part in (self.chosen, self.undefined, self.scores))
+        return Prediction(self.values[..., rows], self.classes, self.has_prob, *optional)
 
     def missing(self) -> Array:
         """Which rows have no prediction."""

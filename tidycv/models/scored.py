@@ -1,7 +1,7 @@
 """Predictions beside their truth, and the rows that a score leaves out."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,13 @@ class Scored:
     def take(self, rows: Array) -> "Scored":
         """Some of the rows."""
         return Scored(take(self.truth, rows), self.prediction.take(rows))
+
+    def for_ranking(self) -> "Scored":
+        """These predictions with any scores in place of probabilities, for what reads only the order of the rows."""
+        found = self.prediction
+        if found.scores is None:
+            return self
+        return Scored(self.truth, replace(found, values=found.scores, has_prob=True, chosen=found.best()))
 
     def checked(self, data: Rows) -> "Scored":
         """Refuse a truth on `data` that the predictions cannot be compared with."""

@@ -112,7 +112,7 @@ def _losses(
 
     def scores(scored: Scored) -> Array:
         """The score of each copy of the test rows."""
-        flat = scored_frame(scored)
+        flat = scored_frame(scored.for_ranking() if metric.reads_ranks else scored)
         copies = flat.height // n
         if metric.weights:
             flat = flat.with_columns(pl.concat([weights_for(test, metric.weights)] * copies))

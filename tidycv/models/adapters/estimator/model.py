@@ -1,6 +1,7 @@
 """One fit of a scikit-learn estimator, and its predictions."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from tidycv.models.adapters.estimator.factors import explaining_text_levels, req
 from tidycv.models.adapters.estimator.features import Encoder, gaps_by_variable, trial_row
 from tidycv.models.adapters.estimator.introspection import is_tagged_for_gaps, parts_of
 from tidycv.models.adapters.estimator.labels import labels_for
+from tidycv.models.adapters.estimator.settings import values_of
 from tidycv.models.adapters.estimator.weights import fit_weighted
 from tidycv.models.base import FormulaModel, spread
 from tidycv.models.prediction import Classes, Prediction
@@ -31,15 +33,18 @@ class LevelAsGapWarning(ListedWarning):
 
 
 class Output(NamedTuple):
-    """What an estimator's `predict` gave, and its `predict_proba` if it has one."""
+    """What an estimator's `predict` gave, and its `predict_proba`, or for want of that its `decision_function`."""
 
     predicted: Array
     probabilities: Array | None
+    decisions: Array | None = None
 
 
 def output_of(estimator: Any, x: Any, **options: Any) -> Output:
-    probabilities = estimator.predict_proba(x, **options) if hasattr(estimator, "predict_proba") else None
-    return Output(estimator.predict(x, **options), probabilities)
+    predicted = estimator.predict(x, **options)
+    if hasattr(estimator, "predict_proba"):
+        return Output(predicted, estimator.predict_proba(x, **options))
+    return Output(predicted, None, estimator.decision_function(x) if hasattr(estimator, "decision_function") else None)
 
 
 class EstimatorModel(FormulaModel):
@@ -152,12 +157,28 @@ class EstimatorModel(FormulaModel):
         chosen = np.full(n, -1)
         chosen[rows] = [self._code_of[label] for label in np.ravel(output.predicted).tolist()]
         if output.probabilities is None:
-            return Prediction.of_labels(Factor(chosen, self.classes.labels), self.classes)
-        values = np.zeros((len(self.classes.labels), len(rows)))
-        values[[self._code_of[label] for label in self.estimator.classes_.tolist()]] = output.probabilities.T
+            labels = Prediction.of_labels(Factor(chosen, self.classes.labels), self.classes)
+            scores = self._scores(output.decisions)
+            return labels if scores is None else replace(labels, scores=spread(scores, rows, n))
+        values = self._by_class(output.probabilities)
         values[:, np.isnan(values).any(axis=0)] = np.nan
         values = spread(values, rows, n)
         return Prediction(values, self.classes, chosen=np.where(np.isnan(values[0]), -1, chosen))
+
+    def _by_class(self, columns: Array) -> Array:
+        """The estimator's (rows, its classes) as (our classes, rows), with 0 for a class that training lacked."""
+        assert self.classes
+        values = np.zeros((len(self.classes.labels), len(columns)))
+        values[[self._code_of[label] for label in self.estimator.classes_.tolist()]] = columns.T
+        return values
+
+    def _scores(self, decisions: Array | None) -> Array | None:
+        """A decision function as a score for each class. None if it has a column for each pair of classes."""
+        if decisions is None or not hasattr(self.estimator, "classes_"):
+            return None
+        if decisions.ndim == 1:
+            return self._by_class(np.column_stack([-decisions, decisions]))
+        return None if "ovo" in values_of(self.estimator, "decision_function_shape") else self._by_class(decisions)
 
 
 def _exposures(data: Rows, name: str) -> Array:
