@@ -11,7 +11,8 @@ from sklearn.ensemble import (
     StackingClassifier,
     VotingClassifier,
 )
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifierCV
+from sklearn.feature_selection import RFECV
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, Ridge, RidgeClassifierCV
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsRegressor
@@ -59,8 +60,10 @@ def test_a_pipeline_inside_an_ensemble_is_weighted_as_its_model_would_be(wrap):
     assert_close(weighted(wrap(make_pipeline(LogisticRegression()))), weighted(wrap(LogisticRegression())))
 
 
-def test_a_model_that_tunes_itself_is_weighted_inside_a_wrapper():
-    assert_close(weighted(OneVsRestClassifier(RidgeClassifierCV()), "class"), weighted(RidgeClassifierCV(), "class"))
+@pytest.mark.parametrize("model", [RidgeClassifierCV(), LogisticRegressionCV(Cs=3), RFECV(LogisticRegression())])
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_model_that_tunes_itself_is_weighted_inside_a_wrapper(model):
+    assert_close(weighted(OneVsRestClassifier(model), "class"), weighted(model, "class"))
 
 
 @pytest.mark.parametrize("scoring", [{}, {"scoring": "neg_mean_squared_error"}, {"scoring": ["r2"], "refit": "r2"}])

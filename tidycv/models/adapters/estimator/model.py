@@ -11,7 +11,7 @@ from tidycv.core.checks import InputError, SpecError
 from tidycv.core.frames import column
 from tidycv.core.levels import Factor
 from tidycv.core.rows import Rows
-from tidycv.core.running.notices import ListedWarning, announce, capture_warnings, importing
+from tidycv.core.running.notices import ListedWarning, Notice, announce, capture_warnings, importing
 from tidycv.core.variables import Numbers, Variable
 from tidycv.formula.blueprint import PredictorValues
 from tidycv.formula.model_frame import ModelFrame
@@ -121,9 +121,8 @@ class EstimatorModel(FormulaModel):
             gaps = gaps_by_variable(predictors)
             given[:] = ~gaps[self.refused_variables(predictors, gaps)].any(axis=0)
         if self._encoder.native:
-            announce(
-                (LevelAsGapWarning, f"{name} = {level}") for name, lost in predictors.unseen for level in lost.used()
-            )
+            levels = (f"{name} = {level}" for name, lost in predictors.unseen for level in lost.used())
+            announce(Notice(LevelAsGapWarning, level) for level in levels)
         else:
             for _, lost in predictors.unseen:
                 given &= lost.codes < 0

@@ -1,10 +1,10 @@
 """Read and change the settings of an unfitted estimator, in all its parts and in the grids of its searches."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
+from tidycv.core.signatures import signature_of
 from tidycv.models.adapters.estimator.introspection import is_frozen, parts_of
 
 
@@ -59,7 +59,7 @@ def fill_seeds(estimator: Any, draw: Callable[[], int]) -> None:
         return cv
 
     def seeded_function(function: Any) -> Any:
-        parameter = inspect.signature(function).parameters.get("random_state") if callable(function) else None
+        parameter = signature_of(function).parameters.get("random_state") if callable(function) else None
         return partial(function, random_state=seed()) if parameter and parameter.default is None else function
 
     change_settings(estimator, cv=seeded_splitter, score_func=seeded_function)

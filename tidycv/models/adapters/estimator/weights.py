@@ -4,12 +4,12 @@ Most wrappers hand an argument of `fit` on. The others need scikit-learn's metad
 them, because some estimators do not support it.
 """
 
-import inspect
 from typing import Any
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, brief
 from tidycv.core.running.notices import importing
+from tidycv.core.signatures import signature_of
 from tidycv.models.adapters.estimator.introspection import is_a, is_estimator, is_frozen, label_of, parts_of
 from tidycv.models.adapters.estimator.settings import change_settings, own_parts
 
@@ -37,11 +37,11 @@ def fit_weighted(estimator: Any, x: Any, y: Array, weights: Array) -> None:
 
 
 def _names_weights(method: Any) -> bool:
-    return "sample_weight" in inspect.signature(method).parameters
+    return "sample_weight" in signature_of(method).parameters
 
 
 def _require_weights(estimator: Any) -> None:
-    parameters = inspect.signature(estimator.fit).parameters.values()
+    parameters = signature_of(estimator.fit).parameters.values()
     if not any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in parameters):
         raise SpecError(f"{label_of(estimator)} takes no sample weights; leave out weights= and exposure=")
 
@@ -74,6 +74,9 @@ def _weight_argument(estimator: Any) -> str | None:
 
 def _request_weights(estimator: Any) -> None:
     """Make the models and their scorers ask for the weights, and the transformers decline them."""
+    with importing():
+        from sklearn.utils import get_tags
+
     models = {id(part) for part in parts_of(estimator, _is_model)}
     for part in own_parts(estimator):
         if is_a(part, "BaseWeightBoosting"):
@@ -86,9 +89,12 @@ def _request_weights(estimator: Any) -> None:
             _require_weights(part)
         if is_a(part, "BaseSearchCV") and part.scoring is None:
             part.set_params(scoring=_scoring_of_wrapper(part.estimator))
-        for method in ("fit", "score"):
-            if hasattr(part, f"set_{method}_request") and _names_weights(getattr(type(part), method)):
-                getattr(part, f"set_{method}_request")(sample_weight=is_weighted)
+        if is_a(part, "RFECV", "LogisticRegressionCV") and part.scoring in (None, "warn"):  # the default, by name
+            part.set_params(scoring="r2" if get_tags(part).estimator_type == "regressor" else "accuracy")
+        for name in ("set_fit_request", "set_score_request"):
+            request = getattr(part, name, None)
+            if request and _names_weights(request):
+                request(sample_weight=is_weighted)
     change_settings(estimator, scoring=_weighted_scoring)
 
 
