@@ -136,3 +136,9 @@ def test_a_grid_holds_the_other_predictors_at_values_that_can_be_predicted():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(tc.lm("y ~ x", DATA))
+
+
+def test_an_empty_name_is_kept():
+    data = pl.DataFrame({"g": ["", "a", "b"] * 5, "": range(15)})
+    assert tc.data_grid(data, "").columns == [""]
+    assert tc.multinom("factor(g) ~ 1", data.drop("")).predict(data, type="prob").columns == ["", "a", "b"]

@@ -112,4 +112,6 @@ class Prediction:
     def probabilities(self) -> pl.DataFrame:
         """A column per class."""
         assert self.classes
-        return pl.DataFrame([floats(label, p) for label, p in zip(self.classes.labels, self.values, strict=True)])
+        return pl.DataFrame(
+            {label: floats(label, p) for label, p in zip(self.classes.labels, self.values, strict=True)}
+        )

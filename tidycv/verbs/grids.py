@@ -131,7 +131,7 @@ def data_grid(data: DataLike, /, *columns: str, model: Any = None, **values: Any
     if (rows := math.prod(map(len, axes.values()))) > _MOST_ROWS:
         raise SpecError(f"the grid would have {rows:,} rows, over the limit of {_MOST_ROWS:,}; use seq_range(x, n)")
     spots = np.unravel_index(np.arange(rows), [len(axis) or 1 for axis in axes.values()])
-    return pl.DataFrame([axis.gather(at) for axis, at in zip(axes.values(), spots, strict=True)])
+    return pl.DataFrame({axis.name: axis.gather(at) for axis, at in zip(axes.values(), spots, strict=True)})
 
 
 def predictors_of(frame: pl.DataFrame, model: Any) -> dict[str, bool]:
