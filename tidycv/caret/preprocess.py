@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, is_constant
 from tidycv.core.checks import InputError, SpecError, one_of
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.rows import Rows
@@ -27,7 +27,7 @@ from tidycv.recipes.filters import Correlation, NearZeroVariance, ZeroVariance
 from tidycv.recipes.impute import ImputeMedian
 from tidycv.recipes.numeric import Normalize, Standardize
 from tidycv.recipes.recipe import Recipe
-from tidycv.recipes.step import Change, Fact, Step, with_new_columns
+from tidycv.recipes.step import Change, Fact, Rule, Step, with_new_columns
 
 METHODS = ("zv", "nzv", "corr", "center", "scale", "medianImpute", "pca")
 
@@ -68,15 +68,17 @@ class _ModelMatrix(Step):
 class _Center(Normalize):
     name = "center"
 
-    def rule(self, name: str, values: pl.Series) -> Standardize:
-        return replace(super().rule(name, values), sd=1.0)
+    def rule(self, name: str, values: pl.Series) -> Rule | None:
+        rule = super().rule(name, values)
+        return replace(rule, sd=1.0) if isinstance(rule, Standardize) else rule
 
 
 class _Scale(Normalize):
     name = "scale"
 
-    def rule(self, name: str, values: pl.Series) -> Standardize:
-        return replace(super().rule(name, values), mean=0.0)
+    def rule(self, name: str, values: pl.Series) -> Rule | None:
+        rule = super().rule(name, values)
+        return replace(rule, mean=0.0) if isinstance(rule, Standardize) else None
 
 
 class _FindCorrelation(Correlation):
@@ -125,8 +127,8 @@ class _Components(Step):
         if len(columns) > 1:
             x = np.array([finite_numbers(*column) for column in columns.items()]).T
             x = x[~np.isnan(x).any(axis=1)]
-            if (is_constant := (x == x[:1]).all(axis=0)).any():
-                name = list(columns)[is_constant.argmax()]
+            if (is_flat := is_constant(x, x[:1]).all(axis=0)).any():
+                name = list(columns)[is_flat.argmax()]
                 raise InputError(f"column {name!r} is constant in the complete training rows; add 'nzv' to preprocess")
             axes = principal_axes((x - x.mean(axis=0)) / x.std(axis=0), 0.95, least=2)
             changes.append(Projection(tuple(columns), numbered_names("PC", axes.shape[1]), axes.copy()))

@@ -8,6 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
 
+ROUNDING = 1e-13
+"""Numbers that differ by under this share of their size are equal. A sum of thousands of parts errs by less."""
+
 
 def offsets_of(lengths: ArrayLike) -> Array:
     """The start of each of some consecutive runs, and then the end of the last: [2, 3] gives [0, 2, 5]."""
@@ -47,6 +50,16 @@ def at_rows(values: Array, rows: Array | None) -> Array:
 def largest(values: Array) -> float:
     """The largest absolute value, or NaN if there is one."""
     return float(np.maximum(values.max(), -values.min()))
+
+
+def is_constant(low: ArrayLike, high: ArrayLike) -> Array:
+    """Whether the numbers from `low` to `high` are equal up to rounding, as sums of shares are.
+
+    Dividing such a column by its standard deviation would make a predictor of its rounding errors.
+    """
+    with np.errstate(invalid="ignore", over="ignore"):
+        width = np.abs(np.subtract(high, low))
+    return np.asarray(np.equal(low, high) | (width < ROUNDING * np.minimum(np.abs(low), np.abs(high))))
 
 
 def complement(rows: Array, n: int) -> Array:

@@ -6,14 +6,13 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import ROUNDING, Array, is_constant
 from tidycv.core.checks import InputError, one_of
 from tidycv.core.running.notices import importing
 from tidycv.recipes.columns import ANY_KIND, Table, finite_numbers
 from tidycv.recipes.step import Change, Fact, Step, require_between, with_new_columns
 
 _USES = ("pairwise.complete.obs", "complete.obs", "na.or.complete", "everything", "all.obs")
-_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,10 @@ class ZeroVariance(Step):
         return Drop(tuple(name for name, values in columns.items() if self.drops(values)))
 
     def drops(self, values: pl.Series) -> bool:
-        return bool(values.min() == values.max())  # both are None if every value is missing
+        low, high = values.min(), values.max()  # both are None if every value is missing
+        if isinstance(low, float) and isinstance(high, float):
+            return bool(is_constant(low, high))
+        return bool(low == high)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -81,7 +83,7 @@ class Correlation(Step):
         """Of each pair over the threshold, the column with the larger mean correlation, or in a tie the first."""
         means = sizes.mean(axis=0)
         first, second = np.nonzero(np.triu(sizes > self.threshold, 1))
-        return np.unique(np.where(means[second] > means[first] + _ROUNDING, second, first)).tolist()
+        return np.unique(np.where(means[second] > means[first] + ROUNDING, second, first)).tolist()
 
     def _sizes(self, columns: Table) -> Array:
         """The absolute correlations, (columns, columns). One that is undefined counts as 0."""

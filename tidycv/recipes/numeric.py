@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, is_constant
 from tidycv.core.checks import SpecError, brief, whole_number
 from tidycv.core.frames import floats, to_floats
 from tidycv.core.running.notices import importing, warn
@@ -66,14 +66,28 @@ class Standardize(Rule):
         return [Fact("mean", self.mean), Fact("sd", self.sd)]
 
 
+@dataclass(frozen=True)
+class Flatten(Rule):
+    """Centres a column that is constant up to rounding, and leaves none of the rounding for a model to fit."""
+
+    mean: float
+
+    def apply(self, name: str, values: pl.Series) -> pl.Expr:
+        x = to_floats(values)
+        return pl.lit(floats("", np.where(is_constant(x, self.mean), 0, x - self.mean)))
+
+    def facts(self) -> list[Fact]:
+        return Standardize(self.mean, 1.0).facts()
+
+
 class Normalize(ColumnStep):
     name = "normalize"
     takes_outcome = True
 
-    def rule(self, name: str, values: pl.Series) -> Standardize:
+    def rule(self, name: str, values: pl.Series) -> Rule | None:
         x = observed(name, values)
-        if x.min() == x.max():  # as in R, a constant column is centred but not scaled
-            return Standardize(float(x[0]), 1.0)
+        if is_constant(x.min(), x.max()):  # as in R, a constant column is centred but not scaled
+            return Flatten(float(x[0]))
         return Standardize(float(x.mean()), float(x.std(ddof=1)))
 
 
@@ -118,7 +132,7 @@ class YeoJohnson(ColumnStep):
             from scipy.optimize import fminbound
 
         x = observed(name, values)
-        if len(np.unique(x)) < max(self.num_unique, 2):
+        if len(np.unique(x)) < self.num_unique or is_constant(x.min(), x.max()):
             return None
         above, below = np.log1p(x[x >= 0]), np.log1p(-x[x < 0])
         slope = above.sum() - below.sum()

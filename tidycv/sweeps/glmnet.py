@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import ROUNDING, Array
 from tidycv.core.checks import InputError
 from tidycv.core.rows import Rows
 from tidycv.core.running.threads import thread_map
@@ -56,6 +56,10 @@ class _Paths:
         self.net, count = self.whole.net, len(self.whole.net.x)
         if not len(self.whole.penalized):
             raise InputError("no column is penalized")
+        used = np.concatenate((self.whole.free, self.whole.penalized))
+        least_spreads = math.sqrt(_LEAST_SHARE) * self.whole.scales[used]
+        if (least_spreads < ROUNDING * np.abs(self.whole.centres[used])).any():
+            raise InputError("a column varies so little that in some fold it may be constant up to rounding")
         self.augmented = design.augmented[: count + 1]
         self.augmented[-1] = self.net.y - self.net.offset
         self.response_squares = design.weights @ self.augmented[-1] ** 2 / design.weights.sum()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tidycv.core.arrays import Array, quantiles
+from tidycv.core.arrays import Array, is_constant, quantiles
 from tidycv.core.checks import InputError, SpecError
 from tidycv.core.running.notices import importing
 from tidycv.core.variables import Numbers
@@ -34,7 +34,11 @@ def _average(values: Array) -> float:
 
 
 def _spread(values: Array, centre: float) -> float:
-    return math.sqrt(((values - centre) ** 2).sum() / (len(values) - 1)) if len(values) > 1 else math.nan
+    if len(values) < 2:
+        return math.nan
+    if is_constant(min(values.min(), centre), max(values.max(), centre)):
+        return 0.0
+    return math.sqrt(((values - centre) ** 2).sum() / (len(values) - 1))
 
 
 def _mean(call: Call, x: Value, trim: Value = ZERO, na_rm: Value = NO) -> Value:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, is_constant
 from tidycv.core.checks import KindError, SpecError, one_of
 from tidycv.core.levels import Factor
 from tidycv.core.rng import Seed, fix_seed
@@ -100,7 +100,10 @@ class Neighborhood:
             used = counts > 0
             distinct, counts = distinct.compress(used, axis=1), counts[used]
             point_of_row = (np.cumsum(used) - 1)[point_of_row]
-        varies = distinct.max(axis=1) > distinct.min(axis=1)
+        low, high = distinct.min(axis=1), distinct.max(axis=1)
+        varies = ~is_constant(low, high)
+        if (low < high)[~varies].any():  # rounding errors must not break ties
+            distinct = np.where(varies[:, None], distinct, low[:, None])
         self.is_scaled = space.is_scaled & varies
         self.origin, self.unit = np.zeros(len(distinct)), np.ones(len(distinct))
         if self.is_scaled.any():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import ROUNDING, Array, is_constant
 from tidycv.core.checks import InputError
 from tidycv.core.running.threads import thread_map
 from tidycv.linalg.greedy import ALIASED
@@ -109,6 +109,11 @@ def _standardize(x: Array, weights: Array, intercept: bool) -> tuple[Array, Arra
         shifts = centred @ weights
         centred -= shifts[:, None]
         spreads[part], means = np.sqrt(centred**2 @ weights), origins + shifts
+        # A column's range is at least its spread, so most columns need no second look.
+        for at in np.flatnonzero(spreads[part] < ROUNDING * np.abs(means)):
+            values = means[at] + centred[at, weights > 0]
+            if is_constant(values.min(), values.max()):
+                spreads[part.start + at] = 0
         centres[part] = means if intercept else 0
         scales[part] = np.where(spreads[part] > 0, np.hypot(spreads[part], means - centres[part]), 1)
         x[part] *= 1 / scales[part, None]

@@ -76,6 +76,7 @@ _LEARNED = [
     Kind("drop", filters.Drop, {"names": Names}),
     Kind("logarithm", numeric.Logarithm, {"base": float, "offset": float, "signed": bool}),
     Kind("standardize", numeric.Standardize, {"mean": float, "sd": float}),
+    Kind("flatten", numeric.Flatten, {"mean": float}),
     Kind("power", numeric.Power, {"power": float}),
     Kind(
         "projection",
