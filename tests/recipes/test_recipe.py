@@ -6,6 +6,7 @@ import polars as pl
 import polars.selectors as cs
 import pytest
 from helpers import assert_close, sample_data
+from scipy import stats
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import TruncatedSVD
 from sklearn.impute import KNNImputer, SimpleImputer
@@ -94,6 +95,19 @@ def test_dummy_names_stay_distinct_and_an_unseen_level_warns():
     with pytest.warns(UserWarning, match="g = b.*step_novel"):
         baked = prepared.bake({"g": [">a", "b"]})
     assert baked.to_dict(as_series=False) == {"g_X.a": [0, None], "g_X.a.": [1, None]}
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("size", [1e3, 1e9])
+def test_yeo_johnson_keeps_the_spread_of_large_values(size, sign):
+    scaled = np.random.default_rng(1).normal(1, 0.2, 200) ** -0.4
+    data = pl.DataFrame({"x": sign * (size * scaled - 1)})
+    prepared = tc.recipe("~ x").step_yeo_johnson().prep(data)
+    power = stats.boxcox_normmax(scaled, method="mle")
+    assert prepared.tidy()["value"][0] == pytest.approx(power if sign > 0 else 2 - power, abs=1e-3)
+    assert np.corrcoef(prepared.bake(data)["x"], sign * stats.boxcox(scaled, power))[0, 1] > 1 - 1e-8
+    assert prepared.bake(data)["x"].std() == pytest.approx(data["x"].std(), rel=0.2)
+    assert prepared.bake({"x": [-2 * size, -size, 0, size, 2 * size]})["x"].is_sorted()
 
 
 def test_the_log_of_a_negative_number_warns():

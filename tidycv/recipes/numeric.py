@@ -14,6 +14,7 @@ from tidycv.recipes.columns import observed
 from tidycv.recipes.step import ColumnStep, Fact, Rule, require_between
 
 _NEAR = 0.001  # R takes a power this close to 0 as the logarithm, and one this close to a limit as no estimate
+_LEAST_SPREAD = 1e-5  # as a share of the mean; at 1e-7, `lm` and models in single precision see a constant
 
 
 @dataclass(frozen=True)
@@ -97,19 +98,40 @@ def _box_cox(logs: Array, power: float) -> Array:
         return logs if abs(power) < _NEAR else np.expm1(power * logs) / power
 
 
+def _yeo_johnson(x: Array, power: float) -> Array:
+    """Yeo and Johnson's t(x): Box and Cox's of 1 + x, or for x < 0 minus theirs of 1 - x at 2 - `power`."""
+    logs = np.log1p(np.abs(x))
+    return np.where(x < 0, -_box_cox(logs, 2 - power), _box_cox(logs, power))
+
+
 @dataclass(frozen=True)
 class Power(Rule):
-    """Yeo and Johnson's t(x): Box and Cox's of 1 + x, or for x < 0 minus theirs of 1 - x at 2 - `power`."""
-
     power: float
 
     def apply(self, name: str, values: pl.Series) -> pl.Expr:
-        x = to_floats(values)
-        logs = np.log1p(np.abs(x))
-        return pl.lit(floats("", np.where(x < 0, -_box_cox(logs, 2 - self.power), _box_cox(logs, self.power))))
+        return pl.lit(floats("", _yeo_johnson(to_floats(values), self.power)))
 
     def facts(self) -> list[Fact]:
         return [Fact("lambda", self.power)]
+
+
+@dataclass(frozen=True)
+class CentredPower(Rule):
+    """(t(x) - t(centre)) / t'(centre), for Yeo and Johnson's t. It keeps the digits that t(x) loses where t is flat."""
+
+    power: float
+    centre: float
+
+    def apply(self, name: str, values: pl.Series) -> pl.Expr:
+        # t(-x) at one power is -t(x) at 2 minus that power, so a negative centre is the mirror image of a positive one.
+        sign, power = (1, self.power) if self.centre > 0 else (-1, 2 - self.power)
+        x, origin = sign * to_floats(values), math.log1p(abs(self.centre))
+        above = _box_cox(np.log1p(x.clip(min=0)) - origin, power)
+        below = _box_cox(np.log1p(-x.clip(max=0)), 2 - power) * np.exp(-power * origin)
+        return pl.lit(floats("", sign * math.exp(origin) * (above - below)))
+
+    def facts(self) -> list[Fact]:
+        return [Fact("lambda", self.power), Fact("centre", self.centre)]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -126,21 +148,40 @@ class YeoJohnson(ColumnStep):
         for limit in self.limits:
             require_between("limits", limit)
 
-    def rule(self, name: str, values: pl.Series) -> Power | None:
-        """Maximize the normal log-likelihood, -n/2 log var(t(x)) + (power - 1) sum(sign(x) log(1 + |x|))."""
-        with importing():
-            from scipy.optimize import fminbound
-
+    def rule(self, name: str, values: pl.Series) -> Rule | None:
         x = observed(name, values)
         if len(np.unique(x)) < self.num_unique or is_constant(x.min(), x.max()):
             return None
-        above, below = np.log1p(x[x >= 0]), np.log1p(-x[x < 0])
-        slope = above.sum() - below.sum()
+        power = _likeliest_power(x, *sorted(self.limits))
+        if min(abs(power - limit) for limit in self.limits) <= _NEAR:
+            return None
+        changed = _yeo_johnson(x, power)
+        if changed.std() < _LEAST_SPREAD * abs(changed.mean()):
+            return CentredPower(power, float(np.median(x)))
+        return Power(power)
 
-        def loss(power: float) -> float:
-            variance = np.concatenate((_box_cox(above, power), -_box_cox(below, 2 - power))).var()
-            return len(x) / 2 * np.log(variance) - (power - 1) * slope if 0 < variance < np.inf else np.inf
 
-        with np.errstate(all="ignore"):
-            power = float(fminbound(loss, *sorted(self.limits), xtol=1e-4))  # R's search and tolerance, for its digits
-        return Power(power) if min(abs(power - limit) for limit in self.limits) > _NEAR else None
+def _likeliest_power(x: Array, low: float, high: float) -> float:
+    """Maximize the normal log-likelihood, -n/2 log var(t(x)) + (power - 1) sum(sign(x) log(1 + |x|)).
+
+    If x has one sign, its logs are measured from their mean m, so that no power flattens them. With p the power on
+    that side, this divides t(x) by exp(p m), and shifts it.
+    """
+    with importing():
+        from scipy.optimize import fminbound
+
+    above, below = np.log1p(x[x >= 0]), np.log1p(-x[x < 0])
+    slope = above.sum() - below.sum()
+    origin = 0 if len(above) and len(below) else abs(slope) / len(x)
+    above, below = above - origin, below - origin
+
+    def loss(power: float) -> float:
+        variance = np.concatenate((_box_cox(above, power), -_box_cox(below, 2 - power))).var()
+        if not 0 < variance < np.inf:
+            return np.inf
+        own_power = power if len(above) else 2 - power
+        log_divisor = 0 if abs(own_power) < _NEAR else own_power * origin
+        return len(x) * (np.log(variance) / 2 + log_divisor) - (power - 1) * slope
+
+    with np.errstate(all="ignore"):
+        return float(fminbound(loss, low, high, xtol=1e-4))  # R's search and tolerance, for its digits

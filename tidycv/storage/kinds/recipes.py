@@ -78,6 +78,7 @@ _LEARNED = [
     Kind("standardize", numeric.Standardize, {"mean": float, "sd": float}),
     Kind("flatten", numeric.Flatten, {"mean": float}),
     Kind("power", numeric.Power, {"power": float}),
+    Kind("centred_power", numeric.CentredPower, {"power": float, "centre": float}),
     Kind(
         "projection",
         components.Projection,
