@@ -110,6 +110,15 @@ def test_yeo_johnson_keeps_the_spread_of_large_values(size, sign):
     assert prepared.bake({"x": [-2 * size, -size, 0, size, 2 * size]})["x"].is_sorted()
 
 
+@pytest.mark.parametrize("step", [PLAIN.step_dummy(), PLAIN.step_other(), PLAIN.step_unknown(), PLAIN.step_novel()])
+def test_a_few_numbers_that_were_read_as_text_are_refused(step):
+    data = pl.DataFrame({"days": ["5", "1", "15", "-"], "y": 0})
+    with pytest.raises(ValueError, match=r"'days' is text but holds numbers.*null_values=\['-'\]"):
+        step.prep(data)
+    for meant in (data[:3], data.cast({"days": pl.Enum(data["days"])})):
+        assert step.prep(meant).bake(meant).height == meant.height
+
+
 def test_the_log_of_a_negative_number_warns():
     with pytest.warns(UserWarning, match="step_log: column 'x'"):
         assert tc.recipe("~ x").step_log().prep({"x": [1]}).bake({"x": [-1, 1]})["x"].to_list() == [None, 0]

@@ -77,14 +77,16 @@ def row_labels_error(name: str) -> SpecError:
     )
 
 
-def check_labels(values: pl.Series, argument: str, *, codes: bool = True) -> pl.Series:
-    """`values`, unless it is text that was read wrongly. With `codes`, digits are fair labels, as in an ID."""
+def check_labels(values: pl.Series, argument: str, *, codes: bool = True, few: int = _FEW) -> pl.Series:
+    """`values`, unless it is text that was read wrongly.
+
+    With `codes`, numbers are fair labels, as in an ID. They are also if there are only a `few` of them.
+    """
     if values.dtype in (pl.String, pl.Categorical):
         distinct = values.unique().drop_nulls().cast(pl.String)
         trimmed = distinct.str.strip_chars(BLANKS)
         suspects = distinct.filter(trimmed.is_duplicated() | trimmed.is_in(_MISSING))
-        few = codes or len(distinct) <= _FEW
-        problem = None if few else _not_labels(tuple(distinct.sort()[: 2 * _MOST_LEVELS]))
+        problem = None if codes or len(distinct) <= few else _not_labels(tuple(distinct.sort()[: 2 * _MOST_LEVELS]))
         if problem := problem or _untidy(tuple(suspects.sort()[:_MOST_LEVELS])):
             raise SpecError(f"{argument} {values.name!r} {problem}. If these labels are meant, cast it to a pl.Enum")
     return values

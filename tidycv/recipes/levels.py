@@ -27,11 +27,17 @@ from tidycv.recipes.step import (
     with_new_columns,
 )
 
+_FEW_CODES = 20
+
 
 @lru_cache(maxsize=256)
 def _check_levels(name: str, levels: tuple[str, ...]) -> None:
-    """A formula refuses numbers that were read as text. These steps would hide them from it, so they check too."""
-    check_labels(pl.Series(quote_name(name), levels, pl.String), "column", codes=False)
+    """A formula refuses numbers that were read as text. These steps would hide them from it, so they check too.
+
+    A few labels that are all digits show no sign of misreading, and pass as codes.
+    """
+    labels = pl.Series(quote_name(name), levels, pl.String)
+    check_labels(labels, "column", codes=False, few=_FEW_CODES if all(map(str.isdigit, levels)) else 0)
 
 
 class _OnLevels(Step):
