@@ -1,5 +1,6 @@
 """The columns that steps work on: their kinds, how a step picks them, and how they are read."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Literal
 
@@ -10,9 +11,10 @@ import polars.selectors as cs
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, listing, suggest
 from tidycv.core.frames import no_such_column, to_floats
-from tidycv.core.levels import Factor, as_factor, is_text
+from tidycv.core.levels import LOGICAL, Factor, as_factor, is_text
 from tidycv.core.misread import how_to_convert
 from tidycv.core.rows import Rows
+from tidycv.core.text import label_of, respelt
 
 Table = dict[str, pl.Series]
 """Columns by name, with null for every gap. The Series are unnamed, as polars reads a name like `^a$` as a regex."""
@@ -20,7 +22,10 @@ Table = dict[str, pl.Series]
 Selection = str | cs.Selector
 Kind = Literal["numbers", "text", "Booleans", "dates", "objects"]
 ANY_KIND: tuple[Kind, ...] = ("numbers", "text", "Booleans", "dates")
+Held = Kind | Literal["integer levels", "number levels", "Boolean levels"]
+"""What a raw column held. An Enum whose levels spell values, as a pandas category's may, takes such values later."""
 
+_SPELT: dict[Held, Kind] = {"integer levels": "numbers", "number levels": "numbers", "Boolean levels": "Booleans"}
 _DTYPES = {"numbers": pl.Float64, "text": pl.String, "Booleans": pl.Boolean}
 
 
@@ -30,6 +35,26 @@ def kind_of(values: pl.Series) -> Kind:
     if is_text(values):
         return "text"
     return "Booleans" if values.dtype == pl.Boolean else "dates" if values.dtype.is_temporal() else "objects"
+
+
+def held_in(values: pl.Series) -> Held:
+    if not isinstance(values.dtype, pl.Enum):
+        return kind_of(values)
+    levels = values.dtype.categories.to_list()
+    if all(level in LOGICAL for level in levels):
+        return "Boolean levels"
+    if all(re.fullmatch(r"0|-?[1-9]\d*", level) for level in levels):
+        return "integer levels"
+    if all(re.fullmatch(r"-?\d+(\.\d+)?(e[-+]\d+)?", level) and label_of(float(level)) == level for level in levels):
+        return "number levels"
+    return "text"
+
+
+def _as_labels(values: pl.Series, held: Held) -> pl.Series:
+    """Numbers or Booleans, spelt as the training levels were."""
+    factor = as_factor(values.cast(pl.Float64) if held == "number levels" else values)
+    labels = [respelt(label) if held == "integer levels" and "e" in label else label for label in factor.levels]
+    return pl.Series("", [*labels, None], pl.String).gather(factor.codes)
 
 
 def is_empty(values: pl.Series) -> bool:
@@ -45,8 +70,11 @@ def read_table(data: Rows, names: Sequence[str]) -> Table:
     return {name: values.alias("") for name, values in zip(names, frame.fill_nan(None), strict=True)}
 
 
-def as_in_training(name: str, values: pl.Series, kind: Kind) -> pl.Series:
-    """A column of new rows, which must be of the `kind` that it was in training unless it is all gaps."""
+def as_in_training(name: str, values: pl.Series, held: Held) -> pl.Series:
+    """A column of new rows, which must be of the kind that it `held` in training unless it is all gaps."""
+    if _SPELT.get(held) == kind_of(values):
+        return _as_labels(values, held)
+    kind = "text" if held in _SPELT else held
     if kind in _DTYPES and is_empty(values):
         return pl.Series("", dtype=_DTYPES[kind]).extend_constant(None, len(values))
     if kind_of(values) != kind and not is_empty(values):

@@ -13,7 +13,7 @@ from tidycv.core.checks import InputError, KindError, SpecError, listing
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import UnseenLevelWarning, gather_notices, pass_on, warn
-from tidycv.recipes.columns import Kind, Table, as_in_training, is_empty, kind_of, pick, read_table
+from tidycv.recipes.columns import Held, Table, as_in_training, held_in, is_empty, kind_of, pick, read_table
 from tidycv.recipes.levels import Dummies, Pool, stand_in
 from tidycv.recipes.step import ByColumn, Change, Rule, Step, naming
 
@@ -52,7 +52,7 @@ class PreparedRecipe:
     """
 
     outcomes: tuple[str, ...]
-    kinds: dict[str, Kind]
+    kinds: dict[str, Held]
     """The raw predictors, and what each held in training."""
     steps: tuple[PreparedStep, ...]
     outcome_steps: tuple[str, ...] = ()
@@ -138,7 +138,7 @@ def prepare(
     `stand_ins` is for a recipe in front of a model: see `stand_in`.
     """
     table, reserved = _table(data, [*predictors, *outcomes, *carried]), {*outcomes, *carried, _ORIGIN}
-    kinds = {name: kind_of(table[name]) for name in predictors}
+    kinds = {name: held_in(table[name]) for name in predictors}
     learned, outcome_steps, pooled = [], [], []
     for step in steps:
         change: Change = ByColumn({})

@@ -2,6 +2,7 @@ import functools
 import pickle
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from helpers import assert_close, predicted, quiet, sample_data
@@ -280,3 +281,17 @@ def test_a_new_level_keeps_its_row_of_zeros_where_the_model_can_predict_that(fin
     prepared = steps.prep(data)
     want = tc.lm("y ~ .", prepared.bake(data)).predict(prepared.bake(new))
     assert_close(tc.workflow(steps, tc.lm)("y ~ .", data).predict(new), want)
+
+
+@pytest.mark.parametrize("steps", [PLAIN, PLAIN.step_other(), PLAIN.step_dummy()])
+@pytest.mark.parametrize("levels", [[1, 100_000], [0.5, 100_000.0], [False, True]])
+def test_new_rows_may_hold_the_values_of_a_pandas_category(steps, levels):
+    model = tc.workflow(steps, tc.lm)("y ~ .", pd.DataFrame({"c": pd.Categorical(levels * 3), "y": [1, 5] * 3}))
+    assert_close(model.predict({"c": levels}), [1, 5])
+    assert_close(model.predict(pd.DataFrame({"c": [levels[1], None]}).infer_objects()), [5, None])
+
+
+def test_numbers_are_not_pooled_as_unseen_where_the_levels_are_spelt_otherwise():
+    data = pl.DataFrame({"c": pl.Series(["01", "10"] * 3, dtype=pl.Enum(["01", "10"])), "y": [1, 5] * 3})
+    with pytest.raises(ValueError, match="'c' held text"):
+        tc.workflow(PLAIN.step_other(), tc.lm)("y ~ .", data).predict({"c": [1]})

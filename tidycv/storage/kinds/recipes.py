@@ -1,11 +1,12 @@
 """Recipes: the steps as users wrote them, and what the steps learned."""
 
-from typing import Any, Literal
+from typing import Any
 
 import polars.selectors as cs
 
 from tidycv.core.schema import MAX_PREDICTIONS
 from tidycv.recipes import components, filters, impute, levels, numeric, sampling
+from tidycv.recipes.columns import Held
 from tidycv.recipes.prepared import PreparedRecipe, PreparedStep
 from tidycv.recipes.recipe import Recipe
 from tidycv.recipes.step import ByColumn, Change, Rule, Step, Tune
@@ -50,7 +51,7 @@ _LEARNED = [
         PreparedRecipe,
         {
             "outcomes": Names,
-            "predictors": dict[str, Literal["numbers", "text", "Booleans", "dates", "objects"]],
+            "predictors": dict[str, Held],
             "steps": tuple[PreparedStep, ...],
             "outcome_steps": Names,
             "carried": Names,
