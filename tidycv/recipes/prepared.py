@@ -72,6 +72,9 @@ class PreparedRecipe:
         others = [name for name in (*self.outcomes, *self.carried) if training or name in data.names]
         table = _table(data, [*self.kinds, *others])
         table |= {name: as_in_training(name, table[name], kind) for name, kind in self.kinds.items()}
+        table |= {
+            name: as_in_training(name, table[name], "numbers") for name in self._changed_outcomes if name in table
+        }
         with gather_notices() as notices:
             for step in self.steps:
                 with naming(step.name):
@@ -94,6 +97,15 @@ class PreparedRecipe:
             for column, fact in step.change.facts()
         ]
         return pl.DataFrame(rows, _TIDY, orient="row", strict=False)
+
+    @property
+    def _changed_outcomes(self) -> list[str]:
+        return [name for name in self.outcomes if any(name in _rules(step.change) for step in self.steps)]
+
+    def for_predictors(self) -> "PreparedRecipe":
+        """This recipe without the outcomes that it changes, since rows to predict may hold any placeholder there."""
+        changed = self._changed_outcomes
+        return replace(self, outcomes=tuple(name for name in self.outcomes if name not in changed))
 
     def for_outcomes(self) -> "PreparedRecipe":
         """The part of this recipe that gives the outcomes and the carried columns, and reads no predictor."""

@@ -295,3 +295,12 @@ def test_numbers_are_not_pooled_as_unseen_where_the_levels_are_spelt_otherwise()
     data = pl.DataFrame({"c": pl.Series(["01", "10"] * 3, dtype=pl.Enum(["01", "10"])), "y": [1, 5] * 3})
     with pytest.raises(ValueError, match="'c' held text"):
         tc.workflow(PLAIN.step_other(), tc.lm)("y ~ .", data).predict({"c": [1]})
+
+
+@pytest.mark.parametrize("fitter", [tc.lm, Mean])
+@pytest.mark.parametrize("placeholder", ["NA", -1])
+def test_a_placeholder_for_a_changed_outcome_is_not_read_to_predict(fitter, placeholder):
+    model = tc.workflow(PLAIN.step_log("y"), fitter)("y ~ .", DATA)
+    assert_close(model.predict(DATA.with_columns(y=pl.lit(placeholder))), model.predict(DATA))
+    with pytest.raises(ValueError, match=r"'y' held numbers.*null_values"):
+        tc.rmse(model, DATA.with_columns(y=pl.lit("NA")))

@@ -23,7 +23,8 @@ from tidycv.models.left_side import LeftSide
 from tidycv.models.prediction import Prediction
 from tidycv.recipes.prepared import Baked, PreparedRecipe
 
-_TAKE_DATA = frozenset({"response", "probabilities", "neighbors", "uncertainty", "residuals"})
+_NEED_OUTCOME = frozenset({"response", "residuals"})
+_TAKE_DATA = _NEED_OUTCOME | {"probabilities", "neighbors", "uncertainty"}
 
 
 class BakedRows(Rows):
@@ -88,15 +89,18 @@ class WorkflowModel(WrappedModel, ABC):
         return bake_rows(self.recipe, data, "null", training=True)
 
     @abstractmethod
-    def _baked(self, data: DataLike, unseen: str) -> Any:
+    def _baked(self, recipe: PreparedRecipe, data: DataLike, unseen: str) -> Any:
         """New rows in the form that the inner model takes."""
 
     def _uncertainty(self, data: DataLike, **request: Any) -> dict[str, Array]:
-        return uncertainty_of(unwrap(self.model), bake_rows(self.recipe, data, request["unseen"]), **request)
+        rows = bake_rows(self.recipe.for_predictors(), data, request["unseen"])
+        return uncertainty_of(unwrap(self.model), rows, **request)
 
-    def _on_baked_rows(self, method: Callable[..., Any]) -> Callable[..., Any]:
+    def _on_baked_rows(self, method: Callable[..., Any], *, outcome: bool = False) -> Callable[..., Any]:
+        recipe = self.recipe if outcome else self.recipe.for_predictors()
+
         def call(data: DataLike, *args: Any, **options: Any) -> Any:
-            return method(self._baked(data, options.get("unseen", "error")), *args, **options)
+            return method(self._baked(recipe, data, options.get("unseen", "error")), *args, **options)
 
         return call
 
@@ -104,7 +108,9 @@ class WorkflowModel(WrappedModel, ABC):
         if name == "uncertainty" and has_intervals(self.model):  # it may get them from a design, which needs baked rows
             return self._uncertainty
         found = super().__getattr__(name)
-        return self._on_baked_rows(found) if name in _TAKE_DATA and callable(found) else found
+        if name in _TAKE_DATA and callable(found):
+            return self._on_baked_rows(found, outcome=name in _NEED_OUTCOME)
+        return found
 
     def predict(self, data: DataLike, *args: Any, **options: Any) -> Any:
         """What the inner model predicts for the baked rows."""
@@ -118,11 +124,11 @@ class OwnWorkflowModel(WorkflowModel, Model):
         super().__init__(formula, recipe, model, predictors)
         self.classes = model.classes
 
-    def _baked(self, data: DataLike, unseen: str) -> Rows:
-        return bake_rows(self.recipe, data, unseen)
+    def _baked(self, recipe: PreparedRecipe, data: DataLike, unseen: str) -> Rows:
+        return bake_rows(recipe, data, unseen)
 
     def prediction(self, data: Rows, unseen: str) -> Prediction:
-        return self.model.prediction(self._baked(data, unseen), unseen)
+        return self.model.prediction(self._baked(self.recipe.for_predictors(), data, unseen), unseen)
 
     def truth(self, data: Rows) -> Variable:
         return self.model.truth(bake_rows(self.recipe.for_outcomes(), data, "null"))
@@ -136,8 +142,8 @@ class CustomWorkflowModel(WorkflowModel):
 
     left: LeftSide | None = None
 
-    def _baked(self, data: DataLike, unseen: str) -> pl.DataFrame:
-        return self.bake(data)
+    def _baked(self, recipe: PreparedRecipe, data: DataLike, unseen: str) -> pl.DataFrame:
+        return recipe.bake(data)
 
     def predict(self, data: DataLike, *args: Any, **options: Any) -> Any:
         if "response" in (*args[:1], options.get("type")) and hasattr(self.model, "probabilities"):
