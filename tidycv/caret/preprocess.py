@@ -48,6 +48,11 @@ class DesignColumns(Change):
         new = {name: floats("", values) for name, values in columns[self.blueprint.terms.intercept :]}
         return with_new_columns(table, new, self.inputs)
 
+    def unseen_cells(self, table: Table) -> dict[str, Array]:
+        predictors = self.blueprint.evaluate(Rows(pl.DataFrame(table)))
+        has_unseen = np.any([lost.codes >= 0 for _, lost in predictors.unseen], axis=0)
+        return dict(zip(self.blueprint.names, np.isnan(predictors.matrix_with_gaps()) & has_unseen, strict=True))
+
     def facts(self) -> list[tuple[str, Fact]]:
         return []
 

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
+from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError, listing, whole_number
 from tidycv.core.frames import floats
 from tidycv.core.levels import as_factor
@@ -186,6 +187,13 @@ class Dummies(Change):
             new = {dummy: floats("", zero + (codes == code)) for code, dummy in enumerate(self.names[name], first)}
             table = with_new_columns(table, new, () if self.keep_originals else (name,))
         return table
+
+    def unseen_cells(self, table: Table) -> dict[str, Array]:
+        cells: dict[str, Array] = {}
+        for name, levels in self.levels.items():
+            found = as_factor(table[name])
+            cells |= dict.fromkeys(self.names[name], (found.recode(levels).codes < 0) & (found.codes >= 0))
+        return cells
 
     def by_level(self, name: str) -> dict[str, str]:
         """The name of the dummy of each level of a column that has one."""

@@ -75,10 +75,18 @@ class PreparedRecipe:
         table |= {
             name: as_in_training(name, table[name], "numbers") for name in self._changed_outcomes if name in table
         }
+        blanks: dict[str, Array] = {}
         with gather_notices() as notices:
             for step in self.steps:
+                before, told = table, len(notices)
                 with naming(step.name):
                     table = step.change.apply_in_training(table) if training else step.change.apply(table)
+                blanks = _handed_on(blanks, table, before)
+                if any(notice.category is UnseenLevelWarning for notice in notices[told:]):
+                    origin = before[_ORIGIN].to_numpy()
+                    blanks |= {name: origin[flags] for name, flags in step.change.unseen_cells(before).items()}
+        # An unseen level is no gap, so what an imputer put in its place does not stand.
+        table |= {name: _with_nulls(table, name, rows) for name, rows in blanks.items() if name in table}
         pass_on(notice for notice in notices if unseen == "warn" or notice[0] is not UnseenLevelWarning)
         if lost := [notice.message for notice in notices if notice.category is UnseenLevelWarning]:
             problem = f"step_dummy has no column for {listing(lost)}, unseen in training; put step_novel() before it"
@@ -123,6 +131,19 @@ def _rules(change: Change) -> dict[str, Rule]:
 
 def _pools(change: Change) -> dict[str, Pool]:
     return {name: rule for name, rule in _rules(change).items() if isinstance(rule, Pool)}
+
+
+def _handed_on(blanks: dict[str, Array], table: Table, before: Table) -> dict[str, Array]:
+    """The rows in which each column must stay null. A step's new columns inherit them from the columns it replaces."""
+    replaced = [rows for name, rows in blanks.items() if name not in table]
+    if not replaced:
+        return blanks
+    kept = {name: rows for name, rows in blanks.items() if name in table}
+    return kept | dict.fromkeys(table.keys() - before.keys(), np.concatenate(replaced))
+
+
+def _with_nulls(table: Table, name: str, rows: Array) -> pl.Series:
+    return table[name].set(pl.Series(np.isin(table[_ORIGIN], rows)), None)
 
 
 def _table(data: Rows, names: Sequence[str]) -> Table:

@@ -15,6 +15,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import polars as pl
 import polars.selectors as cs
 
+from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, brief
 from tidycv.recipes.columns import Kind, Selection, Table, kind_of
 
@@ -63,6 +64,10 @@ class Change(ABC):
 
     def apply_in_training(self, table: Table) -> Table:
         return self.apply(table)
+
+    def unseen_cells(self, table: Table) -> dict[str, Array]:
+        """For each column that `apply` makes of `table`, the rows that an unseen level leaves null, as flags."""
+        return {}
 
 
 class Rule(ABC):

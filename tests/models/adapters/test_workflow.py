@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sklearn.impute import KNNImputer
 
 import tidycv as tc
+from tidycv.caret.preprocess import preprocessed
 from tidycv.models.adapters.workflow import Workflow
 from tidycv.recipes.numeric import Normalize
 
@@ -113,7 +114,15 @@ def test_a_level_without_training_rows_is_predicted_as_the_reference(steps, dtyp
     assert_close(model.predict(new), [tc.lm("y ~ .", DATA).predict(new[:1]).item()] * 4)
 
 
-@pytest.mark.parametrize("steps", [PLAIN.step_dummy(), PLAIN.step_unknown()])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        PLAIN.step_dummy(),
+        PLAIN.step_unknown(),
+        PLAIN.step_dummy().step_impute_median(),
+        PLAIN.step_dummy().step_transform(KNNImputer()).step_pca(num_comp=2),
+    ],
+)
 def test_a_level_that_no_step_takes_is_unseen(steps):
     fitter, new = tc.workflow(steps, tc.lm), DATA[:1].with_columns(g=pl.lit("boat"))
     with pytest.raises(ValueError, match="boat"):
@@ -304,3 +313,16 @@ def test_a_placeholder_for_a_changed_outcome_is_not_read_to_predict(fitter, plac
     assert_close(model.predict(DATA.with_columns(y=pl.lit(placeholder))), model.predict(DATA))
     with pytest.raises(ValueError, match=r"'y' held numbers.*null_values"):
         tc.rmse(model, DATA.with_columns(y=pl.lit("NA")))
+
+
+@pytest.mark.parametrize(
+    "fitter",
+    [
+        tc.workflow(PLAIN.step_dummy().step_impute_mean(), tc.lm),
+        preprocessed(tc.lm, ["medianImpute"]),
+        preprocessed(tc.lm, ["medianImpute", "pca"]),
+    ],
+)
+def test_an_imputer_fills_the_dummies_of_a_gap_but_not_of_an_unseen_level(fitter):
+    predictions = fitter("y ~ .", DATA).predict({"g": ["a", None, "boat"], "x": None, "z": 0}, unseen="null")
+    assert predictions.is_null().to_list() == [False, False, True]
