@@ -149,14 +149,24 @@ class Other(_OnLevels, ColumnStep):
         return Pool(levels, self.other, tuple(pooled), takes_unseen=True)
 
 
+class AsReference(Pool):
+    """A stand-in that depends on the order of the levels, and so says when it is used."""
+
+    def apply(self, name: str, values: pl.Series) -> pl.Expr:
+        if found := [level for level in as_factor(values).used() if level in self.pooled]:
+            warn(
+                f"no training row has {listing(found)} in column {name!r}, so after step_dummy such rows count "
+                f"as the reference level, {self.into!r}; leave out step_dummy to predict them as the most common level"
+            )
+        return super().apply(name, values)
+
+
 def stand_in(values: pl.Series, pools: list[Pool], dummies: dict[str, bool]) -> Pool | None:
-    """The rule that sends to the reference level those levels of `pools` that no training row has.
+    """The rule that replaces those levels of `pools` that no training row has, since no model can learn about them.
 
-    No model can learn about such a level. Its dummy column is all zeros in training, so R's models predict the
-    reference level for it. This gives the same answer, whether `step_dummy` or the model codes the factor.
-
-    `dummies` says, for each level that gets a dummy column, whether the model sees that column. The reference is the
-    first level that has training rows and no such column, or failing that the first with rows.
+    `dummies` says, for each level that gets a dummy column, whether the model sees that column. Where some level has
+    training rows and no such column, an empty level has the same row of zeros, and R predicts it as that reference
+    level. So does this. Otherwise the most common level stands in, or in a tie the one that occurs first.
     """
     factor = as_factor(values)
     used, offered = factor.used(), [pool.into for pool in pools]
@@ -166,7 +176,12 @@ def stand_in(values: pl.Series, pools: list[Pool], dummies: dict[str, bool]) -> 
     empty = tuple(level for level in dict.fromkeys(offered) if level not in seen)
     if not (used and empty) or (used[0] in dummies and not any(dummies.values())):
         return None  # in the second case `step_pca` took the dummies, and no level's row equals a row of zeros
-    return Pool(used, next((level for level in used if not dummies.get(level)), used[0]), empty)
+    references = [level for level in used if not dummies.get(level)]
+    if dummies and references:
+        return AsReference(used, references[0], empty)
+    codes = factor.codes[factor.codes >= 0]
+    commonest = codes[level_counts(factor)[codes].argmax()]
+    return Pool(used, factor.levels[commonest], empty)
 
 
 @dataclass(frozen=True)

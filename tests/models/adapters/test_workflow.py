@@ -1,5 +1,6 @@
 import functools
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -108,10 +109,11 @@ def test_a_by_column_is_no_predictor():
 
 @pytest.mark.parametrize("dtype", [pl.String, pl.Enum(["a", "b", "c", "d"])])
 @pytest.mark.parametrize("steps", [PLAIN.step_novel().step_unknown(), PLAIN.step_unknown().step_other()])
-def test_a_level_without_training_rows_is_predicted_as_the_reference(steps, dtype):
-    model = tc.workflow(steps, tc.lm)("y ~ .", DATA.cast({"g": dtype}))
-    new = pl.DataFrame({"g": ["a", "d", "boat", None], "z": 0, "x": 1})
-    assert_close(model.predict(new), [tc.lm("y ~ .", DATA).predict(new[:1]).item()] * 4)
+@pytest.mark.parametrize(("rows", "commonest"), [("abbbcc", "b"), ("cbaabc", "c")])
+def test_a_level_without_training_rows_is_predicted_as_the_most_common(steps, dtype, rows, commonest):
+    data = pl.DataFrame({"g": pl.Series(list(rows), dtype=dtype), "y": DATA["y"][:6]})
+    model = tc.workflow(steps, tc.lm)("y ~ .", data)
+    assert_close(model.predict({"g": [commonest, "d", "boat", None]}), [data.filter(g=commonest)["y"].mean()] * 4)
 
 
 @pytest.mark.parametrize(
@@ -242,10 +244,12 @@ def test_bad_input_is_named(call, message):
 @pytest.mark.parametrize("fitter", [tc.lm, tc.glm])
 def test_the_dummy_of_a_level_without_training_rows_costs_no_prediction(fitter, one_hot):
     steps = PLAIN.step_novel().step_unknown().step_dummy(one_hot=one_hot)
-    new = pl.DataFrame({"g": ["a", "boat", None], "z": 0, "x": 1})
+    data = pl.concat([DATA, DATA.filter(g="b")])
+    new = pl.DataFrame({"g": ["b" if one_hot else "a", "boat", None], "z": 0, "x": 1})
     with quiet():
-        model = tc.workflow(steps, fitter)("y ~ .", DATA)
-    assert_close(model.predict(new), [fitter("y ~ .", DATA).predict(new[:1]).item()] * 3)
+        model = tc.workflow(steps, fitter)("y ~ .", data)
+    with nullcontext() if one_hot else pytest.warns(UserWarning, match="'new', 'unknown' .* reference level, 'a'"):
+        assert_close(model.predict(new), [fitter("y ~ .", data).predict(new[:1]).item()] * 3)
     assert model.recipe.tidy().filter(step="dummy")["number"].unique().item() == 3
 
 
@@ -256,12 +260,13 @@ def test_a_level_that_sampling_drops_after_its_dummy_is_made_is_still_predicted(
         assert not tc.workflow(steps, tc.lm)("y ~ .", data).predict(data).has_nulls()
 
 
+@pytest.mark.filterwarnings("ignore:.*the reference level")
 @pytest.mark.parametrize("steps", [PLAIN.step_novel().step_other(), PLAIN.step_unknown().step_other().step_dummy()])
 def test_another_spelling_of_a_known_level_gets_one_warning(steps):
     model = tc.workflow(steps.step_zv(), tc.lm)("y ~ .", DATA)
     with pytest.warns(UserWarning, match="'g' has 'B', 'b ' where training had 'b'") as caught:
         model.predict(pl.DataFrame({"g": ["b", "b ", "B", "boat"], "z": 0, "x": 1}))
-    assert len(caught) == 1
+    assert sum("where training had" in str(warning.message) for warning in caught) == 1
 
 
 def test_the_weights_of_an_inner_metric_pass_the_recipe():
@@ -289,7 +294,8 @@ def test_a_new_level_keeps_its_row_of_zeros_where_the_model_can_predict_that(fin
     data, new = pl.concat([DATA, DATA[:1].with_columns(g=pl.lit("rare"))]), DATA[:1].with_columns(g=pl.lit("boat"))
     prepared = steps.prep(data)
     want = tc.lm("y ~ .", prepared.bake(data)).predict(prepared.bake(new))
-    assert_close(tc.workflow(steps, tc.lm)("y ~ .", data).predict(new), want)
+    with quiet():
+        assert_close(tc.workflow(steps, tc.lm)("y ~ .", data).predict(new), want)
 
 
 @pytest.mark.parametrize("steps", [PLAIN, PLAIN.step_other(), PLAIN.step_dummy()])

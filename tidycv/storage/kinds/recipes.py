@@ -18,6 +18,11 @@ def _step(name: str, cls: type[Step], *arguments: str) -> Kind:
     return Kind(f"step_{name}", cls, {"columns": tuple[str | cs.Selector, ...], **dict.fromkeys(arguments, Any)})
 
 
+def _pool(name: str, cls: type[levels.Pool]) -> Kind:
+    fields = {"levels": Names, "into": str, "pooled": tuple[str | None, ...], "takes_unseen": bool}
+    return Kind(name, cls, fields, check=lambda own: len(set(own.levels)) == len(own.levels))
+
+
 def _is_sound_dummies(own: levels.Dummies) -> bool:
     return all(len(own.levels[name]) - len(own.names[name]) in (0, 1) for name in own.levels | own.names)
 
@@ -62,12 +67,8 @@ _LEARNED = [
     Kind("by_column", ByColumn, {"rules": dict[str, Rule]}),
     Kind("fill", impute.Fill, {"statistic": str, "value": float | str}),
     Kind("indicators", impute.Indicators, {"names": dict[str, str], "keep_originals": bool}),
-    Kind(
-        "pool",
-        levels.Pool,
-        {"levels": Names, "into": str, "pooled": tuple[str | None, ...], "takes_unseen": bool},
-        check=lambda own: len(set(own.levels)) == len(own.levels),
-    ),
+    _pool("pool", levels.Pool),
+    _pool("as_reference", levels.AsReference),
     Kind(
         "dummies",
         levels.Dummies,
