@@ -119,6 +119,25 @@ def test_a_few_numbers_that_were_read_as_text_are_refused(step):
         assert step.prep(meant).bake(meant).height == meant.height
 
 
+@pytest.mark.parametrize(("dtype", "selector"), [(pl.String, cs.string()), (pl.Categorical, cs.categorical())])
+def test_a_selector_sees_text_in_the_type_that_it_came_with(dtype, selector):
+    data = DATA.select("y", pl.col("g").cast(dtype), kept=pl.col("g").cast(pl.Enum(["a", "b", "c"])))
+    baked = PLAIN.step_unknown().step_dummy(selector).prep(data).bake(data)
+    assert baked.columns == ["kept", "y", "g_b", "g_c", "g_unknown"]
+
+
+@pytest.mark.parametrize("selector", [cs.starts_with("k"), cs.by_name("k1")])
+def test_a_selector_whose_columns_were_dropped_picks_nothing(selector):
+    data = DATA.select("x", "y", k1=0.0)
+    steps = PLAIN.step_zv().step_normalize(selector)
+    assert steps.prep(data).bake(data).equals(data.drop("k1"))
+
+
+def test_a_selector_that_never_matched_warns():
+    with pytest.warns(UserWarning, match="the selector .*does not match"):
+        assert PLAIN.step_log(cs.starts_with("xx")).prep(DATA).bake(DATA)["x"].equals(DATA["x"])
+
+
 def test_the_log_of_a_negative_number_warns():
     with pytest.warns(UserWarning, match="step_log: column 'x'"):
         assert tc.recipe("~ x").step_log().prep({"x": [1]}).bake({"x": [-1, 1]})["x"].to_list() == [None, 0]
@@ -184,7 +203,6 @@ def test_a_transformer_sees_the_gaps_in_text():
         (lambda: PLAIN.step_normalize("g").prep(DATA), "step_normalize: column 'g' holds text"),
         (lambda: PLAIN.step_dummy("ill").prep(DATA), "step_dummy: column 'ill' holds Booleans"),
         (lambda: PLAIN.step_log("xx").prep(DATA), "step_log: 'xx' is not a predictor.*did you mean 'x'"),
-        (lambda: PLAIN.step_zv(cs.date()).prep(DATA), "step_zv: the selector"),
         (lambda: PLAIN.step_log(cs.by_name("y")).prep(DATA), "step_log: the selector"),
         (lambda: PLAIN.step_impute_mean("y").prep(DATA), "step_impute_mean: column 'y' is the outcome"),
         (lambda: PLAIN.step_pca("x", "y").prep(DATA), "step_pca: column 'y' is the outcome"),

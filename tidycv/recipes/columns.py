@@ -1,7 +1,8 @@
 """The columns that steps work on: their kinds, how a step picks them, and how they are read."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from tidycv.core.frames import no_such_column, to_floats
 from tidycv.core.levels import LOGICAL, Factor, as_factor, is_text
 from tidycv.core.misread import how_to_convert
 from tidycv.core.rows import Rows
+from tidycv.core.running.notices import warn
 from tidycv.core.text import label_of, respelt
 
 Table = dict[str, pl.Series]
@@ -83,12 +85,17 @@ def as_in_training(name: str, values: pl.Series, held: Held) -> pl.Series:
     return values
 
 
-def pick(selections: Sequence[Selection], predictors: Table, outcomes: Collection[str]) -> list[str]:
-    """The names that some names and selectors stand for. A selector matches predictors only."""
+def pick(
+    selections: Sequence[Selection], predictors: Table, outcomes: Collection[str], dtypes: Mapping[str, pl.DataType]
+) -> list[str]:
+    """The names that some names and selectors stand for. A selector matches predictors only.
+
+    `dtypes` are the types that selectors see, of the predictors and of those that earlier steps dropped.
+    """
     names: list[str] = []
     for selection in selections:
         if not isinstance(selection, str):
-            names += _matches(selection, predictors)
+            names += _matches(selection, predictors, dtypes)
         elif selection in predictors or selection in outcomes:
             names.append(selection)
         else:
@@ -96,14 +103,28 @@ def pick(selections: Sequence[Selection], predictors: Table, outcomes: Collectio
     return list(dict.fromkeys(names))
 
 
-def _matches(selector: cs.Selector, predictors: Table) -> tuple[str, ...]:
+def _matches(selector: cs.Selector, predictors: Table, dtypes: Mapping[str, pl.DataType]) -> Sequence[str]:
+    """As in R, a selector may match nothing, since a filter may drop its columns in some folds."""
+    with suppress(pl.exceptions.ColumnNotFoundError):
+        if found := cs.expand_selector({name: dtypes[name] for name in predictors}, selector):
+            return found
+    problem = f"the selector {selector} does not match the predictors at this step, {listing(predictors)}"
     try:
-        found = cs.expand_selector({name: values.dtype for name, values in predictors.items()}, selector)
+        found = cs.expand_selector(dtypes, selector)
     except pl.exceptions.ColumnNotFoundError:
-        found = ()
+        raise SpecError(problem) from None
     if not found:
-        raise SpecError(f"the selector {selector} does not match the predictors at this step, {listing(predictors)}")
-    return found
+        warn(f"{problem}, or any before it; correct it, or leave it out")
+    return [name for name in found if name in predictors]
+
+
+def selector_dtypes(earlier: Mapping[str, pl.DataType], predictors: Table) -> dict[str, pl.DataType]:
+    """The `earlier` types, brought up to date. Text keeps its first type, although steps make it an Enum."""
+    dtypes = dict(earlier)
+    for name, values in predictors.items():
+        if not (isinstance(values.dtype, pl.Enum) and dtypes.get(name) in (pl.String, pl.Categorical)):
+            dtypes[name] = values.dtype
+    return dtypes
 
 
 def finite_numbers(name: str, values: pl.Series) -> Array:

@@ -13,7 +13,17 @@ from tidycv.core.checks import InputError, KindError, SpecError, listing
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import UnseenLevelWarning, gather_notices, pass_on, warn
-from tidycv.recipes.columns import Held, Table, as_in_training, held_in, is_empty, kind_of, pick, read_table
+from tidycv.recipes.columns import (
+    Held,
+    Table,
+    as_in_training,
+    held_in,
+    is_empty,
+    kind_of,
+    pick,
+    read_table,
+    selector_dtypes,
+)
 from tidycv.recipes.levels import Dummies, Pool, stand_in
 from tidycv.recipes.step import ByColumn, Change, Rule, Step, naming
 
@@ -173,11 +183,13 @@ def prepare(
     table, reserved = _table(data, [*predictors, *outcomes, *carried]), {*outcomes, *carried, _ORIGIN}
     kinds = {name: held_in(table[name]) for name in predictors}
     learned, outcome_steps, pooled = [], [], []
+    dtypes: dict[str, pl.DataType] = {}
     for step in steps:
         change: Change = ByColumn({})
         with naming(step.name):
             current = {name: values for name, values in table.items() if name not in reserved}
-            if names := _chosen(step, current, outcomes, carried, removed):
+            dtypes = selector_dtypes(dtypes, current)
+            if names := _chosen(step, current, dtypes, outcomes, carried, removed):
                 for name in names:
                     _require_suitable(step, name, table[name], name in outcomes)
                 change, table = step.prepare(names, table, outcomes)
@@ -211,7 +223,12 @@ def _with_stand_ins(steps: list[PreparedStep], pooled: list[Table], baked: Table
 
 
 def _chosen(
-    step: Step, predictors: Table, outcomes: tuple[str, ...], carried: Collection[str], removed: Collection[str]
+    step: Step,
+    predictors: Table,
+    dtypes: dict[str, pl.DataType],
+    outcomes: tuple[str, ...],
+    carried: Collection[str],
+    removed: Collection[str],
 ) -> list[str]:
     if not step.columns:
         return step.default_columns(predictors, outcomes)
@@ -221,7 +238,7 @@ def _chosen(
             f"column {taken[0]!r} serves the model as its weights, exposure, offset or response, so no step may "
             "change it; to use it as a predictor too, copy it under another name"
         )
-    return pick(wanted, predictors, outcomes)
+    return pick(wanted, predictors, outcomes, dtypes)
 
 
 def _require_suitable(step: Step, name: str, values: pl.Series, is_outcome: bool) -> None:
