@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -136,6 +137,32 @@ def test_a_selector_whose_columns_were_dropped_picks_nothing(selector):
 def test_a_selector_that_never_matched_warns():
     with pytest.warns(UserWarning, match="the selector .*does not match"):
         assert PLAIN.step_log(cs.starts_with("xx")).prep(DATA).bake(DATA)["x"].equals(DATA["x"])
+
+
+@pytest.mark.parametrize(
+    "step", ["ns", "bs", "poly", "interact", "sqrt", "inverse", "ratio", "relu", "cut", "relevel", "num2factor"]
+)
+def test_the_term_that_replaces_a_step_of_r_can_be_fitted(step):
+    with pytest.raises(AttributeError, match="in the formula") as caught:
+        getattr(PLAIN, f"step_{step}")
+    term = re.search("such as (.*) in the formula", str(caught.value))[1]
+    assert len(tc.workflow(PLAIN, tc.lm)(f"y ~ {term}", DATA.with_columns(pl.col("x").ceil())).coef) > 1
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("step_YeoJohnson", "use step_yeo_johnson"),
+        ("step_impute_knn", r"step_transform\(KNNImputer"),
+        ("step_rm", "recipe's formula"),
+        ("step_mutate", "in polars"),
+        ("step_normalise", "did you mean 'normalize'"),
+        ("bake", "no attribute 'bake'"),
+    ],
+)
+def test_a_step_that_is_lacking_gets_advice(name, advice):
+    with pytest.raises(AttributeError, match=advice):
+        getattr(PLAIN, name)
 
 
 def test_the_log_of_a_negative_number_warns():

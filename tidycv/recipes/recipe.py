@@ -4,13 +4,14 @@ import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tidycv.core.checks import SpecError, suggest
 from tidycv.core.frames import DataLike
 from tidycv.core.rng import Seed, fix_seed
 from tidycv.core.rows import Rows
 from tidycv.recipes import components, filters, impute, levels, numeric, sampling
+from tidycv.recipes.absent_steps import instead_of
 from tidycv.recipes.columns import Selection
 from tidycv.recipes.prepared import PreparedRecipe, prepare
 from tidycv.recipes.roles import outcomes_of, predictors_of, require_plain
@@ -35,6 +36,14 @@ class Recipe:
 
     def __repr__(self) -> str:
         return f"<Recipe {self.formula}: {', '.join(map(repr, self.steps)) or 'no steps'}>"
+
+    if not TYPE_CHECKING:  # a type checker would take every name for a method
+
+        def __getattr__(self, name: str) -> Any:
+            if not name.startswith("step_"):
+                return object.__getattribute__(self, name)
+            known = [own.removeprefix("step_") for own in dir(self) if own.startswith("step_")]
+            raise AttributeError(f"a recipe has no {name}; {instead_of(name.removeprefix('step_'), known)}")
 
     def prep(self, data: DataLike, **tuned: Any) -> PreparedRecipe:
         """Learn the steps from `data`, given a value for each `tune()`. The result has `.bake(data)` and `.tidy()`."""
