@@ -27,6 +27,8 @@ ANY_KIND: tuple[Kind, ...] = ("numbers", "text", "Booleans", "dates")
 Held = Kind | Literal["integer levels", "number levels", "Boolean levels"]
 """What a raw column held. An Enum whose levels spell values, as a pandas category's may, takes such values later."""
 
+LOG_OF_ZERO = "; if step_log met a zero, give it offset=1"
+
 _SPELT: dict[Held, Kind] = {"integer levels": "numbers", "number levels": "numbers", "Boolean levels": "Booleans"}
 _DTYPES = {"numbers": pl.Float64, "text": pl.String, "Booleans": pl.Boolean}
 
@@ -131,7 +133,8 @@ def finite_numbers(name: str, values: pl.Series) -> Array:
     """A column to learn from, as floats with NaN for gaps."""
     numbers = to_floats(values)
     if np.isinf(numbers).any():
-        raise InputError(f"column {name!r} has infinite values; make them null, or drop those rows")
+        hint = LOG_OF_ZERO if np.isneginf(numbers).any() else ""
+        raise InputError(f"column {name!r} has infinite values; make them null, or drop those rows{hint}")
     return numbers
 
 

@@ -332,3 +332,9 @@ def test_a_placeholder_for_a_changed_outcome_is_not_read_to_predict(fitter, plac
 def test_an_imputer_fills_the_dummies_of_a_gap_but_not_of_an_unseen_level(fitter):
     predictions = fitter("y ~ .", DATA).predict({"g": ["a", None, "boat"], "x": None, "z": 0}, unseen="null")
     assert predictions.is_null().to_list() == [False, False, True]
+
+
+@pytest.mark.parametrize("steps", [PLAIN.step_log("x"), PLAIN.step_log("y"), PLAIN.step_log("x").step_normalize()])
+def test_the_log_of_zero_is_told_of_the_offset(steps):
+    with pytest.raises(ValueError, match=r"infinite.*step_log.*offset=1"):
+        tc.workflow(steps, tc.lm)("y ~ .", {"x": [0, 1, 2, 4], "y": [1, 0, 3, 2]})

@@ -21,6 +21,7 @@ from tidycv.models.base import Model, unwrap
 from tidycv.models.inference.intervals import has_intervals, uncertainty_of
 from tidycv.models.left_side import LeftSide
 from tidycv.models.prediction import Prediction
+from tidycv.recipes.columns import LOG_OF_ZERO
 from tidycv.recipes.prepared import Baked, PreparedRecipe
 
 _NEED_OUTCOME = frozenset({"response", "residuals"})
@@ -43,6 +44,8 @@ class BakedRows(Rows):
             super().__init__(baked.frame[first], rows, Rows(baked.frame[first]))
 
     def row_error(self, flags: Array, problem: str, fix: str) -> RowError:
+        if any(-np.inf in values for values in self.to_polars().filter(flags) if values.dtype.is_float()):
+            fix += LOG_OF_ZERO
         return Rows(self.frame, self._numbers).row_error(flags, problem, fix)
 
 
