@@ -3,6 +3,7 @@
 from tidycv import caret, datasets
 from tidycv.core.rng import Rng
 from tidycv.core.rows import Resample
+from tidycv.core.scheme import Scheme
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.estimates import boot_intervals, map_resamples
 from tidycv.fitting.grid import grid_random
@@ -96,6 +97,7 @@ __all__ = [
     "Recipe",
     "Resample",
     "Rng",
+    "Scheme",
     "Split",
     "accuracy",
     "add1",

@@ -41,7 +41,12 @@ def test_the_held_out_side_and_faults():
 
 def test_null_estimates_are_left_out_class_by_class():
     estimates = pl.DataFrame(
-        {"id": list("112233"), "class": list("ababab"), "term": "x", "estimate": [1, 10, 3, None, 5, 30]}
+        {
+            "id": [f"Bootstrap{n}" for n in "112233"],
+            "class": list("ababab"),
+            "term": "x",
+            "estimate": [1, 10, 3, None, 5, 30],
+        }
     )
     with pytest.warns(UserWarning, match="no estimate of 'x'.* 2 at the least"):
         table = tc.boot_intervals(estimates, 0.5)
@@ -50,11 +55,23 @@ def test_null_estimates_are_left_out_class_by_class():
 
 @pytest.mark.parametrize(
     "folds",
-    [tc.crossv_kfold(DATA, 10), tc.crossv_kfold(DATA, 3, repeats=2), tc.crossv_loo(DATA), tc.crossv_mc(DATA, 99)],
+    [
+        tc.crossv_kfold(DATA, 50),
+        tc.crossv_kfold(DATA, 3, repeats=2),
+        tc.crossv_loo(DATA),
+        tc.crossv_mc(DATA, 99),
+        tc.rolling_origin(DATA, 40),
+        tc.permute(DATA, 9, "y"),
+    ],
 )
 def test_folds_are_not_taken_for_bootstrap_samples(folds):
-    with pytest.warns(UserWarning, match="too narrow"):
-        tc.boot_intervals(tc.tidy(tc.map_models(folds, tc.lm, "y ~ x")))
+    with pytest.raises(ValueError, match=r"bootstrap\(data, 2000\)"):
+        tc.boot_intervals(tc.map_resamples(folds, lambda data: data["y"].mean()))
+
+
+def test_ids_of_no_known_scheme_get_a_warning():
+    with pytest.warns(UserWarning, match="is not that of a bootstrap sample"):
+        tc.boot_intervals(tc.tidy(tc.map_models(tc.crossv_loo(DATA, group="g"), tc.lm, "y ~ x")))
 
 
 @pytest.mark.filterwarnings("error")

@@ -53,7 +53,7 @@ NOT_STORED = {tc.Candidate: {"chosen_on"}, Trained: {"resamples"}}
 def state_of(thing):
     """All that an object holds, but for what it works out again on demand."""
     if isinstance(thing, tc.Resample):
-        return {"data": thing.data, "idx": thing.idx}
+        return {"data": thing.data, "idx": thing.idx, "scheme": thing.scheme}
     if isinstance(thing, LazyModel):
         return {"candidate": thing.candidate, "train": thing.train}
     thing = thing.without_rows() if isinstance(thing, Regression) else thing
@@ -126,9 +126,11 @@ def test_the_files_of_every_release_give_their_answers(case):
 
 
 def test_no_stored_name_has_changed_and_each_is_recorded():
-    assert sorted(layout()) == sorted((FOLDER / "kinds.txt").read_text().splitlines()), (
-        "for a new kind, run tests/fixtures/record_saved.py"
-    )
+    lines = (FOLDER / "kinds.txt").read_text().splitlines()
+    assert set(layout()) <= set(lines), "for a new kind, run tests/fixtures/record_saved.py"
+    kinds = {kind.name: kind for kind in KINDS}
+    for name, _, fields in (line.partition(":") for line in lines):
+        assert {*fields.split(), *kinds[name].defaults} == set(kinds[name].fields)
 
 
 def test_every_kind_is_in_a_fixture_unless_it_holds_a_pickle(path):

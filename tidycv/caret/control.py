@@ -8,6 +8,7 @@ import polars as pl
 from tidycv.caret.folds import draw_folds, draw_partitions
 from tidycv.core.checks import SpecError, one_of, proportion, whole_number
 from tidycv.core.rng import Rng
+from tidycv.core.scheme import Scheme
 from tidycv.resample.cells import new_resamples, numbered
 from tidycv.resample.units import SamplingUnits
 
@@ -39,11 +40,12 @@ class Control:
 
     def resamples(self, units: SamplingUnits, y: pl.Series, rng: Rng) -> pl.DataFrame:
         """The resamples frame, given the outcome of each unit."""
-        if self.method in ("boot", "LGOCV"):
-            if self.method == "boot":
-                train = list(np.sort(rng.sample(len(y), len(y) * self.number, replace=True).reshape(self.number, -1)))
-            else:
-                train = draw_partitions(y, self.p, self.number, rng)
+        if self.method == "boot":
+            drawn = np.sort(rng.sample(len(y), len(y) * self.number, replace=True).reshape(self.number, -1))
+            ids = numbered("Bootstrap", self.number)
+            return new_resamples(units.frame, ids, train=list(map(units.rows, drawn)), scheme=Scheme("bootstrap"))
+        if self.method == "LGOCV":
+            train = draw_partitions(y, self.p, self.number, rng)
             return new_resamples(units.frame, numbered("Resample", self.number), train=list(map(units.rows, train)))
         repeats = draw_folds(y, len(y) if self.method == "LOOCV" else self.number, self.repeats, rng)
         labels = [f"{name}." for name in numbered("Repeat", self.repeats)] if self.repeats > 1 else [""]

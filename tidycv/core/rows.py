@@ -11,23 +11,26 @@ import polars as pl
 from tidycv.core.arrays import Array, at_rows, complement
 from tidycv.core.checks import RowError, SpecError
 from tidycv.core.frames import DataLike, as_frame, column, nan_as_null
+from tidycv.core.scheme import Scheme
 from tidycv.core.variables import Numbers, Variable, from_series, take
 
 
 class Resample:
     """Some rows of a frame, held as row numbers. It is a cell of a resamples frame, and goes wherever data goes.
 
-    `.data` is the whole frame, `.idx` the row numbers, and `.to_polars()` the rows themselves.
+    `.data` is the whole frame, `.idx` the row numbers, and `.to_polars()` the rows themselves. `.scheme` says how
+    they were drawn; it is None in a file from before tidycv 0.3.
 
     >>> tc.crossv_loo(tc.datasets.cubic())["train"][0]
     <Resample 24 of 25>
     """
 
-    __slots__ = ("data", "inverted", "nested_in", "rows")
+    __slots__ = ("data", "inverted", "nested_in", "rows", "scheme")
 
-    def __init__(self, data: pl.DataFrame, rows: Array, inverted: bool = False) -> None:
+    def __init__(self, data: pl.DataFrame, rows: Array, inverted: bool = False, scheme: Scheme | None = None) -> None:
         self.data = data
         self.rows = rows
+        self.scheme = scheme
         # If `inverted`, `rows` holds the distinct rows that are left out. Leave-one-out then takes linear memory.
         self.inverted = inverted
         # Growing windows share an object here. Of two cells that share one, the shorter is the start of the longer.

@@ -1,6 +1,5 @@
 """Any statistic on resamples, and its bootstrap interval."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ from tidycv.core.rows import Resample
 from tidycv.core.running.notices import announce, gather_notices, warn
 from tidycv.core.running.progress import progress_bar
 from tidycv.core.schema import as_resamples, require_frame
+from tidycv.core.scheme import kind_named_by
 from tidycv.fitting.workers import run_jobs
 from tidycv.resample.cells import shared_data
 from tidycv.resample.permute import Permutation
@@ -82,8 +82,8 @@ def boot_intervals(estimates: pl.DataFrame, level: float = 0.95) -> pl.DataFrame
     """Percentile intervals from `map_resamples`, or from `tidy` of a results frame, as rsample's `int_pctl`.
 
     Returns any label columns, then `term`, `estimate` (the mean), `std_error` (the standard deviation),
-    `conf_low` and `conf_high`. Null estimates are left out, with a warning. Cross-validation folds get a warning
-    too, since their intervals are far too narrow.
+    `conf_low` and `conf_high`. Null estimates are left out, with a warning. Each `id` must start with `Bootstrap`:
+    those of tidycv's other schemes are refused, and any others get a warning.
 
     >>> straps = tc.bootstrap({"x": range(50)}, 400, seed=1)
     >>> means = tc.map_resamples(straps, lambda data: data["x"].mean())
@@ -92,6 +92,8 @@ def boot_intervals(estimates: pl.DataFrame, level: float = 0.95) -> pl.DataFrame
     """
     estimates = require_frame(estimates, ("term", "estimate"), "estimates", "map_resamples or tidy")
     tail, value = (1 - proportion("level", level)) / 2, pl.col("estimate").fill_nan(None)
+    if "id" in estimates.columns:
+        _require_bootstrap(estimates["id"].unique(maintain_order=True))
     keys = _label_columns(estimates)
     table = estimates.group_by(keys, maintain_order=True).agg(
         estimate=value.mean(),
@@ -103,11 +105,6 @@ def boot_intervals(estimates: pl.DataFrame, level: float = 0.95) -> pl.DataFrame
     counts = table["count"].to_numpy()
     if counts.max() < 2:
         raise InputError(f"each combination of {keys} has under two estimates; give those of many resamples")
-    if "id" in estimates.columns and _are_folds(estimates["id"]):
-        warn(
-            "these estimates seem to come from cross-validation, whose training parts share most of their rows, so "
-            "the intervals are far too narrow; resample with bootstrap(data, 2000)"
-        )
     if "id" in estimates.columns and (short := counts < estimates["id"].n_unique()).any():
         warn(
             f"some resamples have no estimate of {listing(dict.fromkeys(table['term'].filter(short)))}, as happens "
@@ -116,13 +113,24 @@ def boot_intervals(estimates: pl.DataFrame, level: float = 0.95) -> pl.DataFrame
     return table.drop("count")
 
 
-def _are_folds(ids: pl.Series) -> bool:
-    """Whether the ids are those of k-fold, Monte Carlo, leave-one-out or rolling resamples.
-
-    `crossv_manual` calls a user's own bootstrap samples folds too, but those are many more than any usual k.
-    """
-    pattern = re.compile(r"(Repeat\d+\.Fold|Row|Group|Slice|Resample)\d+|Fold[0-4]?\d")
-    return all(pattern.fullmatch(str(name)) for name in ids.unique())
+def _require_bootstrap(ids: pl.Series) -> None:
+    """Estimates are plain numbers, so only their ids can tell how they were drawn."""
+    kinds = {kind_named_by(name): name for name in ids.reverse()}
+    if "permutation" in kinds:
+        raise InputError(
+            "these estimates come from permutations, which show what chance alone gives, not how sure an estimate is; "
+            "compare your estimate with them for a p-value, or resample with bootstrap(data, 2000) for an interval"
+        )
+    if name := kinds.get("folds") or kinds.get("windows"):
+        raise InputError(
+            f"{name!r} is no bootstrap sample: such training parts share most of their rows, so their intervals would "
+            "be far too narrow; resample with bootstrap(data, 2000)"
+        )
+    if None in kinds:
+        warn(
+            f"the id {brief(kinds[None])} is not that of a bootstrap sample, and only those give a valid interval; "
+            "resample with bootstrap(data, 2000), or if you did, start each id with 'Bootstrap'"
+        )
 
 
 def _label_columns(estimates: pl.DataFrame) -> list[str]:

@@ -6,6 +6,7 @@ import polars as pl
 from tidycv.core.checks import whole_number
 from tidycv.core.frames import Columns, DataLike
 from tidycv.core.rng import Seed, as_rng
+from tidycv.core.scheme import Scheme
 from tidycv.resample.cells import new_resamples, numbered
 from tidycv.resample.drawing.strata import strata_of
 from tidycv.resample.units import units_of
@@ -32,4 +33,5 @@ def bootstrap(
         drawn = draw(units.count)
     else:
         drawn = np.hstack([members[np.sort(draw(len(members)))] for members in layers.draw_members(units, rng)])
-    return new_resamples(units.frame, numbered("Bootstrap", n), train=[units.rows(picks) for picks in drawn])
+    train = [units.rows(picks) for picks in drawn]
+    return new_resamples(units.frame, numbered("Bootstrap", n), train=train, scheme=Scheme("bootstrap", units.group))

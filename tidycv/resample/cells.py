@@ -11,6 +11,7 @@ from tidycv.core.checks import KindError, SpecError, brief
 from tidycv.core.frames import observed_rows
 from tidycv.core.rows import Resample
 from tidycv.core.schema import as_resamples, objects
+from tidycv.core.scheme import FOLDS, Scheme
 
 
 class _NotDrawn(Resample):
@@ -18,16 +19,18 @@ class _NotDrawn(Resample):
 
     __slots__ = ("drawn", "empty")
 
-    def __init__(self, data: pl.DataFrame, drawn: Array, empty: Array) -> None:
+    def __init__(self, data: pl.DataFrame, drawn: Array, empty: Array, scheme: Scheme) -> None:
         self.data, self.drawn, self.empty = data, drawn, empty
-        self.inverted, self.nested_in = False, None
+        self.scheme = scheme
+        self.inverted = False
+        self.nested_in = None
 
     @property
     def rows(self) -> Array:  # type: ignore[override]
         return complement(np.concatenate((self.drawn, self.empty)), self.data.height)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Resample, (self.data, self.rows)
+        return Resample, (self.data, self.rows, False, self.scheme)
 
 
 def empty_rows(frame: pl.DataFrame) -> Array:
@@ -36,14 +39,14 @@ def empty_rows(frame: pl.DataFrame) -> Array:
     return np.empty(0, dtype=np.int64) if observed is None else complement(observed, frame.height)
 
 
-def _all_but(frame: pl.DataFrame, held_out: Array, empty: Array) -> Resample:
+def _all_but(frame: pl.DataFrame, held_out: Array, empty: Array, scheme: Scheme) -> Resample:
     """The training part that goes with some held-out rows."""
     if not len(empty):
-        return Resample(frame, held_out, inverted=True)
+        return Resample(frame, held_out, inverted=True, scheme=scheme)
     left_out = np.union1d(held_out, empty)
     if 2 * len(empty) > frame.height:  # a spreadsheet can end in a million blank lines
-        return Resample(frame, complement(left_out, frame.height))
-    return Resample(frame, left_out, inverted=True)
+        return Resample(frame, complement(left_out, frame.height), scheme=scheme)
+    return Resample(frame, left_out, inverted=True, scheme=scheme)
 
 
 def row_numbers(values: Any, n: int, argument: str, empty: Array) -> Array:
@@ -97,6 +100,7 @@ def new_resamples(
     train: Sequence[Array] | None = None,
     test: Sequence[Array] | None = None,
     repeats: int = 1,
+    scheme: Scheme = FOLDS,
 ) -> pl.DataFrame:
     """A resamples frame, in which `ids` names the resamples of one repeat.
 
@@ -105,12 +109,14 @@ def new_resamples(
     if repeats > 1:
         ids = [f"{repeat}.{name}" for repeat in numbered("Repeat", repeats) for name in ids]
     empty = empty_rows(frame)
-    trains = (
-        [Resample(frame, rows) for rows in train] if train else [_all_but(frame, rows, empty) for rows in test or ()]
-    )
-    tests = (
-        [Resample(frame, rows) for rows in test] if test else [_NotDrawn(frame, rows, empty) for rows in train or ()]
-    )
+    if train:
+        trains = [Resample(frame, rows, scheme=scheme) for rows in train]
+    else:
+        trains = [_all_but(frame, rows, empty, scheme) for rows in test or ()]
+    if test:
+        tests = [Resample(frame, rows, scheme=scheme) for rows in test]
+    else:
+        tests = [_NotDrawn(frame, rows, empty, scheme) for rows in train or ()]
     repeat = pl.Series("repeat", np.arange(len(ids)) // (len(ids) // repeats) + 1)
     return pl.DataFrame([pl.Series("id", ids), repeat, objects("train", trains), objects("test", tests)])
 

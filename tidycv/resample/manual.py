@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tidycv.core.arrays import Array
 from tidycv.core.checks import KindError, SpecError, brief
 from tidycv.core.frames import DataLike, as_series, column, observed_rows, own_frame
 from tidycv.core.levels import as_factor
 from tidycv.core.misread import as_key
+from tidycv.core.scheme import Scheme
 from tidycv.resample.cells import empty_rows, new_resamples, numbered, require_apart, row_numbers
 from tidycv.resample.units import SamplingUnits
 
@@ -18,7 +20,8 @@ def crossv_manual(data: DataLike, folds: Any) -> pl.DataFrame:
     """Make a resamples frame from your own folds.
 
     `folds` is a column name or a label per row: each label is held out in turn, in sorted order, and is the `id`.
-    Or it is `(train, test)` pairs of row numbers, whose training rows may repeat.
+    Or it is `(train, test)` pairs of row numbers, whose training rows may repeat. Pairs that look like bootstrap
+    samples are treated as such, and so are pairs that always train on earlier rows, as windows in time.
 
     >>> tc.crossv_manual({"site": ["b", "a", "b"]}, "site")["id"].to_list()
     ['a', 'b']
@@ -59,4 +62,23 @@ def _from_pairs(frame: pl.DataFrame, pairs: Any) -> pl.DataFrame:
         train.append(row_numbers(sides[0], frame.height, f"the train side of {where}", empty))
         test.append(row_numbers(sides[1], frame.height, f"the test side of {where}", empty))
         require_apart(train[-1], test[-1], frame.height, where)
-    return new_resamples(frame, numbered("Fold", len(train)), train=train, test=test)
+    if _are_bootstrap_samples(train, test, frame.height - len(empty)):
+        prefix, scheme = "Bootstrap", Scheme("bootstrap")
+    elif len(train) > 1 and all(past.max() < future.min() for past, future in zip(train, test, strict=True)):
+        prefix, scheme = "Slice", Scheme("windows")
+    else:
+        prefix, scheme = "Fold", Scheme("folds")
+    return new_resamples(frame, numbered(prefix, len(train)), train=train, test=test, scheme=scheme)
+
+
+def _are_bootstrap_samples(train: list[Array], test: list[Array], n: int) -> bool:
+    """Whether the training parts are about as large as the data, through copies of about two thirds of its rows.
+
+    Upsampled folds can be like that too, but they hold out every row equally often.
+    """
+    size = np.mean([len(rows) for rows in train]) / n
+    distinct = np.mean([np.count_nonzero(np.bincount(rows)) for rows in train]) / n
+    if abs(size - 1) > 0.15 or distinct > 0.8:
+        return False
+    times_held_out = np.unique_counts(np.concatenate(test)).counts
+    return len(times_held_out) < n or times_held_out.min() < times_held_out.max()

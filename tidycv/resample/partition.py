@@ -13,6 +13,7 @@ from tidycv.core.frames import Columns, DataLike
 from tidycv.core.rng import Seed, as_rng
 from tidycv.core.rows import Resample
 from tidycv.core.running.notices import warn
+from tidycv.core.scheme import FOLDS, Scheme
 from tidycv.resample.cells import new_resamples, numbered
 from tidycv.resample.drawing.parts import draw_part, stratum_quotas
 from tidycv.resample.drawing.strata import strata_of
@@ -43,7 +44,7 @@ def resample_partition(data: DataLike, p: Mapping[str, float], *, seed: Seed = N
     parts = dict(zip(p, units.rows_by_part(labels, len(p)), strict=True))
     if empty := [name for name, rows in parts.items() if not len(rows)]:
         raise SpecError(f"p leaves part {empty[0]!r} empty, with {units} of data; give it a larger share")
-    return {name: Resample(units.frame, rows) for name, rows in parts.items()}
+    return {name: Resample(units.frame, rows, scheme=FOLDS) for name, rows in parts.items()}
 
 
 def crossv_mc(
@@ -81,4 +82,4 @@ def crossv_mc(
     total = units.sizes.sum()
     if any(not 0 < len(rows) < total for rows in held_out):
         raise SpecError(f"test={test} leaves one side empty, with {units} of data; move it towards 0.5")
-    return new_resamples(units.frame, numbered("Resample", n), test=held_out)
+    return new_resamples(units.frame, numbered("Resample", n), test=held_out, scheme=Scheme("folds", units.group))

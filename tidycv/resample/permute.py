@@ -1,6 +1,7 @@
 """Permutations, for null distributions."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from tidycv.core.checks import whole_number
 from tidycv.core.frames import Columns, DataLike, columns_of, own_frame
 from tidycv.core.rng import Seed, as_rng
 from tidycv.core.schema import objects
+from tidycv.core.scheme import Scheme
 from tidycv.resample.cells import empty_rows, numbered
 
 
@@ -20,6 +22,7 @@ class Permutation:
     data: pl.DataFrame
     columns: tuple[str, ...]
     idx: Array
+    scheme: ClassVar[Scheme] = Scheme("permutation")
 
     def to_polars(self) -> pl.DataFrame:
         """The permuted frame."""

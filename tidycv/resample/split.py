@@ -12,6 +12,7 @@ from tidycv.core.arrays import Array, complement
 from tidycv.core.checks import KindError, SpecError, brief, proportion
 from tidycv.core.frames import Columns, DataLike, own_frame
 from tidycv.core.rng import Rng, Seed, as_rng
+from tidycv.core.scheme import FOLDS, Scheme
 from tidycv.resample.cells import empty_rows, new_resamples, require_apart, row_numbers
 from tidycv.resample.drawing.parts import draw_part, stratum_quotas
 from tidycv.resample.drawing.strata import RARE, Strata, strata_of
@@ -24,8 +25,8 @@ _NO_ROWS = np.empty(0, dtype=np.int64)
 class Split:
     """The frames `.train`, `.valid` and `.test`; a part with no rows is None.
 
-    `.train_idx`, `.valid_idx` and `.test_idx` are their row numbers in `.data`. A `Split` is not a resamples
-    frame, so its test rows cannot slip into tuning: only `last_fit` predicts them.
+    `.train_idx`, `.valid_idx` and `.test_idx` are their row numbers in `.data`, and `.scheme` says how they were
+    drawn. A `Split` is not a resamples frame, so its test rows cannot slip into tuning: only `last_fit` predicts them.
 
     >>> tc.initial_split({"x": range(10)}, 0.6, valid=0.2, seed=1)
     <Split: 6 train, 2 valid, 2 test>
@@ -35,6 +36,7 @@ class Split:
     train_idx: Array
     valid_idx: Array
     test_idx: Array
+    scheme: Scheme = FOLDS
 
     @cached_property
     def train(self) -> pl.DataFrame:
@@ -73,15 +75,17 @@ class Shares:
         """The validation share of the rows that do not train. rsample rounds this share down, not `valid`."""
         return self.valid / (1 - self.train)
 
-    def split(self, frame: pl.DataFrame, train: Array, valid: Array, test: Array) -> Split:
+    def checked(self, split: Split) -> Split:
         """The split, unless a part that was asked for is empty."""
-        for name, rows, wanted in (("train", train, True), ("valid", valid, self.valid), ("test", test, self.has_test)):
-            if wanted and not len(rows):
+        parts = {"train": split.train_idx, "valid": split.valid_idx, "test": split.test_idx}
+        is_wanted = {"train": True, "valid": self.valid > 0, "test": self.has_test}
+        for name, rows in parts.items():
+            if is_wanted[name] and not len(rows):
                 raise SpecError(
-                    f"prop={self.train} and valid={self.valid} leave the {name} part of these {frame.height:,} rows "
-                    "empty; give it a larger share, or use more rows, groups or times"
+                    f"prop={self.train} and valid={self.valid} leave the {name} part of these {split.data.height:,} "
+                    "rows empty; give it a larger share, or use more rows, groups or times"
                 )
-        return Split(frame, train, valid, test)
+        return split
 
 
 def initial_split(
@@ -106,13 +110,15 @@ def initial_split(
     rng = as_rng(seed)
     train = _draw_share(units, strata_of(units, strata), prop, rng)
     rest = units.without(train)
+    scheme = Scheme("folds", units.group)
     if not shares.has_test:
-        return shares.split(units.frame, units.rows(train), units.rows_without(train), _NO_ROWS)
+        return shares.checked(Split(units.frame, units.rows(train), units.rows_without(train), _NO_ROWS, scheme))
     validation = _NO_ROWS
     if valid and rest.count:
         # As in rsample, this is a second split of the remaining rows, whose strata are formed afresh.
         validation = _draw_share(rest, strata_of(rest, strata, RARE / (1 - prop)), shares.valid_of_rest, rng)
-    return shares.split(units.frame, units.rows(train), rest.rows(validation), rest.rows_without(validation))
+    parts = units.rows(train), rest.rows(validation), rest.rows_without(validation)
+    return shares.checked(Split(units.frame, *parts, scheme))
 
 
 def _draw_share(units: SamplingUnits, strata: Strata | None, share: float, rng: Rng) -> Array:
@@ -154,7 +160,9 @@ def validation_set(split: Split) -> pl.DataFrame:
     _require_split(split)
     if not len(split.valid_idx):
         raise SpecError("the split has no validation rows; make it with valid=0.2, or use crossv_kfold(split.train)")
-    return new_resamples(split.data, ["Validation"], train=[split.train_idx], test=[split.valid_idx])
+    return new_resamples(
+        split.data, ["Validation"], train=[split.train_idx], test=[split.valid_idx], scheme=split.scheme
+    )
 
 
 def final_resample(split: Split) -> pl.DataFrame:
@@ -163,4 +171,4 @@ def final_resample(split: Split) -> pl.DataFrame:
     if not len(split.test_idx):
         raise SpecError("the split has no test rows; make it with prop + valid below 1")
     train = np.concatenate((split.train_idx, split.valid_idx))
-    return new_resamples(split.data, ["Test"], train=[train], test=[split.test_idx])
+    return new_resamples(split.data, ["Test"], train=[train], test=[split.test_idx], scheme=split.scheme)

@@ -36,7 +36,8 @@ def initial_time_split(data: DataLike, prop: float = 0.75, *, valid: float = 0, 
     line, shares = timeline_of(data, order_by), Shares(prop, valid)
     first = math.floor(line.count * prop)
     second = first + math.floor((line.count - first) * shares.valid_of_rest) if shares.has_test else line.count
-    return shares.split(line.frame, line.rows(0, first), line.rows(first, second), line.rows(second, line.count))
+    parts = line.rows(0, first), line.rows(first, second), line.rows(second, line.count)
+    return shares.checked(Split(line.frame, *parts, line.scheme))
 
 
 def rolling_origin(

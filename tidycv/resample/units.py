@@ -18,13 +18,15 @@ class SamplingUnits:
     """The `count` units that a scheme draws from `frame`.
 
     `observed` holds the numbers of the rows that take part, or is None if all do. `codes` gives the unit of each of
-    those rows, or is None if each row is its own unit. The methods return row numbers that count in the whole frame.
+    those rows, or is None if each row is its own unit. `group` names the columns that define the units.
+    The methods return row numbers that count in the whole frame.
     """
 
     frame: pl.DataFrame
     count: int
     codes: Array | None = None
     observed: Array | None = None
+    group: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.count:,} {'rows' if self.codes is None else 'groups'}"
@@ -68,7 +70,7 @@ class SamplingUnits:
         """All the other units, numbered afresh."""
         others = np.bincount(units, minlength=self.count) == 0
         codes = None if self.codes is None else (np.cumsum(others) - 1)[self.codes[others[self.codes]]]
-        return SamplingUnits(self.frame, int(others.sum()), codes, self.rows_without(units))
+        return SamplingUnits(self.frame, int(others.sum()), codes, self.rows_without(units), self.group)
 
     def first(self, values: Array) -> Array:
         """The value of each unit's first row, given a value for each row of the frame."""
@@ -95,4 +97,4 @@ def units_of(data: DataLike, group: Columns | None = None) -> SamplingUnits:
     else:
         return SamplingUnits(frame, frame.height if observed is None else len(observed), None, observed)
     codes, count = group_codes(keys)
-    return SamplingUnits(frame, count, codes, observed)
+    return SamplingUnits(frame, count, codes, observed, () if group is None else tuple(key.name for key in keys))

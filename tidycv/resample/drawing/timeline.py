@@ -10,6 +10,7 @@ from tidycv.core.arrays import Array, complement
 from tidycv.core.checks import KindError
 from tidycv.core.frames import DataLike, column, own_frame, require_complete
 from tidycv.core.levels import is_text
+from tidycv.core.scheme import Scheme
 from tidycv.resample.cells import empty_rows, new_resamples, numbered
 from tidycv.resample.units import has_copies
 
@@ -22,6 +23,7 @@ class Timeline:
     order: Array
     starts: Array
     times: pl.Series | None = None
+    order_by: str | None = None
 
     def __str__(self) -> str:
         extent = "rows" if self.times is None else f"distinct times, from {self.times[0]} to {self.times[-1]}"
@@ -30,6 +32,10 @@ class Timeline:
     @property
     def count(self) -> int:
         return len(self.starts) - 1
+
+    @property
+    def scheme(self) -> Scheme:
+        return Scheme("windows", order_by=self.order_by)
 
     def rows(self, start: int, stop: int) -> Array:
         """The rows of a run of times. They are a view, so that growing windows share their memory."""
@@ -44,7 +50,9 @@ class Timeline:
         if not windows:
             return None
         train, test = [self.rows(*window[:2]) for window in windows], [self.rows(*window[2:]) for window in windows]
-        resamples = new_resamples(self.frame, numbered("Slice", len(windows)), train=train, test=test)
+        resamples = new_resamples(
+            self.frame, numbered("Slice", len(windows)), train=train, test=test, scheme=self.scheme
+        )
         families: dict[int, object] = defaultdict(object)
         for cell, window in zip(resamples["train"], windows, strict=True):
             cell.nested_in = families[window[0]]
@@ -70,4 +78,4 @@ def timeline_of(data: DataLike, order_by: str | None) -> Timeline:
     order = np.argsort(ticks, kind="stable")
     ticks = ticks[order]
     starts = np.flatnonzero(np.concatenate(([True], ticks[1:] != ticks[:-1], [True])))
-    return Timeline(frame, rows[order], starts, times.gather(order[starts[:-1]]))
+    return Timeline(frame, rows[order], starts, times.gather(order[starts[:-1]]), order_by)

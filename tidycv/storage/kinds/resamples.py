@@ -1,10 +1,12 @@
 """The resamples of a frame, stored together so that each data set and each list of row numbers is there once.
 
 All the lists lie end to end in `row_numbers`. A table gives each resample's `data`, and the `start` and the `length`
-of its slice of them. If it is `inverted`, it holds all the rows that are not in that slice.
+of its slice of them. If it is `inverted`, it holds all the rows that are not in that slice. `schemes` has a pair for
+each run of resamples that share one: the scheme, and the length of the run.
 """
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,9 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.rows import Resample
+from tidycv.core.scheme import FOLDS, Scheme
 from tidycv.resample.split import Split
-from tidycv.storage.kind import Integers, Kind, all_below, require
+from tidycv.storage.kind import Count, Integers, Kind, Names, all_below, require
 
 _COLUMNS = ("data", "start", "length", "inverted")
 
@@ -68,10 +71,14 @@ def _take(cells: Resamples) -> dict[str, Any]:
             seen[id(base)] = base, starts[content]
         slices.append((places[id(cell.data)], seen[id(base)][1] + shift, len(rows), cell.inverted))
     table = pl.DataFrame(np.array(slices, dtype=np.int64).reshape(-1, 4), _COLUMNS, orient="row")
-    return {"data": frames, "row_numbers": compact(np.frombuffer(b"".join(starts), np.int64)), "slices": table}
+    row_numbers = compact(np.frombuffer(b"".join(starts), np.int64))
+    schemes = [(scheme, len(list(run))) for scheme, run in groupby(cell.scheme for cell in cells)]
+    return {"data": frames, "row_numbers": row_numbers, "slices": table, "schemes": schemes}
 
 
-def _build(data: list[pl.DataFrame], row_numbers: Array, slices: pl.DataFrame) -> Resamples:
+def _build(
+    data: list[pl.DataFrame], row_numbers: Array, slices: pl.DataFrame, schemes: list[tuple[Scheme | None, int]]
+) -> Resamples:
     table, row_numbers = slices[list(_COLUMNS)].to_numpy(), row_numbers.astype(np.int64)
     require(table.dtype == np.int64 and all_below(table, 2**62), "a resample has a number out of range")
     which, start, length, inverted = table.T
@@ -82,8 +89,12 @@ def _build(data: list[pl.DataFrame], row_numbers: Array, slices: pl.DataFrame) -
         strays = np.flatnonzero((row_numbers < 0) | (row_numbers >= height))
         has_stray = np.searchsorted(strays, start) < np.searchsorted(strays, start + length)
         require(not has_stray[heights == height].any(), "a resample has a row that its data lacks")
+    runs = schemes or [(None, len(table))]
+    require(sum(count for _, count in runs) == len(table), "a resample lacks its scheme")
+    each_scheme = (scheme for scheme, count in runs for _ in range(count))
     return Resamples(
-        Resample(data[at], row_numbers[first : first + n], flag > 0) for at, first, n, flag in table.tolist()
+        Resample(data[at], row_numbers[first : first + n], flag > 0, scheme)
+        for (at, first, n, flag), scheme in zip(table.tolist(), each_scheme, strict=True)
     )
 
 
@@ -92,17 +103,25 @@ def _is_sound_split(split: Split) -> bool:
 
 
 KINDS = [
+    Kind("scheme", Scheme, {"method": str, "group": Names, "order_by": str | None}, attributes={"method": "kind"}),
     Kind(
         "resamples",
         Resamples,
-        {"data": list[pl.DataFrame], "row_numbers": Integers, "slices": pl.DataFrame},
+        {
+            "data": list[pl.DataFrame],
+            "row_numbers": Integers,
+            "slices": pl.DataFrame,
+            "schemes": list[tuple[Scheme | None, Count]],
+        },
+        defaults={"schemes": []},
         take=_take,
         build=_build,
     ),
     Kind(
         "split",
         Split,
-        {"data": pl.DataFrame, "train": Integers, "valid": Integers, "test": Integers},
+        {"data": pl.DataFrame, "train": Integers, "valid": Integers, "test": Integers, "scheme": Scheme},
+        defaults={"scheme": FOLDS},
         attributes={"train": "train_idx", "valid": "valid_idx", "test": "test_idx"},
         check=_is_sound_split,
     ),
