@@ -19,6 +19,7 @@ from tidycv.formula.syntax.writing import names_in, write_in
 from tidycv.models.calling import Parameters, call_fitter, name_of, parameters_of
 from tidycv.models.habits import refuse_habits
 from tidycv.models.protocol import Fitter, Setting, identities, offered
+from tidycv.resample.copies import handing_out
 
 Formulas = str | Sequence[str] | Mapping[str, str] | None
 
@@ -54,7 +55,7 @@ class Candidate:
                 f"{self.label} came from results without a model column, so its fitter is unknown; "
                 "call the fitter yourself, with its .formula and all the arguments that the results were made with"
             )
-        with repeatable(self.seed):
+        with repeatable(self.seed), handing_out(data):
             return call_fitter(self.fitter, self.formula, data, self.args)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from tidycv.core.schema import as_resamples, require_frame
 from tidycv.core.scheme import kind_named_by
 from tidycv.fitting.workers import run_jobs
 from tidycv.resample.cells import shared_data
+from tidycv.resample.copies import handing_out
 from tidycv.resample.permute import Permutation
 
 _ESTIMATE_COLUMNS = ("id", "repeat", "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
@@ -27,8 +28,10 @@ class _Statistic:
 
     def __call__(self, frame: pl.DataFrame, jobs: Sequence[Any], remote: bool) -> Iterator[dict[str, float | None]]:
         for name, (kind, *arguments) in jobs:
+            cell = kind(frame, *arguments)
             try:
-                found = self.fn(kind(frame, *arguments).to_polars())
+                with handing_out(cell):
+                    found = self.fn(cell.to_polars())
             except Exception as error:
                 error.add_note(f"This happened in resample {name}.")
                 raise

@@ -1,6 +1,6 @@
 """What a scheme draws: single rows, or groups of rows that stay together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from tidycv.core.arrays import Array, at_rows, ranges, rows_by_code, sort_codes
 from tidycv.core.frames import Columns, DataLike, column, columns_of, observed_rows, own_frame
 from tidycv.core.levels import group_codes
 from tidycv.core.misread import as_key
-from tidycv.core.rows import Resample
+from tidycv.resample.copies import original_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,23 +78,23 @@ class SamplingUnits:
         return values if self.codes is None else values[self._sorted[0][self._sorted[1][:-1]]]
 
 
-def has_copies(data: DataLike) -> bool:
-    """Whether `data` is a `Resample` that holds some row more than once."""
-    return isinstance(data, Resample) and not data.inverted and int(np.bincount(data.rows, minlength=1).max()) > 1
+def row_units(frame: pl.DataFrame) -> SamplingUnits:
+    """Each row that is not wholly empty, as a unit of its own."""
+    observed = observed_rows(frame)
+    return SamplingUnits(frame, frame.height if observed is None else len(observed), None, observed)
 
 
 def units_of(data: DataLike, group: Columns | None = None) -> SamplingUnits:
     """The units of `data`, without its wholly empty rows.
 
-    The copies of a row in a bootstrap `Resample` form one unit, or they would land on both sides of a split.
+    The copies of a row in a bootstrap sample form one unit, or they would land on both sides of a split.
     """
-    frame = own_frame(data)
-    observed = observed_rows(frame)
+    rows = row_units(own_frame(data))
     if group is not None:
-        keys = [as_key(values, "group", observed) for values in columns_of(frame, group, "group")]
-    elif has_copies(data):
-        keys = [pl.Series(data.rows if observed is None else data.rows[observed])]
-    else:
-        return SamplingUnits(frame, frame.height if observed is None else len(observed), None, observed)
-    codes, count = group_codes(keys)
-    return SamplingUnits(frame, count, codes, observed, () if group is None else tuple(key.name for key in keys))
+        keys = [as_key(values, "group", rows.observed) for values in columns_of(rows.frame, group, "group")]
+        codes, count = group_codes(keys)
+        return replace(rows, count=count, codes=codes, group=tuple(key.name for key in keys))
+    if (originals := original_rows(data, rows.frame)) is not None:
+        codes, count = group_codes([pl.Series(at_rows(originals, rows.observed))])
+        return replace(rows, count=count, codes=codes)
+    return rows

@@ -8,7 +8,7 @@ import polars as pl
 
 from tidycv.core.checks import KindError, brief
 from tidycv.core.frames import DataLike
-from tidycv.core.rows import Resample, Rows
+from tidycv.core.rows import Rows
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.grid import Grid, grid_rows, shown_value
 from tidycv.fitting.many import map_models
@@ -17,7 +17,7 @@ from tidycv.models.adapters.wrapping import without_rows
 from tidycv.models.base import Proxy
 from tidycv.models.calling import Parameters, Wrapper, name_of, parameters_of
 from tidycv.models.protocol import Fitter
-from tidycv.resample.units import has_copies
+from tidycv.resample.copies import handing_out
 from tidycv.selection.select import select_best
 
 
@@ -65,9 +65,8 @@ class Tuned(Wrapper):
 
     def __call__(self, formula: str, data: DataLike, **params: Any) -> TunedModel:
         data = Rows.of(data)
-        cell = None if data.rows is None else Resample(data.frame, data.rows)
-        # A bootstrap sample stays a Resample, so that the inner folds keep the copies of a row together.
-        resamples = self.resampler(cell if has_copies(cell) else data.to_polars())
+        with handing_out(data):
+            resamples = self.resampler(data.to_polars())
         results = map_models(resamples, self.fitter, formula, grid=self.grid, n_jobs=1, progress=False, **params)
         best = select_best(results, self.metric)
         return TunedModel(best, best.fit(data))

@@ -12,7 +12,7 @@ from tidycv.core.frames import DataLike, column, own_frame, require_complete
 from tidycv.core.levels import is_text
 from tidycv.core.scheme import Scheme
 from tidycv.resample.cells import empty_rows, new_resamples, numbered
-from tidycv.resample.units import has_copies
+from tidycv.resample.copies import original_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +70,8 @@ def timeline_of(data: DataLike, order_by: str | None) -> Timeline:
                 f"order_by {order_by!r} is text, such as {times[0]!r}, which need not sort by time; "
                 f"convert it with pl.col({order_by!r}).str.to_date(format)"
             )
-    elif has_copies(data):  # the copies of a row in a bootstrap sample count as one time
-        times = pl.Series(data.rows[rows])
+    elif (originals := original_rows(data, frame)) is not None:
+        times = pl.Series(originals[rows])  # the copies of a row in a bootstrap sample count as one time
     else:
         return Timeline(frame, rows, np.arange(len(rows) + 1))
     ticks = (times.cast(pl.Float64) if times.dtype.is_decimal() else times.to_physical()).to_numpy()
