@@ -42,3 +42,9 @@ def test_without_the_by_columns_every_fit_meets_every_row():
 def test_a_verb_for_one_model_points_here_when_given_many(what):
     with pytest.raises(TypeError, match=f"gather_{what}"):
         getattr(tc, f"add_{what}")(DATA, tc.fit_with(DATA, tc.lm, "y ~ x", by="g"))
+
+
+def test_rows_meet_their_own_group_whatever_the_ids():
+    fits = tc.fit_with(DATA, tc.lm, "y ~ x", by="g")
+    relabelled = fits.with_columns(id=pl.format("Model {}", "g"))
+    assert tc.gather_predictions(DATA, relabelled).equals(tc.gather_predictions(DATA, fits))

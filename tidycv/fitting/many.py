@@ -10,6 +10,7 @@ from tidycv.core.frames import Columns, DataLike, columns_of, observed_rows, own
 from tidycv.core.levels import as_factor, group_codes
 from tidycv.core.misread import as_key
 from tidycv.core.schema import RESULTS_COLUMNS, as_resamples
+from tidycv.core.scheme import Scheme
 from tidycv.fitting.candidate import Formulas, make_candidates
 from tidycv.fitting.engine import Options, fit_all
 from tidycv.fitting.grid import Grid
@@ -99,7 +100,8 @@ def _groups(frame: pl.DataFrame, rows: Array, keys: list[pl.Series]) -> pl.DataF
     values, parts = values[order], np.split(rows[members], offsets[1:-1])
     ids = [", ".join(f"{name}={value}" for name, value in row.items()) for row in values.to_dicts()]
     labels = values.rename({name: f"{name}_label" for name in values.columns if name in RESULTS_COLUMNS})
-    return new_resamples(frame, ids, train=[parts[at] for at in order.tolist()]).hstack(labels)
+    scheme = Scheme(group=tuple(values.columns))
+    return new_resamples(frame, ids, train=[parts[at] for at in order.tolist()], scheme=scheme).hstack(labels)
 
 
 def _without(formulas: Any, names: list[str]) -> Any:

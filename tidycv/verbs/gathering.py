@@ -13,7 +13,7 @@ from tidycv.core.checks import InputError, KindError, SpecError, listing, one_of
 from tidycv.core.frames import DataLike, as_frame
 from tidycv.core.levels import as_factor, group_codes
 from tidycv.core.running.notices import warn
-from tidycv.core.schema import RESULTS_COLUMNS, as_results, label_columns
+from tidycv.core.schema import as_results, label_columns
 from tidycv.verbs.predictions import add_predictions, add_residuals
 
 Add = Callable[[pl.DataFrame, Any], pl.DataFrame]
@@ -45,11 +45,15 @@ class _PerGroup:
 
 
 def _by_columns(results: pl.DataFrame) -> dict[str, str]:
-    """The `by` columns of results from `fit_with`, whose ids spell them out, each with its name in the data."""
-    in_data = {f"{name}_label": name for name in RESULTS_COLUMNS}
-    first_id = f", {results['id'][0]}"
-    spellings = ((label, name) for label in label_columns(results) for name in (in_data.get(label, label), label))
-    return {label: name for label, name in spellings if f", {name}=" in first_id}
+    """The `by` columns of results from `fit_with`, each with its name in the data."""
+    labels = label_columns(results)
+    names = [*labels, *(label.removesuffix("_label") for label in labels)]
+    first = results.row(0, named=True)
+    if (train := first.get("train")) is None or train.scheme is None:  # only the ids can spell them out
+        by = [name for name in names if f", {name}=" in f", {first['id']}"]
+    else:
+        by = list(train.scheme.group) if first.get("test", train) is train else []
+    return {label: name for name in by for label in (name, f"{name}_label") if label in labels}
 
 
 def _models_in(results: pl.DataFrame, frame: pl.DataFrame) -> dict[str, Any]:
