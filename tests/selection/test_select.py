@@ -180,3 +180,20 @@ def test_tuning_inside_a_bootstrap_keeps_copies_together():
     results = tc.map_models(tc.bootstrap(DATA, 3, seed=1), fitter, "y ~ x", scale=False)
     assert leaks == [0, 0, 0]
     assert results["model"][0].best.params["k"] == results["model"][0].k
+
+
+@pytest.mark.parametrize(
+    ("scheme", "like_the_folds", "advice"),
+    [
+        (lambda d: tc.crossv_kfold(d, 2, group="id"), lambda d: tc.initial_split(d, group="id"), "group='id'"),
+        (lambda d: tc.rolling_origin(d, 30, 5, order_by="x"), lambda d: tc.initial_time_split(d, order_by="x"), "time"),
+    ],
+)
+def test_the_test_rows_must_be_as_new_as_the_held_out_rows(scheme, like_the_folds, advice):
+    def final(split):
+        return tc.last_fit(split, tc.select_best(fits("y ~ z", scheme(split.train)), tc.rmse))
+
+    data = DATA.with_columns(id=pl.int_range(60) // 5)
+    assert final(like_the_folds(data)).height == 1
+    with pytest.warns(UserWarning, match=f"optimistic.*{advice}"):
+        final(tc.initial_split(data, seed=1))

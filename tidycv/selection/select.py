@@ -10,7 +10,7 @@ from tidycv.fitting.engine import Options, fit_all
 from tidycv.metrics.metric import Metric
 from tidycv.models.protocol import offered
 from tidycv.resample.split import Split, final_resample
-from tidycv.selection.overlap import holds_test_rows
+from tidycv.selection.overlap import why_optimistic
 from tidycv.selection.ranking import Ranking
 
 
@@ -32,25 +32,32 @@ def select_best(
 
 
 def select_one_se(
-    results: pl.DataFrame, metric: Metric, *, simplest: str | pl.Expr | None = None, common_rows: bool = False
+    results: pl.DataFrame,
+    metric: Metric,
+    *,
+    simplest: str | pl.Expr | None = None,
+    common_rows: bool = False,
+    pooled: bool | None = None,
 ) -> Candidate:
     """The simplest candidate whose mean is within one standard error of the best, as cv.glmnet's `lambda.1se`.
 
     `simplest` is a column or an expression, smaller being simpler: `"degree"`, or `-pl.col("span")`. Leave it out
     where the fitter declares what is simpler: a larger `penalty`, a smaller `size`, a larger `k` of `knn`. Several
     such settings count in the order of the grid. Of equally simple candidates the better wins. It refuses what
-    `select_best` refuses.
+    `select_best` refuses. cv.glmnet's own choice is that of `mse` or `log_loss` with `pooled=True`.
 
     >>> folds = tc.crossv_kfold(tc.datasets.cubic(), 5, seed=1)
     >>> results = tc.map_models(folds, tc.knn, "y ~ x", grid={"k": range(1, 16)})
     >>> tc.select_one_se(results, tc.rmse).params["k"] >= 2
     True
     """
-    ranking = Ranking(results, metric, common_rows, None)
+    ranking = Ranking(results, metric, common_rows, pooled)
     error = ranking.summary.std_err[0, ranking.best]
     if not np.isfinite(error):
         raise InputError(
-            "there is no standard error with a single resample or with leave-one-out; use crossv_kfold, or select_best"
+            f"there is no standard error of {ranking.summary.metrics[0].name} here: that needs several resamples of "
+            "one scheme, and a pooled score must be a mean over rows or its root; use crossv_kfold without "
+            "pooled=True, or select_best"
         )
     labels, near = ranking.summary.labels(), ranking.within(ranking.loss[ranking.best] + error)
     for complexity in _complexities(labels, simplest, _declared_directions(ranking)):
@@ -116,9 +123,6 @@ def last_fit(split: Split, candidate: Candidate) -> pl.DataFrame:
     resample = final_resample(split)
     if not isinstance(candidate, Candidate):
         raise KindError(f"candidate must come from select_best or select_one_se, not be {brief(candidate)}")
-    if candidate.chosen_on and holds_test_rows(candidate.chosen_on, split):
-        warn(
-            f"{candidate.label} was chosen on resamples that hold test rows, so this test score is optimistic; "
-            "choose it on crossv_kfold(split.train) or validation_set(split)"
-        )
+    if candidate.chosen_on and (reason := why_optimistic(candidate.chosen_on, split)):
+        warn(f"{candidate.label} was chosen {reason}")
     return fit_all(resample, [candidate], Options(("test",), sweep=False, n_jobs=1))
