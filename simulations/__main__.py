@@ -8,6 +8,7 @@ from simulations.runner import HEADER, chosen, table_rows
 
 # Each is a module of this package, with a list of `STUDIES`.
 SUBJECTS = [
+    "scores",
     "coefficients",
 ]
 

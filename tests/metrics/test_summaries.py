@@ -28,7 +28,7 @@ def test_pooling_scores_each_repeat_together_in_any_row_order():
     each = tc.collect_predictions(results[:12]).group_by("repeat").agg(tc.rmse.expr("truth", "pred"))["rmse"]
     shuffled = results[np.r_[0, 1 + tc.Rng(1).sample(23)]]
     table = tc.collect_metrics(shuffled, tc.rmse, pooled=True)
-    assert_close(table["mean", "sd", "std_err", "n"].row(0), [each.mean(), each.std(), None, 12])
+    assert_close(table["mean", "sd", "n"].row(0), [each.mean(), each.std(), 12])
 
 
 def test_leave_one_out_is_pooled_unless_told_otherwise():
@@ -45,9 +45,9 @@ def test_a_value_outside_the_domain_fails_that_score_alone():
     assert table.select(pl.col("mean").is_null(), "n_failed").rows() == [(False, 0)] * 3 + [(True, 3)]
 
 
-def test_a_fold_with_one_class_fails_and_pooling_cures_it():
+def test_a_fold_with_one_class_fails_unless_pooled():
     results = tc.map_models(tc.crossv_kfold(DATA, 30, seed=1), tc.glm, "ill ~ z", family="binomial")
-    with pytest.warns(UserWarning, match="pooled=True"):
+    with pytest.warns(UserWarning, match="strata= and larger held-out parts, or another"):
         assert tc.collect_metrics(results, tc.roc_auc)["mean"].item() is None
     want = sk.roc_auc_score(DATA["ill"], predicted(results, "prob"))
     assert tc.collect_metrics(results, tc.roc_auc, pooled=True)["mean"].item() == pytest.approx(want)

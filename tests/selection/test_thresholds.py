@@ -100,3 +100,11 @@ def test_bad_input_names_its_cause(formula, thresholds, message):
 def test_a_second_threshold_is_refused():
     with pytest.raises(ValueError, match="already"):
         tc.map_models(FOLDS, tc.knn, "ill ~ z").pipe(tc.at_threshold, 0.4).pipe(tc.at_threshold, 0.6)
+
+
+@pytest.mark.parametrize("metric", [tc.roc_auc, tc.log_loss, tc.rmse])
+def test_a_metric_that_ignores_the_threshold_cannot_choose_it(metric):
+    results = tc.map_models(FOLDS, tc.glm, ["n ~ z", "n ~ z + x", "n ~ x + z"], family="binomial")
+    with pytest.raises(ValueError, match=f"threshold, which {metric.name} ignores"):
+        tc.select_best(tc.at_threshold(results, [0.1, 0.5]), metric)
+    assert tc.select_best(tc.at_threshold(results, 0.3), metric).formula == "n ~ z + x"

@@ -38,6 +38,11 @@ class ClassMetric(Metric):
         truth, pred, *weight = columns
         if not len(truth):
             return None
+        if self.needs == "prob" and _are_classes(pred):
+            raise KindError(
+                f"{self.name} needs probabilities, but got the classes {listing(pred.unique(maintain_order=True))}; "
+                "pass the column prob of collect_predictions, or cast a score of 0 and 1 to Float64"
+            )
         classes = self._classes_in(truth, pred)
         flat = [classes.series("truth", classes.codes(from_series(truth)))]
         if self.needs == "class":
@@ -56,7 +61,7 @@ class ClassMetric(Metric):
         values = [from_series(column) for column in ([truth, pred] if self.needs == "class" else [truth])]
         if all(Classes.of(value).kind != "text" for value in values):
             return Classes.of(values[0])
-        if self.needs == "class" and (is_text(truth) != is_text(pred) or not _is_whole(pred)):
+        if self.needs == "class" and not _are_alike(truth, pred):
             raise KindError(f"{self.name} needs predicted classes like the true ones, not {listing(pred[:3])}")
         declared = as_factor(truth).levels if is_text(truth) else ()
         named = () if self.event is None or self.needs == "prob" else (label_of(self.event),)
@@ -64,8 +69,15 @@ class ClassMetric(Metric):
         return Classes(tuple(dict.fromkeys((*declared, *used, *named))))
 
 
-def _is_whole(values: pl.Series) -> bool:
-    return not values.dtype.is_float() or bool((values == values.round()).all())
+def _are_classes(pred: pl.Series) -> bool:
+    return is_text(pred) or pred.dtype == pl.Boolean or (pred.dtype.is_integer() and pred.is_between(0, 1).all())
+
+
+def _are_alike(truth: pl.Series, pred: pl.Series) -> bool:
+    """Whether two columns can hold the same classes. A model of numeric codes predicts them as labels."""
+    if pred.dtype.is_float() and not (pred == pred.round()).all():
+        return False
+    return is_text(truth) == is_text(pred) or not set(as_factor(truth).levels).isdisjoint(as_factor(pred).levels)
 
 
 def _pairs(fields: Fields, metric: Metric) -> list[tuple[pl.Expr, pl.Expr]]:

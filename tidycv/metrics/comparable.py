@@ -9,13 +9,18 @@ from tidycv.metrics.fields import by_fit, field
 from tidycv.metrics.stacked import StackedPredictions
 
 
-def _odd_pair(stacked: StackedPredictions, hashes: pl.Expr, among: Array) -> tuple[int, int] | None:
-    """Two of the flagged fits that share a resample, but differ in the hashes of their predictions.
+def _fingerprints(stacked: StackedPredictions, hashes: pl.Expr) -> Array:
+    """For each fit, one number for the hashes of its predictions.
 
     The hashes are summed, so that the order of the rows does not matter, and shortened, so that no sum overflows.
     """
     flat = stacked.flat if stacked.scored is None else stacked.flat.with_columns(scored=stacked.scored)
-    sums = by_fit(flat, stacked.lengths, (hashes // 2**30).sum()).to_numpy()
+    return by_fit(flat, stacked.lengths, (hashes // 2**30).sum()).to_numpy()
+
+
+def _odd_pair(stacked: StackedPredictions, hashes: pl.Expr, among: Array) -> tuple[int, int] | None:
+    """Two of the flagged fits that share a resample, but differ in the hashes of their predictions."""
+    sums = _fingerprints(stacked, hashes)
     fits = np.flatnonzero(among)
     first_of_resample = np.zeros(stacked.resample.max() + 1, dtype=np.int64)
     first_of_resample[stacked.resample[fits[::-1]]] = fits[::-1]
@@ -87,3 +92,15 @@ def objection(stacked: StackedPredictions, *, common_rows: bool) -> str | None:
             "are not comparable; pass common_rows=True to score the rows that all predicted"
         )
     return None
+
+
+def differ_only_in_threshold(stacked: StackedPredictions, candidates: Array) -> bool:
+    """Whether two of these candidates make different classes of the same probabilities."""
+    if len(candidates) < 2 or "prob" not in stacked.flat.columns:
+        return False
+    rows = field("row").hash()
+    hashes = {"prob": field("prob").hash(1) ^ rows, "pred": field("pred").to_physical().hash(1) ^ rows}
+    fits = pl.DataFrame({name: _fingerprints(stacked, each) for name, each in hashes.items()})
+    is_compared = np.isin(stacked.candidate, candidates) & ~stacked.gives_only_classes
+    found = fits.with_columns(candidate=stacked.candidate).filter(is_compared).group_by("candidate").sum()
+    return found.n_unique(["prob", "pred"]) > found["prob"].n_unique()

@@ -14,6 +14,7 @@ from tidycv.core.schema import as_results
 from tidycv.core.text import label_of
 from tidycv.metrics.direct import complete_predictions
 from tidycv.metrics.fields import Fields, as_two_classes, weight_field
+from tidycv.metrics.pooling import LEAVE_ONE_OUT_BIAS
 from tidycv.metrics.ranks import tally, tally_events
 from tidycv.metrics.stacked import StackedPredictions, held_out
 
@@ -33,6 +34,8 @@ def _by_candidate(
     flat = as_two_classes(flat)
     if probabilities and Fields(flat.schema).classes:
         stacked.require_probabilities(verb)
+    if probabilities and stacked.leaves_one_out:
+        warn(f"{verb} makes a weak model look worse than it is: {LEAVE_ONE_OUT_BIAS}; use crossv_kfold")
     labels = stacked.results["candidate"].unique(maintain_order=True)
     parts = zip(labels, np.cumsum(lengths) - lengths, lengths, strict=True)
     return {label: flat.slice(start, length) for label, start, length in parts if length}
@@ -120,9 +123,9 @@ def roc_curve(results: pl.DataFrame, event: Any = None, *, weights: str | None =
     more against the rest. `weights` names a column of the data.
 
     >>> data = {"x": [1, 2, 3, 8, 9], "g": list("aabbb")}
-    >>> results = tc.crossv_loo(data).pipe(tc.map_models, tc.knn, "g ~ x", k=2)
-    >>> tc.roc_curve(results).select("threshold", "specificity").rows()
-    [(inf, 1.0), (1.0, 1.0), (0.5, 0.0), (0.0, 0.0)]
+    >>> results = tc.fit_with(data, tc.knn, "g ~ x", k=3)
+    >>> tc.roc_curve(results).select(pl.col("threshold").round(2), "specificity").rows()
+    [(inf, 1.0), (1.0, 1.0), (0.33, 0.0)]
     """
     specificity, sensitivity = 1 - _share(pl.col("no")), _share(pl.col("yes"))
     return _threshold_curves(results, "roc_curve", event, weights, specificity=specificity, sensitivity=sensitivity)
@@ -135,9 +138,9 @@ def gain_curve(results: pl.DataFrame, event: Any = None, *, weights: str | None 
     the threshold, and the same as `percent_tested` and `percent_found`. See `roc_curve` for the arguments.
 
     >>> data = {"x": [1, 2, 3, 8, 9], "g": list("aabbb")}
-    >>> results = tc.crossv_loo(data).pipe(tc.map_models, tc.knn, "g ~ x", k=2)
+    >>> results = tc.fit_with(data, tc.knn, "g ~ x", k=3)
     >>> tc.gain_curve(results).select("percent_tested", pl.col("percent_found").round()).rows()
-    [(0.0, 0.0), (40.0, 67.0), (80.0, 67.0), (100.0, 100.0)]
+    [(0.0, 0.0), (40.0, 67.0), (100.0, 100.0)]
     """
     n, found = pl.col("yes") + pl.col("no"), pl.col("yes")
     points = {"n": n, "n_events": found, "percent_tested": 100 * _share(n), "percent_found": 100 * _share(found)}

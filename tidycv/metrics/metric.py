@@ -53,6 +53,8 @@ class Metric:
     """
 
     reads_ranks = False  # whether only the order of the probabilities counts, so that other scores serve as well
+    # Whether the score depends on how the predictions of different rows compare, as a rank or a correlation does.
+    compares_rows = False
 
     def __init__(
         self,

@@ -108,6 +108,7 @@ rsquare_cor = documented(
     "The squared correlation of truth and prediction, as caret's Rsquared; null if either is constant.",
     1.0,
 )
+rsquare_cor.compares_rows = True
 deviance_gamma = documented(_deviance("deviance_gamma", 2), "The mean Gamma deviance.", 0.0785)
 deviance_poisson = documented(_deviance("deviance_poisson", 1), "The mean Poisson deviance.", 0.1635)
 

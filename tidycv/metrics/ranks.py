@@ -55,6 +55,7 @@ class _RankMetric(ClassMetric):
     """A metric whose expression is `function(yes, no)`, of the columns that `tally_events` gives."""
 
     reads_ranks = True
+    compares_rows = True
 
     def __init__(self, name: str, function: Callable[[pl.Expr, pl.Expr], pl.Expr], *, symmetric: bool) -> None:
         super().__init__(name, function, "maximize", "prob")

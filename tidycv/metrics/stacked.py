@@ -12,9 +12,10 @@ from tidycv.core.arrays import Array, offsets_of, ranges
 from tidycv.core.checks import InputError, KindError
 from tidycv.core.frames import column
 from tidycv.core.levels import group_codes
-from tidycv.core.rows import Rows
+from tidycv.core.rows import Resample, Rows
 from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.schema import as_results, unnest
+from tidycv.core.scheme import SchemeKind, kind_named_by
 from tidycv.fitting.predictions import flat_predictions
 from tidycv.metrics.classes import accuracy, log_loss
 from tidycv.metrics.direct import require_weights, weights_for
@@ -65,6 +66,33 @@ class StackedPredictions:
     def resample(self) -> Array:
         """The number of each fit's resample. Its training rows and its held-out rows get different numbers."""
         return self.codes("id", "set")
+
+    def cells(self, fits: Array) -> list[Resample | None]:
+        """A cell of each of some fits' resamples, or None where the results have lost their Object columns."""
+        sides = [side for side in ("test", "train") if side in self.results.columns]
+        return self.results[sides[0]].gather(fits).to_list() if sides else [None] * len(fits)
+
+    def kinds(self, fits: Array) -> list[SchemeKind]:
+        """The kind of scheme that drew each of some fits' resamples."""
+        schemes = [None if cell is None else cell.scheme for cell in self.cells(fits)]
+        if all(schemes):
+            return [scheme.kind for scheme in schemes if scheme]
+        named = (kind_named_by(name) or "folds" for name in self.results["id"].gather(fits))
+        return [scheme.kind if scheme else kind for scheme, kind in zip(schemes, named, strict=True)]
+
+    @cached_property
+    def held_out_fits(self) -> Array:
+        return np.flatnonzero((self.results["set"] != "train").to_numpy() & ~self.failed)
+
+    @property
+    def holds_out_single_rows(self) -> bool:
+        """Whether there are several held-out parts, each of one row: leave-one-out, or a one-step backtest."""
+        sizes = self.lengths[self.held_out_fits]
+        return len(sizes) > 1 and bool((sizes == 1).all())
+
+    @property
+    def leaves_one_out(self) -> bool:
+        return self.holds_out_single_rows and set(self.kinds(self.held_out_fits)) != {"windows"}
 
     def across_candidate(self, flags: Array) -> Array:
         """Flag every fit of each candidate that has a flagged fit."""
@@ -210,7 +238,7 @@ class StackedPredictions:
 
 
 def _undefined(metric: Metric) -> str:
-    return (
-        f"{metric.name} is undefined there, as with one class or a constant; "
-        "use strata=, larger held-out parts, or pooled=True"
-    )
+    problem = f"{metric.name} is undefined there, as with one class or a constant"
+    if metric.compares_rows:  # pooling would score a constant model by how its folds differ
+        return f"{problem}; use crossv_kfold with strata= and larger held-out parts, or another metric"
+    return f"{problem}; use strata=, larger held-out parts, or pooled=True"

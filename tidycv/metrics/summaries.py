@@ -1,6 +1,6 @@
 """Scores and predictions of a results frame."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,9 @@ from tidycv.core.running.notices import warn
 from tidycv.core.schema import as_results, beside, label_columns
 from tidycv.metrics.comparable import objection
 from tidycv.metrics.metric import Metric
+from tidycv.metrics.pooling import pooled_deviations, pooling_bias
 from tidycv.metrics.stacked import StackedPredictions
+from tidycv.metrics.standard_errors import Dependence, dependence_of, on_same_resamples
 
 
 def add_metrics(results: pl.DataFrame, *metrics: Metric) -> pl.DataFrame:
@@ -50,32 +52,30 @@ class Summary:
     """The scores of a results frame, summarized for each group of fits that share a candidate and a set.
 
     A unit is what gets one score: a fit, or if `pooled` the fits of one repeat. `scores` has the shape (metrics,
-    units), and `unit_group` gives each unit's group. `mean`, `sd`, `std_err` and `n_failed` have the shape (metrics,
-    groups). `first` is each group's first fit.
+    units). `group` gives each fit's group, and `unit_group` each unit's. `mean`, `sd`, `std_err` and `n_failed` have
+    the shape (metrics, groups). `first` is each group's first fit.
     """
 
     def __init__(self, stacked: StackedPredictions, metrics: Sequence[Metric], pooled: bool | None) -> None:
         self.stacked, self.metrics = stacked, metrics
         sets = stacked.codes("set")
         keys = stacked.candidate * (sets.max() + 1) + sets
-        _, self.first, group = np.unique(keys, return_index=True, return_inverse=True)
-        self._is_held_out = (stacked.results["set"] != "train").to_numpy() & ~stacked.failed
-        sizes = stacked.lengths[self._is_held_out]
-        self.pooled = bool(len(sizes) > 1 and (sizes == 1).all()) if pooled is None else pooled
-        units, self.unit_group = np.arange(len(group)), group
+        _, self.first, self.group = np.unique(keys, return_index=True, return_inverse=True)
+        self.pooled = stacked.holds_out_single_rows if pooled is None else pooled
+        self._unit, self.unit_group = np.arange(len(self.group)), self.group
         if self.pooled:
             repeats = stacked.codes("repeat") if "repeat" in stacked.results.columns else 0
-            _, heads, units = np.unique(group * len(group) + repeats, return_index=True, return_inverse=True)
-            self.unit_group = group[heads]
-        self.scores = stacked.score(metrics, units if self.pooled else None)
+            keys = self.group * len(self.group) + repeats
+            _, heads, self._unit = np.unique(keys, return_index=True, return_inverse=True)
+            self.unit_group = self.group[heads]
+        self.scores = stacked.score(metrics, self._unit if self.pooled else None)
 
         counted = stacked.failed | (stacked.scored_lengths > 0)  # a resample with nothing to score is no failure
-        self.n = self._sums(counted, group)[0]
-        self.n_failed = self._sums(np.isnan(self.scores)[:, units] & counted | stacked.failed, group)
-        self.n_unscored = self._sums(stacked.lengths - stacked.scored_lengths, group)[0]
+        self.n = self._sums(counted, self.group)[0]
+        self.n_failed = self._sums(np.isnan(self.scores)[:, self._unit] & counted | stacked.failed, self.group)
+        self.n_unscored = self._sums(stacked.lengths - stacked.scored_lengths, self.group)[0]
         with np.errstate(all="ignore"):
-            self.mean, self.sd = self._moments(np.bincount(units, counted) > 0)
-            self.std_err = self.sd * self.error_factor()
+            self.mean, self.sd = self._moments(np.bincount(self._unit, counted) > 0)
 
     def _sums(self, values: Array, groups: Array) -> Array:
         """Sum each row of `values` by group."""
@@ -89,18 +89,33 @@ class Summary:
         squares = self._sums((scores - mean[:, groups]) ** 2, groups)
         return mean, np.sqrt(squares / np.where(n > 1, n - 1, np.nan))
 
-    def error_factor(self) -> Array:
-        """For each group, the standard error of a mean over its resamples, as a multiple of their standard deviation.
-
-        Repeats reuse the same rows, so they cannot shrink the error below that of one pass over the data.
-        """
-        if self.pooled:
-            return np.full(len(self.first), np.nan)
-        stacked = self.stacked
-        shares = stacked.lengths / (stacked.lengths + stacked.results["n_train"].to_numpy())
+    @cached_property
+    def deviations(self) -> Array:
+        """How far each fit pulls its group's score from the mean: (metrics, fits)."""
         with np.errstate(all="ignore"):
-            total, count = (np.bincount(stacked.candidate, self._is_held_out * values) for values in (shares, 1))
-            return np.sqrt(np.fmax(1 / self.n, (total / count)[stacked.candidate[self.first]]))
+            if not self.pooled:
+                return self.scores - self.mean[:, self.group]
+            each = zip(self.metrics, self.scores, self.mean, strict=True)
+            return np.array(
+                [
+                    pooled_deviations(self.stacked, metric, self._unit, scores, mean[self.group])
+                    for metric, scores, mean in each
+                ]
+            )
+
+    def comparable_fits(self) -> Iterator[tuple[Array, Dependence]]:
+        """The scored fits of groups that share their resamples, (groups, resamples), and how their scores vary."""
+        for fits in on_same_resamples(self.stacked, self.group, self.stacked.scored_lengths > 0):
+            if dependence := dependence_of(self.stacked, fits[0]):
+                yield fits, dependence
+
+    @cached_property
+    def std_err(self) -> Array:
+        errors = np.full(self.mean.shape, np.nan)
+        with np.errstate(all="ignore"):
+            for fits, dependence in self.comparable_fits():
+                errors[:, self.group[fits[:, 0]]] = dependence.std_err(self.deviations[:, fits])
+        return errors
 
     @cached_property
     def grid(self) -> pl.DataFrame:
@@ -148,11 +163,13 @@ def collect_metrics(
 
     Returns `candidate`, `metric`, `mean`, `std_err`, `sd`, the metric's `direction`, `formula`, `n_unscored` (rows),
     `n_failed` and `n` (resamples), `set`, and last the grid and any other column that is constant within each
-    candidate. A candidate with a failed fit or a null score has a null `mean`. `std_err` is
-    `sd * sqrt(max(1 / n, held-out share))`, so repeats do not shrink it.
+    candidate. A candidate with a failed fit or a null score has a null `mean`. `std_err` allows for the scheme: repeats
+    do not shrink it, and nor do windows that overlap or whose errors are correlated in time.
 
     `pooled=True` scores the predictions of each repeat together, and is the default when each resample holds out
-    one row. `common_rows=True` scores only the rows that every candidate predicted.
+    one row. Only a metric that is a mean over rows, or the root of one, then has a `std_err`. Leave-one-out biases
+    the metrics of rank, so they are null unless you pass `pooled=True`. `common_rows=True` scores only the rows that
+    every candidate predicted.
 
     >>> results = tc.crossv_loo({"y": [1, 2, 6]}).pipe(tc.map_models, tc.lm, "y ~ 1")
     >>> tc.collect_metrics(results, tc.mae).select("candidate", "metric", pl.col("mean").round(6), "n").row(0)
@@ -162,4 +179,10 @@ def collect_metrics(
     chosen = stacked.metrics(metrics)
     if reason := objection(stacked, common_rows=common_rows):
         warn(reason)
-    return Summary(stacked, chosen, pooled).table()
+    summary = Summary(stacked, chosen, pooled)
+    for at, metric in enumerate(chosen):
+        if pooled is None and (reason := pooling_bias(stacked, metric)):
+            warn(reason)
+            if metric.reads_ranks:
+                summary.mean[at, stacked.results["set"].gather(summary.first) != "train"] = np.nan
+    return summary.table()

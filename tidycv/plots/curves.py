@@ -18,7 +18,7 @@ def plot_roc(results: pl.DataFrame, event: Any = None, *, weights: str | None = 
     """Plot each candidate's `roc_curve`, with a panel for each of three or more classes.
 
     >>> data = {"x": [1, 2, 3, 8, 9], "g": list("aabbb")}
-    >>> tc.crossv_loo(data).pipe(tc.map_models, tc.knn, "g ~ x", k=2).pipe(tc.plot_roc).labels.y
+    >>> tc.fit_with(data, tc.knn, "g ~ x", k=3).pipe(tc.plot_roc).labels.y
     'sensitivity'
     """
     table = roc_curve(results, event, weights=weights).with_columns(x=1 - pl.col("specificity"), y="sensitivity")
@@ -29,7 +29,7 @@ def plot_gain(results: pl.DataFrame, event: Any = None, *, weights: str | None =
     """Plot each candidate's `gain_curve`, with a panel for each of three or more classes.
 
     >>> data = {"x": [1, 2, 3, 8, 9], "g": list("aabbb")}
-    >>> tc.crossv_loo(data).pipe(tc.map_models, tc.knn, "g ~ x", k=2).pipe(tc.plot_gain).labels.y
+    >>> tc.fit_with(data, tc.knn, "g ~ x", k=3).pipe(tc.plot_gain).labels.y
     '% of events found'
     """
     table = gain_curve(results, event, weights=weights).with_columns(x="percent_tested", y="percent_found")

@@ -21,9 +21,10 @@ def compare_models(
 ) -> pl.DataFrame:
     """Each candidate's mean validation score, and its paired difference from the best, best first.
 
-    Returns `candidate`, `mean`, `diff`, `conf_low`, `conf_high`, `p_value` and the grid. Training parts overlap, so
-    the t test uses the Nadeau-Bengio variance `(1 / n + n_test / n_train) * var`. It is not adjusted for
-    multiplicity, and is null for a single resample or pooled scores. It refuses what `select_best` refuses.
+    Returns `candidate`, `mean`, `diff`, `conf_low`, `conf_high`, `p_value` and the grid. The t test allows for the
+    scheme. Folds and bootstrap samples get the Nadeau-Bengio variance `(1 / n + n_test / n_train) * var`, where
+    `n_train` counts distinct rows. Windows in time get a long-run variance. The test is not adjusted for multiplicity,
+    and is null where `collect_metrics` has no `std_err`. It refuses what `select_best` refuses.
 
     >>> folds = tc.crossv_kfold(tc.datasets.cubic(), 5, repeats=4, seed=1)
     >>> results = tc.map_models(folds, tc.lm, {"line": "y ~ x", "cubic": "y ~ poly(x, 3)"})
@@ -38,7 +39,8 @@ def compare_models(
     means = summary.mean[0, order]
     with np.errstate(all="ignore"):
         diff = means - means[0]
-        error, df = _paired_errors(ranking, order)
+        errors, df = _paired_errors(ranking)
+        error = errors[order]
         reach = critical_value(level, df) * error
         # Two ways of writing one model differ only by rounding, which is no evidence.
         same = np.isin(order, ranking.within(ranking.loss[ranking.best])) & np.isfinite(error)
@@ -48,15 +50,15 @@ def compare_models(
     return summary.with_grid(pl.DataFrame([labels, *map(floats, numbers, numbers.values())]), order)
 
 
-def _paired_errors(ranking: Ranking, order: Array) -> tuple[Array, float]:
-    """The standard error of each candidate's difference from the first in `order`, and its degrees of freedom."""
-    stacked, summary, errors = ranking.stacked, ranking.summary, np.full(len(order), np.nan)
-    if summary.pooled or summary.n[ranking.best] < 2:
-        return errors, np.nan
-    scores = np.full((len(ranking.loss), stacked.resample.max() + 1), np.nan)
-    scores[stacked.candidate, stacked.resample] = summary.scores[0]
-    scores = scores[order][:, ~np.isnan(scores[ranking.best])]
-    n, own = scores.shape[1], stacked.candidate == ranking.best
-    ratio = stacked.lengths[own].sum() / stacked.results["n_train"].to_numpy()[own].sum()
-    errors[1:] = np.sqrt((1 / n + ratio) * (scores[1:] - scores[0]).var(axis=1, ddof=1))
-    return errors, n - 1
+def _paired_errors(ranking: Ranking) -> tuple[Array, float]:
+    """The standard error of each candidate's difference from the best, and its degrees of freedom."""
+    summary = ranking.summary
+    errors = np.full(len(ranking.loss), np.nan)
+    for fits, dependence in summary.comparable_fits():
+        candidates = summary.group[fits[:, 0]]
+        is_best = candidates == ranking.best
+        if is_best.any():
+            deviations = summary.deviations[0, fits]
+            errors[candidates[~is_best]] = dependence.paired_std_err(deviations[~is_best] - deviations[is_best])
+            return errors, dependence.df
+    return errors, np.nan

@@ -10,8 +10,9 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, listing
 from tidycv.core.schema import as_results
 from tidycv.fitting.candidate import Candidate
-from tidycv.metrics.comparable import objection
+from tidycv.metrics.comparable import differ_only_in_threshold, objection
 from tidycv.metrics.metric import Metric, require_metrics
+from tidycv.metrics.pooling import pooling_bias
 from tidycv.metrics.stacked import StackedPredictions
 from tidycv.metrics.summaries import Summary
 
@@ -35,12 +36,20 @@ class Ranking:
         self.stacked = StackedPredictions(results if is_valid.all() else results.filter(is_valid))
         if reason := objection(self.stacked, common_rows=common_rows):
             raise InputError(reason)
+        if pooled is None and (reason := pooling_bias(self.stacked, metrics[0])):
+            raise InputError(reason)
         self.summary = Summary(self.stacked, metrics, pooled)
         self.loss = self.summary.mean[0] * (1 if metrics[0].direction == "minimize" else -1)
         if np.isnan(self.loss).all():
             raise InputError(
                 f"no candidate has a {metrics[0].name} on every resample, so none can be chosen; see the error column "
-                "and add_metrics, and for small held-out parts pass pooled=True"
+                "and add_metrics, and use larger held-out parts or another metric"
+            )
+        tied = self.within(np.nanmin(self.loss))
+        if metrics[0].needs != "class" and differ_only_in_threshold(self.stacked, tied):
+            raise InputError(
+                f"the best candidates differ only in their threshold, which {metrics[0].name} ignores; choose a "
+                "threshold by a metric of classes, such as bal_accuracy or f1, and a model before at_threshold"
             )
 
     def within(self, limit: float) -> Array:

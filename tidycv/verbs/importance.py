@@ -18,6 +18,7 @@ from tidycv.fitting.predictions import scored_frame
 from tidycv.metrics.direct import weights_for
 from tidycv.metrics.metric import Metric, ready_for, require_metrics
 from tidycv.metrics.stacked import StackedPredictions, held_out
+from tidycv.metrics.standard_errors import Dependence, dependence_of
 from tidycv.metrics.summaries import Summary
 from tidycv.models.scored import Scored
 from tidycv.verbs.grids import predictors_of
@@ -56,14 +57,13 @@ def permutation_importance(
     stacked, (metric,) = summary.stacked, summary.metrics
     # The candidates of one resample get the same shuffles, so that their differences are not the luck of the draw.
     shuffles = cache(lambda resample, n: [rng.sample(n) for _ in range(repeats)])
-    losses: list[list[dict[str, float | None]]] = [[] for _ in summary.first]
-    with gather_notices():  # they were given when the results were made
-        for fit in np.flatnonzero(stacked.scored_lengths).tolist():
-            losses[summary.unit_group[fit]].append(_losses(stacked, fit, metric, shuffles))
-    tables = [
-        _table(fits, factor).select(pl.lit(stacked.label(first)).alias("candidate"), pl.all())
-        for fits, first, factor in zip(losses, summary.first, summary.error_factor(), strict=True)
-    ]
+    tables = []
+    for candidate, first in enumerate(summary.first):
+        fits = np.flatnonzero((summary.group == candidate) & (stacked.scored_lengths > 0))
+        with gather_notices():  # they were given when the results were made
+            losses = [_losses(stacked, fit, metric, shuffles) for fit in fits.tolist()]
+        table = _table(losses, dependence_of(stacked, fits))
+        tables.append(table.select(pl.lit(stacked.label(first)).alias("candidate"), pl.all()))
     table = pl.concat(tables)
     if len(lost := table.filter(pl.col("importance").is_null())["variable"].unique(maintain_order=True)):
         warn(
@@ -73,13 +73,14 @@ def permutation_importance(
     return table if len(tables) > 1 else table.drop("candidate")
 
 
-def _table(fits: list[dict[str, float | None]], error_factor: float) -> pl.DataFrame:
+def _table(fits: list[dict[str, float | None]], dependence: Dependence | None) -> pl.DataFrame:
     """Summarize the losses of one candidate's fits. A fit loses nothing by a column that it does not read."""
     names = list(dict.fromkeys(name for losses in fits for name in losses))
     values = np.array([[losses.get(name) or 0.0 for name in names] for losses in fits])
     values[:, [all(losses.get(name) is None for losses in fits) for name in names]] = np.nan
-    sd = values.std(axis=0, ddof=1) if len(fits) > 1 else np.full(len(names), np.nan)
-    numbers = floats("importance", values.mean(axis=0)), floats("std_err", sd * error_factor)
+    mean = values.mean(axis=0)
+    std_err = dependence.std_err((values - mean).T) if dependence else np.full(len(names), np.nan)
+    numbers = floats("importance", mean), floats("std_err", std_err)
     table = pl.DataFrame([pl.Series("variable", names, pl.String), *numbers])
     return table.sort("importance", descending=True, nulls_last=True, maintain_order=True)
 

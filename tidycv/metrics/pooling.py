@@ -1,0 +1,57 @@
+"""What follows from scoring the predictions of many fits together."""
+
+import numpy as np
+
+from tidycv.core.arrays import Array
+from tidycv.metrics.fields import by_fit, field, weight_field
+from tidycv.metrics.metric import Metric, ready_for
+from tidycv.metrics.stacked import StackedPredictions
+
+LEAVE_ONE_OUT_BIAS = (
+    "leaving a row out moves the fit away from it, so pooled leave-one-out predictions run against the truth"
+)
+
+
+def pooling_bias(stacked: StackedPredictions, metric: Metric) -> str | None:
+    """Why this metric misleads if these predictions are pooled, if it does."""
+    if not (metric.compares_rows and stacked.leaves_one_out):
+        return None
+    return (
+        f"{metric.name} would mislead here: {LEAVE_ONE_OUT_BIAS}; use crossv_kfold, or a metric such as rmse or "
+        "log_loss, or pass pooled=True for R's number"
+    )
+
+
+def pooled_deviations(stacked: StackedPredictions, metric: Metric, pools: Array, scores: Array, mean: Array) -> Array:
+    """How far each fit pulls a pooled score from its `mean`, to first order; NaN if the fits' scores cannot tell.
+
+    `pools` gives each fit's place in `scores`. The fits can tell if the metric is a mean over rows, or the root of
+    one. That shows in the numbers, so that a user's metric need not declare it.
+    """
+    if metric.compares_rows:
+        return np.full(len(pools), np.nan)
+    flat, lengths = stacked.complete([metric.weights] if metric.weights else [], None)
+    own = metric.score_fits(ready_for([metric], flat), lengths)[0]
+    sizes = by_fit(flat, lengths, field(weight_field(metric.weights)).sum()).to_numpy() if metric.weights else lengths
+    sizes = np.where(np.isnan(own), 0, sizes)
+    own = np.where(sizes > 0, own, 0)
+    totals = np.bincount(pools, sizes)
+    relative = sizes / (totals / np.bincount(pools, lengths > 0))[pools]
+    if not metric.weights and _are_plain_folds(stacked):
+        # The variance of a fold's mean falls with its size. This gives cv.glmnet's error.
+        relative = np.sqrt(relative)
+
+    deviations = np.full(len(pools), np.nan)
+    for power in (2, 1):
+        is_such_a_mean = np.isclose(np.bincount(pools, sizes * own**power) / totals, scores**power, rtol=1e-9, atol=0)
+        slope = np.where(mean == 0, 1, power * mean ** (power - 1))
+        deviations = np.where(is_such_a_mean[pools], relative * (own**power - mean**power) / slope, deviations)
+    return deviations
+
+
+def _are_plain_folds(stacked: StackedPredictions) -> bool:
+    """Whether the rows were drawn one by one, and not in groups or runs that might share their errors."""
+    first = np.zeros(1, dtype=np.int64)
+    (cell,) = stacked.cells(first)
+    has_groups = cell is not None and cell.scheme is not None and bool(cell.scheme.group)
+    return not has_groups and stacked.kinds(first) != ["windows"]
