@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,22 @@ _NEVER_SHARED = (pl.String, pl.Categorical, pl.Enum, pl.Binary, pl.Boolean, pl.O
 
 def _is_pandas(value: object, kind: str) -> bool:
     return isinstance(value, getattr(sys.modules.get("pandas"), kind, ()))
+
+
+def has_index(value: object) -> bool:
+    """Whether a value labels its rows, as a pandas Series or DataFrame does."""
+    return _is_pandas(value, "Series") or _is_pandas(value, "DataFrame")
+
+
+def require_one_index(values: Mapping[Any, Any]) -> None:
+    """Refuse pandas objects whose indexes differ, because tidycv pairs rows by position and pandas by label."""
+    indexes = [(name, value.index) for name, value in values.items() if has_index(value)]
+    for (first, wanted), (name, index) in pairwise(indexes):
+        if not index.equals(wanted):
+            raise SpecError(
+                f"the pandas index of {name!r} is not that of {first!r}; match their rows with .reindex(), "
+                "or pass .to_numpy() to pair them by position"
+            )
 
 
 def as_series(values: Any, name: str) -> pl.Series:
@@ -81,6 +98,8 @@ def as_frame(data: DataLike, *, empty: bool = False) -> pl.DataFrame:
         frame = data.collect()
     elif isinstance(data, Mapping) or _is_pandas(data, "DataFrame"):
         frame = _from_columns([as_series(values, str(name)) for name, values in data.items()])
+        if isinstance(data, Mapping):
+            require_one_index(data)
     elif _is_pandas(data, "Series") and all(isinstance(name, str) for name in data.index):  # one row, as from .iloc[0]
         frame = as_frame(data.astype(object).to_frame().T.infer_objects())
     elif hasattr(data, "to_polars"):

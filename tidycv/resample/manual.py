@@ -8,7 +8,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import KindError, SpecError, brief
-from tidycv.core.frames import DataLike, as_series, column, observed_rows, own_frame
+from tidycv.core.frames import DataLike, as_series, column, observed_rows, own_frame, require_one_index
 from tidycv.core.levels import as_factor
 from tidycv.core.misread import as_key
 from tidycv.core.scheme import Scheme
@@ -37,6 +37,7 @@ def crossv_manual(data: DataLike, folds: Any) -> pl.DataFrame:
     first = next(iter(items), None)
     if np.iterable(first) and not isinstance(first, str):
         return _from_pairs(frame, items)
+    require_one_index({"data": data, "folds": folds})
     return _from_labels(frame, as_series(items, "folds"))
 
 
