@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, one_of
-from tidycv.core.frames import DataLike, as_series, column, nan_as_null
+from tidycv.core.frames import DataLike, as_series, columns_of, has_index, nan_as_null, require_one_index
 from tidycv.core.levels import group_codes
+from tidycv.core.rows import Rows
 from tidycv.models.inference.profile import profile_bounds
 from tidycv.models.inference.robust import check_kind, clustered_errors, robust_errors
 from tidycv.models.inference.wald import coefficient_table, for_every_coefficient
@@ -58,24 +60,56 @@ class Inference:
         regression.problem.release()
         return table
 
-    def _clusters(self, fit: Fit, training: Training) -> Array:
-        """A code for the cluster of each row that the regression used."""
+    def _clusters(self, fit: Fit, training: Training) -> list[Array]:
+        """For each way of clustering, a code for the cluster of each row that the regression used."""
         data, rows = training.data, training.used
+        if names := _column_names(self.cluster, len(data)):
+            return [_codes(values, data.idx[rows]) for values in columns_of(data.frame, names, "cluster")]
         # A fit from a results frame saw only some of the data, and `cluster` describes all of it.
-        count, places = (
-            (len(data), rows) if fit.train is None or self.data is not None else (data.frame.height, data.idx[rows])
-        )
-        if isinstance(self.cluster, str):
-            values, places = column(data.frame, self.cluster, "cluster"), data.idx[rows]
-        elif isinstance(self.cluster, pl.DataFrame | pl.Expr) or len(getattr(self.cluster, "shape", "1")) != 1:
-            raise KindError("cluster must be the name of one column, or a value for each row, such as data['firm']")
-        elif len(values := as_series(self.cluster, "cluster")) != count:
+        if fit.train is None or self.data is not None:
+            return [_codes(self._values(data), rows)]
+        return [_codes(self._values(Rows(data.frame)), data.idx[rows])]
+
+    def _values(self, data: Rows) -> pl.Series:
+        """`cluster` as a value for each row of `data`."""
+        cluster = self.cluster
+        if isinstance(cluster, pl.DataFrame | pl.Expr) or len(getattr(cluster, "shape", "1")) != 1:
+            raise KindError("cluster must be the names of one or two columns, or a value for each row")
+        values = as_series(cluster, "cluster")
+        if len(values) != len(data):
             raise InputError(
-                f"cluster has {len(values):,} values, but the data has {count:,} rows; "
-                "give a value for each row, incomplete ones included, or the name of a column"
+                f"cluster has {len(values):,} values, but the data has {len(data):,} rows; "
+                "give a value for each row, incomplete ones included, or the names of one or two columns"
             )
-        values = nan_as_null(values).gather(places)
-        if values.has_nulls():
-            first = places[values.is_null().arg_max()]
-            raise InputError(f"cluster is missing in row {first}; fill it, or drop that row before fitting")
-        return group_codes([values])[0]
+        if has_index(cluster) and has_index(self.data):
+            require_one_index({"data": self.data, "cluster": cluster})
+        elif has_index(cluster) and not _is_column(values, cluster.name, data):
+            raise InputError(
+                "cluster is a pandas Series, but a model keeps no index to match its rows by; give the name of a "
+                "column, or cluster.to_numpy() if it is in the order of the rows that were fitted"
+            )
+        return values
+
+
+def _column_names(cluster: Any, n_rows: int) -> list[str]:
+    """The columns that `cluster` names, or none if it holds a value for each row."""
+    if isinstance(cluster, str):
+        return [cluster]
+    is_short_list = isinstance(cluster, list | tuple) and len(cluster) <= 2 < n_rows
+    return list(cluster) if is_short_list and all(isinstance(name, str) for name in cluster) else []
+
+
+def _is_column(values: pl.Series, name: Any, data: Rows) -> bool:
+    """Whether `values` make the same clusters as the column of that name, which shows that they are in its order."""
+    if name not in data.frame.columns:
+        return False
+    own = data.frame.get_column(name).gather(data.idx)
+    return np.array_equal(group_codes([values])[0], group_codes([own])[0])
+
+
+def _codes(values: pl.Series, places: Array) -> Array:
+    values = nan_as_null(values).gather(places)
+    if values.has_nulls():
+        first = places[values.is_null().arg_max()]
+        raise InputError(f"cluster is missing in row {first}; fill it, or drop that row before fitting")
+    return group_codes([values])[0].astype(np.int64)

@@ -38,9 +38,10 @@ def tidy(
     `conf_level` adds `conf_low` and `conf_high`. `exponentiate` turns them and the estimate into odds or rate ratios.
 
     Three more options are for `lm` and `glm`. `conf_method="profile"` gives the bounds of R's `confint`, by default at
-    0.95. `vcov`, from `"HC0"` to `"HC3"`, gives the errors of sandwich's `vcovHC`. `cluster`, a column's name or a
-    value for each row of the data, gives those of `vcovCL`, and tests by t on one less than the number of clusters.
-    They need the training rows, so pass those as `data` if the model does not keep them, as a workflow's does not.
+    0.95. `vcov`, from `"HC0"` to `"HC3"`, gives the errors of sandwich's `vcovHC`. `cluster`, the names of one or
+    two columns or a value for each row of the data, gives those of `vcovCL`, and tests by t on one less than the number
+    of clusters. An error that the residuals cannot show, as when it rests on one cluster, is null. These options need
+    the training rows, so pass those as `data` if the model does not keep them, as a workflow's does not.
 
     Given a results frame, it stacks every fit, after `candidate`, `id`, and the grid and `by` columns. A coefficient is
     null in a resample where it would mean something else, as when the resample lacks a factor's reference level.

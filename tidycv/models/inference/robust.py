@@ -9,11 +9,12 @@ Without clusters, each row is its own. statsmodels does not serve here: for a GL
 and gives HC0 when asked for HC3.
 """
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import InputError, SpecError, listing, one_of
 from tidycv.core.running.notices import importing, warn
 from tidycv.core.running.threads import one_blas_thread
@@ -37,7 +38,7 @@ def check_kind(kind: str | None, is_clustered: bool) -> None:
 
 @one_blas_thread()
 def robust_errors(fit: "Regression", kind: str) -> Array:
-    """The standard errors of `vcovHC`, for the coefficients that are not aliased."""
+    """The standard errors of `vcovHC`, for the coefficients that are not aliased. One that collapses is NaN."""
     whitened = fit.whitened_columns()
     hat = hat_values(fit, whitened)
     is_alone = hat > _FULL_LEVERAGE
@@ -47,33 +48,119 @@ def robust_errors(fit: "Regression", kind: str) -> Array:
         variances *= _inflation(fit.nobs, fit.df_residual)
     if is_alone.any():
         # Such a row is fitted exactly, so it says nothing of its own variance.
+        hidden = _variances(fit.root, whitened * np.sqrt(fit.working_weights * is_alone))
         rows = listing(fit.problem_rows[is_alone].tolist(), 4)
-        effect = "null" if _POWERS[kind] else "too small"
-        warn(
-            f"a leverage of 1 (row {rows}) makes the {kind} errors {effect} for the coefficients that rest on such "
-            "a row; drop it, or merge its level with another"
-        )
-        if _POWERS[kind]:
-            own = _variances(fit.root, whitened * np.sqrt(fit.working_weights * is_alone))
-            variances[own > 1e-12 * (fit.root**2).sum(axis=1)] = np.nan
-    return np.sqrt(variances)
+        reason = f"they rest on a row with a leverage of 1 (row {rows}); drop it, or merge its level with another"
+        _blank(fit, variances, _rests_on(fit, hidden), reason)
+    return _errors(fit, variances)
 
 
 @one_blas_thread()
-def clustered_errors(fit: "Regression", clusters: Array, kind: str | None) -> tuple[Array, int]:
-    """The standard errors of `vcovCL` and their degrees of freedom, given a cluster code for each row of the fit."""
+def clustered_errors(fit: "Regression", ways: Sequence[Array], kind: str | None) -> tuple[Array, int]:
+    """The standard errors of `vcovCL`, with NaN for one that collapses, and their degrees of freedom.
+
+    Each of `ways` numbers the clusters of the fit's rows from 0. The variance for two ways is the sum of those for
+    each, less that for their combinations.
+    """
+    fewest = min(int(codes.max()) + 1 for codes in ways)
+    if fewest < 2:
+        raise InputError("cluster has one value in the rows of the fit; give at least two clusters, or use vcov='HC1'")
+    whitened, scores = fit.whitened_columns(), _scores(fit)
+    variances = sum(_one_way(fit.root, whitened, scores, codes) for codes in ways)
+    if len(ways) == 2:
+        cells = np.unique(ways[0] * (ways[1].max() + 1) + ways[1], return_inverse=True)[1]
+        variances -= _one_way(fit.root, whitened, scores, cells)
+    if kind == "HC1" or (kind is None and fit.is_lm):
+        variances *= _inflation(fit.nobs - 1, fit.df_residual)
+    hidden = sum(_variance_within_one_cluster(fit, whitened, codes) for codes in ways)
+    reason = (
+        "they rest on an effect that only one cluster shows, such as a level that no other cluster has; "
+        "merge such levels, or use smaller clusters"
+    )
+    _blank(fit, variances, _rests_on(fit, hidden), reason)
+    _blank(fit, variances, variances < 0, "their two-way variances are negative; cluster in one way")
+    return _errors(fit, variances), fewest - 1
+
+
+def _one_way(root: Any, whitened: Any, scores: Array, codes: Array) -> Any:
     with importing():
         from scipy import sparse
 
-    distinct, codes = np.unique(clusters, return_inverse=True)
-    if (count := len(distinct)) < 2:
-        raise InputError("cluster has one value in the rows of the fit; give at least two clusters, or use vcov='HC1'")
-    summing = sparse.csr_array((_scores(fit), (np.arange(fit.nobs), codes)))
-    variances = _variances(fit.root, fit.whitened_columns() @ summing) * _inflation(count, count - 1)
-    if kind == "HC1" or (kind is None and fit.is_lm):
-        variances *= _inflation(fit.nobs - 1, fit.df_residual)
-    # A saturated fit has no residuals to learn the errors from.
-    return np.sqrt(variances) if fit.df_residual else variances * np.nan, count - 1
+    summing = sparse.csr_array((scores, (np.arange(len(codes)), codes)))
+    count = summing.shape[1]
+    return _variances(root, whitened @ summing) * _inflation(count, count - 1)
+
+
+def _variance_within_one_cluster(fit: "Regression", whitened: Any, codes: Array) -> Any:
+    """The part of each coefficient's variance that comes from directions which a single cluster determines.
+
+    The residuals of that cluster cancel along such a direction, so the sandwich misses this part. With Z the cluster's
+    whitened and weighted columns, the directions are the eigenvectors of Z Z' whose eigenvalue is 1.
+
+    Where `whitened` is sparse, its last lines are the levels of an absorbed factor. Their block of Z Z' is diagonal, so
+    they are eliminated first, and the eigenproblem has only the size of the other columns.
+    """
+    hidden = np.zeros(fit.root.shape[0])
+    # The eigenvalues add up to the cluster's leverages.
+    suspects = np.flatnonzero(np.bincount(codes, hat_values(fit, whitened)) > _FULL_LEVERAGE)
+    if not len(suspects):
+        return hidden
+    columns = whitened * np.sqrt(fit.working_weights)
+    if isinstance(columns, np.ndarray):
+        slopes, levels = columns, columns[:0]
+    else:
+        assert fit.absorbed
+        columns = columns.tocsc()
+        slopes, levels = dense(columns[: -fit.absorbed.levels]), columns[-fit.absorbed.levels :]
+    order, starts = np.argsort(codes, kind="stable"), offsets_of(np.bincount(codes))
+    is_nested = np.zeros(levels.shape[0], dtype=bool)
+    for cluster in suspects:
+        rows = order[starts[cluster] : starts[cluster + 1]]
+        own_slopes, own_levels = slopes[:, rows], levels[:, rows]
+        shares = (own_levels**2).sum(axis=1)
+        is_nested |= shares > _FULL_LEVERAGE
+        split = np.flatnonzero((shares > 0) & (shares <= _FULL_LEVERAGE))
+        outside = np.sqrt(1 - shares[split, None])
+        cross = (own_levels @ own_slopes.T)[split] / outside
+        reduced = np.hstack([own_slopes, cross.T])
+        if (reduced**2).sum() > _FULL_LEVERAGE:
+            found = _unit_directions(reduced)
+            on_levels = np.zeros((len(shares), found.shape[1]))
+            on_levels[split] = cross @ found / outside
+            hidden += ((fit.root @ np.vstack([found, on_levels])) ** 2).sum(axis=1)
+    return hidden + fit.root**2 @ np.append(np.zeros(len(slopes)), is_nested)
+
+
+def _unit_directions(block: Array) -> Array:
+    """The eigenvectors of `block @ block.T` whose eigenvalue is 1, from the smaller of the two cross-products."""
+    is_wide = block.shape[0] <= block.shape[1]
+    values, vectors = np.linalg.eigh(block @ block.T if is_wide else block.T @ block)
+    found = vectors[:, values > _FULL_LEVERAGE]
+    return found if is_wide else block @ found
+
+
+def _rests_on(fit: "Regression", hidden: Array) -> Array:
+    """Flag the coefficients for which `hidden` is a real part of the variance, and not just rounding."""
+    return hidden > 1e-12 * (fit.root**2).sum(axis=1)
+
+
+def _errors(fit: "Regression", variances: Array) -> Array:
+    """The roots of the variances, with NaN for one that is nothing beside the model's own, or is only rounding."""
+    # Under separation the residuals shrink towards 0 only for as long as the fit went on.
+    least_share = 1e-6 if fit.separated else 1e-14
+    rounding = 1e-28 * np.mean(fit.working_weights * fit.eta**2)
+    floor = (least_share * fit.dispersion + rounding) * (fit.root**2).sum(axis=1)
+    reason = "the residuals behind them vanish or cancel, as in a level whose response is constant; merge such levels"
+    _blank(fit, variances, variances <= floor, reason)
+    return np.sqrt(variances)
+
+
+def _blank(fit: "Regression", variances: Array, flags: Array, reason: str) -> None:
+    """Put NaN in the flagged variances, and say why."""
+    if flags.any():
+        variances[flags] = np.nan
+        names = fit.names
+        warn(f"the robust errors of {listing((names[at] for at in fit.kept[flags]), 4)} are null, because {reason}")
 
 
 def _scores(fit: "Regression") -> Array:
