@@ -19,7 +19,8 @@ from tidycv.models.inference.wald import wald
 from tidycv.models.protocol import Estimates, required
 from tidycv.verbs.errors import Inference
 from tidycv.verbs.fits import Fit, fitted_rows, is_regression, layers, table_of, training_of
-from tidycv.verbs.stacking import Columns, as_table, join_parts, make_comparable, parts_of
+from tidycv.verbs.meanings import make_comparable
+from tidycv.verbs.stacking import Columns, as_table, join_parts, parts_of
 
 
 @hints_at_r_arguments
