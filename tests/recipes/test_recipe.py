@@ -3,6 +3,7 @@ import json
 import re
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import polars.selectors as cs
 import pytest
@@ -11,6 +12,7 @@ from scipy import stats
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import TruncatedSVD
 from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler, TargetEncoder
 
 import tidycv as tc
@@ -206,6 +208,40 @@ def test_any_transformer_is_a_step(transformer, columns, made):
     assert baked.columns[-len(made) :] == made
     assert baked.equals(recipe.prep(DATA).bake(DATA.drop("y")))
     assert not hasattr(transformer, "n_features_in_")
+
+
+@pytest.mark.parametrize("after", [[], [KNNImputer()], [FunctionTransformer(np.asarray), KNNImputer()]])
+def test_a_transformer_that_reorders_columns_keeps_their_names(after):
+    swap = make_pipeline(FunctionTransformer(lambda table: table[["z", "x"]]), *after)
+    assert PLAIN.step_transform(swap).prep(DATA).bake(DATA).select("x", "z").equals(DATA.select("x", "z"))
+
+
+def test_a_transformer_may_give_one_column_as_a_vector():
+    total = FunctionTransformer(lambda table: table.sum(axis=1))
+    assert_close(PLAIN.step_transform(total).prep(DATA).bake(DATA)["functiontransformer1"], DATA["x"] + DATA["z"])
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda table: table[1:], "turns 4 rows into 3"),
+        (lambda table: table.dropna(), "turns 2 rows into 1"),
+        (lambda table: table.sum().sum(), "turns 4 rows into 1"),
+        (lambda table: table[::-1], "order of the rows"),
+        (lambda table: pd.get_dummies(table.astype(str)), "makes 'x_3.0'.* here, in place of 'x_1.0'"),
+        (lambda table: np.eye(len(table)), "makes 2 columns here"),
+        (np.asarray_chkfinite, "refuses the columns"),
+    ],
+)
+def test_a_transformer_must_keep_its_rows_and_its_columns(function, message):
+    steps = tc.recipe("~ x").step_transform(FunctionTransformer(function))
+    with pytest.raises(ValueError, match=f"step_transform: .*{message}"):
+        steps.prep({"x": [1, 2, 1, 2]}).bake({"x": [3, None]})
+
+
+def test_a_transformer_loses_no_column_to_a_shared_name():
+    with pytest.raises(ValueError, match="two columns called 'a_b_c'"):
+        tc.recipe("~ .").step_transform(OneHotEncoder(), "a", "a_b").prep({"a": ["b_c", "k"], "a_b": ["d", "c"]})
 
 
 def test_a_transformers_parameters_can_be_tuned():

@@ -42,6 +42,9 @@ NEED_TRUST = {
     "regressor": lambda: tc.estimator(Ridge())("y ~ x + g", data()),
     "estimator_fitter": lambda: tc.tuned(tc.estimator(Ridge()), grid={"alpha": [1]}, resampler=folds, metric=tc.mae),
     "transform": lambda: tc.recipe("y ~ gappy").step_transform(SimpleImputer(), strategy="median"),
+    "transformed_by_name": lambda: (
+        tc.recipe("y ~ gappy").step_transform(SimpleImputer().set_output(transform="pandas")).prep(data())
+    ),
     "transformed": lambda: NEED_TRUST["transform"]().prep(data()),
     "custom_workflow": lambda: tc.workflow(tc.recipe("y ~ x").step_log("y"), Constant)("y ~ x", data()),
     "custom_classifier": lambda: at_a_threshold(Constant),

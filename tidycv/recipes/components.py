@@ -1,5 +1,8 @@
 """Steps that make new columns out of several: principal components, and any scikit-learn transformer."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -7,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import InputError, KindError, SpecError, brief, suggest, whole_number
+from tidycv.core.checks import InputError, KindError, SpecError, brief, listing, suggest, whole_number
 from tidycv.core.frames import as_frame, floats, nan_as_null, to_floats
 from tidycv.core.running.notices import importing
 from tidycv.recipes.columns import ANY_KIND, Table, finite_numbers, kind_of, numbered_names
@@ -82,6 +85,32 @@ def _for_sklearn(table: Table, names: tuple[str, ...]) -> Any:
     return frame
 
 
+@contextmanager
+def _refusing(transformer: Any, inputs: Sequence[str]) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{type(transformer).__name__} refuses the columns {brief(list(inputs))}: {error}") from error
+
+
+def _output_frame(output: Any, rows: int) -> pl.DataFrame:
+    """What a transformer made of `rows` rows, as a frame."""
+    index: Any = getattr(output, "index", None)
+    output = output.toarray() if hasattr(output, "toarray") else output
+    output = output if hasattr(output, "columns") else np.asarray(output)
+    if (made := len(output) if output.shape else 1) != rows:
+        raise InputError(
+            f"the transformer turns {rows:,} rows into {made:,}, but must give one for each; drop rows in polars "
+            "first, or balance classes with step_downsample() or step_upsample()"
+        )
+    is_shuffled = not getattr(index, "is_monotonic_increasing", True) and set(index) == set(range(rows))
+    if is_shuffled:
+        raise InputError("the transformer changes the order of the rows, which parts them from their outcome; keep it")
+    if isinstance(output, np.ndarray):
+        output = dict(enumerate(np.atleast_2d(output.T)))
+    return as_frame(output, empty=True)
+
+
 @dataclass(frozen=True, eq=False)
 class Transformed(Change):
     """The columns `inputs` give way to the columns `names` that a fitted scikit-learn `transformer` makes of them."""
@@ -92,17 +121,41 @@ class Transformed(Change):
 
     def apply(self, table: Table) -> Table:
         if not len(table[self.inputs[0]]):  # scikit-learn refuses to transform no rows
-            return self.with_output(table, np.empty((0, len(self.names))))
-        return self.with_output(table, self.transformer.transform(_for_sklearn(table, self.inputs)))
+            return with_new_columns(table, dict.fromkeys(self.names, pl.Series("", [], pl.Float64)), self.inputs)
+        return self.with_output(table, self._transform(self.transformer, table))
 
-    def with_output(self, table: Table, output: Any) -> Table:
-        output = output.toarray() if hasattr(output, "toarray") else output
-        frame = as_frame(dict(enumerate(output.T)) if isinstance(output, np.ndarray) else output, empty=True)
-        new = {name: nan_as_null(values.alias("")) for name, values in zip(self.names, frame, strict=True)}
-        return with_new_columns(table, new, self.inputs)
+    def _transform(self, transformer: Any, table: Table) -> pl.DataFrame:
+        given = _for_sklearn(table, self.inputs)
+        with _refusing(transformer, self.inputs):
+            output = transformer.transform(given)
+        return _output_frame(output, len(given))
+
+    def with_output(self, table: Table, output: pl.DataFrame) -> Table:
+        columns = zip(self.names, self._in_order(output), strict=True)
+        return with_new_columns(table, {name: nan_as_null(values.alias("")) for name, values in columns}, self.inputs)
+
+    def _in_order(self, output: pl.DataFrame) -> list[pl.Series]:
+        if output.width != len(self.names):
+            raise self._other_columns(f"{output.width:,} columns")
+        return output.get_columns()
+
+    def _other_columns(self, made: str) -> InputError:
+        return InputError(
+            f"the transformer makes {made} here, in place of {listing(self.names)}; use one that learns its columns "
+            "when it is fitted, such as OneHotEncoder()"
+        )
 
     def facts(self) -> list[tuple[str, Fact]]:
         return [(name, Fact("made_by", label=type(self.transformer).__name__)) for name in self.names]
+
+
+class TransformedByName(Transformed):
+    """The transformer gives a frame, whose own names say which column is which."""
+
+    def _in_order(self, output: pl.DataFrame) -> list[pl.Series]:
+        if set(output.columns) != set(self.names):
+            raise self._other_columns(listing(output.columns))
+        return [output.get_column(name) for name in self.names]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -142,17 +195,26 @@ class Transform(Step):
         unseeded = [key for key, value in own.get_params().items() if key.endswith("random_state") and value is None]
         own.set_params(**dict.fromkeys(unseeded, self.seed))
         y = _for_sklearn(table, outcomes).iloc[:, 0] if len(outcomes) == 1 else None
-        try:
+        with _refusing(own, names):
             # This is not always fit, then transform: a target encoder keeps each row's outcome out of its own code.
             output = own.fit_transform(_for_sklearn(table, tuple(names)), y)
-        except ValueError as error:
-            raise InputError(f"{type(own).__name__} refuses the columns {brief(names)}: {error}") from error
-        change = Transformed(own, tuple(names), _output_names(own, names, output.shape[1]))
-        return change, change.with_output(table, output)
+        frame = _output_frame(output, len(table[names[0]]))
+        if hasattr(output, "columns") and all(isinstance(name, str) for name in output.columns):
+            change: Transformed = TransformedByName(own, tuple(names), tuple(frame.columns))
+        else:
+            change = Transformed(own, tuple(names), _output_names(own, names, frame.width))
+        if twins := [name for name, count in Counter(change.names).items() if count > 1]:
+            raise InputError(f"{type(own).__name__} makes two columns called {twins[0]!r}; rename one of its inputs")
+        return change, change.with_output(table, frame)
 
 
 def _output_names(transformer: Any, inputs: list[str], count: int) -> tuple[str, ...]:
-    try:
+    """The names of the `count` columns of an array."""
+    with suppress(AttributeError):  # it, or a part of its Pipeline, does not name its columns
         return tuple(map(str, transformer.get_feature_names_out()))
-    except AttributeError:  # it, or a part of its Pipeline, does not name its columns
-        return tuple(inputs) if count == len(inputs) else numbered_names(type(transformer).__name__.lower(), count)
+    parts = [part for _, part in getattr(transformer, "steps", ())]
+    # A part that was given a frame knows its columns, whatever came before it.
+    for at in reversed(range(1, len(parts))):
+        if hasattr(parts[at], "feature_names_in_"):
+            return _output_names(transformer[at:], list(parts[at].feature_names_in_), count)
+    return tuple(inputs) if count == len(inputs) else numbered_names(type(transformer).__name__.lower(), count)

@@ -23,6 +23,11 @@ def _pool(name: str, cls: type[levels.Pool]) -> Kind:
     return Kind(name, cls, fields, check=lambda own: len(set(own.levels)) == len(own.levels))
 
 
+def _transformed(name: str, cls: type[components.Transformed]) -> Kind:
+    fields = {"transformer": Any, "inputs": Names, "names": Names}
+    return Kind(name, cls, fields, check=lambda own: hasattr(own.transformer, "transform"))
+
+
 def _is_sound_dummies(own: levels.Dummies) -> bool:
     return all(len(own.levels[name]) - len(own.names[name]) in (0, 1) for name in own.levels | own.names)
 
@@ -87,12 +92,8 @@ _LEARNED = [
         {"inputs": Names, "names": Names, "loadings": Matrix, "keep_originals": bool},
         check=lambda own: own.loadings.shape == (len(own.inputs), len(own.names)),
     ),
-    Kind(
-        "transformed",
-        components.Transformed,
-        {"transformer": Any, "inputs": Names, "names": Names},
-        check=lambda own: hasattr(own.transformer, "transform"),
-    ),
+    _transformed("transformed", components.Transformed),
+    _transformed("transformed_by_name", components.TransformedByName),
     Kind(
         "balance",
         sampling.Balance,
