@@ -244,6 +244,14 @@ def test_a_transformer_loses_no_column_to_a_shared_name():
         tc.recipe("~ .").step_transform(OneHotEncoder(), "a", "a_b").prep({"a": ["b_c", "k"], "a_b": ["d", "c"]})
 
 
+@pytest.mark.parametrize("encoder", [TargetEncoder(), make_pipeline(TargetEncoder(), StandardScaler())])
+@pytest.mark.parametrize("outcome", ["y", "ill"])
+def test_a_target_encoder_draws_the_same_folds_in_every_fit(encoder, outcome):
+    steps = tc.recipe(f"{outcome} ~ g").step_transform(encoder, "g")
+    first, second = (steps.prep(DATA).bake(DATA, training=True) for _ in range(2))
+    assert first.equals(second) and first["g"].n_unique() > 3
+
+
 def test_a_transformers_parameters_can_be_tuned():
     data = {"x": [1, 2, 9, 1.1], "z": [10, 20, 90, None], "y": 0}
     recipe = PLAIN.step_transform(KNNImputer(), n_neighbors=tc.tune("k"))

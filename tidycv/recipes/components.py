@@ -93,6 +93,42 @@ def _refusing(transformer: Any, inputs: Sequence[str]) -> Iterator[None]:
         raise InputError(f"{type(transformer).__name__} refuses the columns {brief(list(inputs))}: {error}") from error
 
 
+def _target(table: Table, outcomes: tuple[str, ...]) -> Any:
+    return _for_sklearn(table, outcomes).iloc[:, 0] if len(outcomes) == 1 else None
+
+
+def _fill_seeds(transformer: Any, seed: int, y: Any) -> None:
+    """A fit that is made again, on a worker or on first use, must draw the same numbers."""
+    with importing():
+        from sklearn.model_selection import KFold, StratifiedKFold
+        from sklearn.preprocessing import TargetEncoder
+        from sklearn.utils.multiclass import type_of_target
+
+    params = transformer.get_params()
+    unseeded = [key for key, value in params.items() if key.endswith("random_state") and value is None]
+    transformer.set_params(**dict.fromkeys(unseeded, seed))
+    for part in (transformer, *params.values()):
+        if isinstance(part, KFold | StratifiedKFold) and part.shuffle and part.random_state is None:
+            part.random_state = seed
+        elif isinstance(part, TargetEncoder) and y is not None and _shuffles_unseeded(part):
+            with _refusing(part, [y.name]):
+                target = type_of_target(y) if part.target_type == "auto" else part.target_type
+            splitter = KFold if target == "continuous" else StratifiedKFold  # as it would choose
+            part.cv = splitter(part.cv, shuffle=True, random_state=seed)
+
+
+def _shuffles_unseeded(encoder: Any) -> bool:
+    """From scikit-learn 1.9, a TargetEncoder takes a seed only through a splitter."""
+    has_seed = getattr(encoder, "random_state", "deprecated") != "deprecated"
+    return isinstance(encoder.cv, int) and bool(getattr(encoder, "shuffle", True)) and not has_seed
+
+
+def _fit_transform(transformer: Any, table: Table, inputs: tuple[str, ...], outcomes: tuple[str, ...]) -> Any:
+    """This is not always fit, then transform: a target encoder keeps each row's outcome out of its own code."""
+    with _refusing(transformer, inputs):
+        return transformer.fit_transform(_for_sklearn(table, inputs), _target(table, outcomes))
+
+
 def _output_frame(output: Any, rows: int) -> pl.DataFrame:
     """What a transformer made of `rows` rows, as a frame."""
     index: Any = getattr(output, "index", None)
@@ -123,6 +159,18 @@ class Transformed(Change):
         if not len(table[self.inputs[0]]):  # scikit-learn refuses to transform no rows
             return with_new_columns(table, dict.fromkeys(self.names, pl.Series("", [], pl.Float64)), self.inputs)
         return self.with_output(table, self._transform(self.transformer, table))
+
+    def apply_in_training(self, table: Table, outcomes: tuple[str, ...]) -> Table:
+        """What `fit_transform` gave the training rows, which are known by their teaching a new transformer the same."""
+        with importing():
+            from sklearn.base import clone
+
+        twin = clone(self.transformer)
+        with suppress(InputError):  # other rows may be too few to learn from
+            output = _output_frame(_fit_transform(twin, table, self.inputs, outcomes), len(table[self.inputs[0]]))
+            if self._transform(twin, table).equals(self._transform(self.transformer, table)):
+                return self.with_output(table, output)
+        return self.apply(table)
 
     def _transform(self, transformer: Any, table: Table) -> pl.DataFrame:
         given = _for_sklearn(table, self.inputs)
@@ -191,13 +239,8 @@ class Transform(Step):
             from sklearn.base import clone
 
         own = clone(self.transformer).set_params(**self.params)
-        # A fit that is made again, on a worker or on first use, must draw the same numbers.
-        unseeded = [key for key, value in own.get_params().items() if key.endswith("random_state") and value is None]
-        own.set_params(**dict.fromkeys(unseeded, self.seed))
-        y = _for_sklearn(table, outcomes).iloc[:, 0] if len(outcomes) == 1 else None
-        with _refusing(own, names):
-            # This is not always fit, then transform: a target encoder keeps each row's outcome out of its own code.
-            output = own.fit_transform(_for_sklearn(table, tuple(names)), y)
+        _fill_seeds(own, self.seed, _target(table, outcomes))
+        output = _fit_transform(own, table, tuple(names), outcomes)
         frame = _output_frame(output, len(table[names[0]]))
         if hasattr(output, "columns") and all(isinstance(name, str) for name in output.columns):
             change: Transformed = TransformedByName(own, tuple(names), tuple(frame.columns))

@@ -90,7 +90,9 @@ class PreparedRecipe:
             for step in self.steps:
                 before, told = table, len(notices)
                 with naming(step.name):
-                    table = step.change.apply_in_training(table) if training else step.change.apply(table)
+                    table = (
+                        step.change.apply_in_training(table, self.outcomes) if training else step.change.apply(table)
+                    )
                 blanks = _handed_on(blanks, table, before)
                 if any(notice.category is UnseenLevelWarning for notice in notices[told:]):
                     origin = before[_ORIGIN].to_numpy()

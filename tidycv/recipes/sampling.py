@@ -25,7 +25,7 @@ class Balance(Change):
     def apply(self, table: Table) -> Table:
         return table
 
-    def apply_in_training(self, table: Table) -> Table:
+    def apply_in_training(self, table: Table, outcomes: tuple[str, ...]) -> Table:
         classes, rng = as_factor(table[self.column]), Rng(self.seed)
         kept, *members = rows_by_code(classes.codes + 1, len(classes.levels) + 1)  # rows without a class all stay
         parts = [kept]

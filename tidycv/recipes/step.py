@@ -62,7 +62,7 @@ class Change(ABC):
     def facts(self) -> list[tuple[str, Fact]]:
         """What was learned, with the column that it is about."""
 
-    def apply_in_training(self, table: Table) -> Table:
+    def apply_in_training(self, table: Table, outcomes: tuple[str, ...]) -> Table:
         return self.apply(table)
 
     def unseen_cells(self, table: Table) -> dict[str, Array]:
@@ -133,7 +133,7 @@ class Step:
     def prepare(self, names: list[str], table: Table, outcomes: tuple[str, ...]) -> tuple[Change, Table]:
         """Learn from the columns `names` of the training table, and change that table."""
         change = self.learn({name: table[name] for name in names})
-        return change, change.apply_in_training(table)
+        return change, change.apply_in_training(table, outcomes)
 
     def default_columns(self, predictors: Table, outcomes: tuple[str, ...]) -> list[str]:
         """The columns that it takes when none are given."""

@@ -10,6 +10,7 @@ from helpers import assert_close, predicted, quiet, sample_data
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.impute import KNNImputer
+from sklearn.preprocessing import TargetEncoder
 
 import tidycv as tc
 from tidycv.caret.preprocess import preprocessed
@@ -338,3 +339,14 @@ def test_an_imputer_fills_the_dummies_of_a_gap_but_not_of_an_unseen_level(fitter
 def test_the_log_of_zero_is_told_of_the_offset(steps):
     with pytest.raises(ValueError, match=r"infinite.*step_log.*offset=1"):
         tc.workflow(steps, tc.lm)("y ~ .", {"x": [0, 1, 2, 4], "y": [1, 0, 3, 2]})
+
+
+def test_the_training_rows_of_a_target_encoder_can_be_given_back():
+    model = tc.workflow(PLAIN.step_transform(TargetEncoder(), "g"), tc.lm)("y ~ .", DATA)
+    baked = model.recipe.bake(DATA, training=True)
+    assert baked["g"].n_unique() > 3
+    assert tc.tidy(model, vcov="HC1", data=DATA).equals(tc.tidy(tc.lm("y ~ .", baked), vcov="HC1"))
+    for other in (DATA[:0], DATA[:2], DATA[:30]):
+        assert model.recipe.bake(other, training=True).equals(model.bake(other))
+    with pytest.raises(ValueError, match="not the 60 rows"):
+        tc.tidy(model, vcov="HC1", data=DATA.with_columns(pl.col("y").reverse()))
