@@ -29,6 +29,33 @@ def test_one_warning_counts_the_rows_without_inputs(fitter):
     assert len(caught) == 1
 
 
+def holed(**rows):
+    return DATA.select("y", "x", "z").with_columns(
+        pl.when(~pl.int_range(60).is_in(gaps)).then(name) for name, gaps in rows.items()
+    )
+
+
+@pytest.mark.parametrize("is_direct", [False, True])
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (holed(y=[0, 1], x=[0, 1]), "^2 rows .* values in 'y'; drop those rows first$"),
+        (holed(z=[0, 1], x=[1, 2]), "^2 rows .* values in 'z'; fill a predictor"),
+        (holed(y=[3], z=[0, 1], x=[1, 3]), "^3 rows .* values in 'y', 'z'; fill a predictor"),
+    ],
+)
+def test_a_predictor_that_the_recipe_fills_is_not_blamed(data, message, is_direct):
+    fitter = tc.workflow(tc.recipe("y ~ .").step_impute_mean("x"), tc.lm)
+    with pytest.warns(UserWarning, match=message):
+        tc.rmse(fitter("y ~ .", data), data) if is_direct else tc.map_models(tc.crossv_kfold(data, 3, seed=1), fitter)
+
+
+def test_rows_that_a_gap_costs_only_sometimes_are_still_counted():
+    fitter = predicting(pl.when(pl.int_range(pl.len()) < 8).then("gaps").otherwise(0))
+    with pytest.warns(UserWarning, match="2 rows are not scored, because they lack"):
+        tc.rmse(fitter("y ~ gaps", DATA), DATA)
+
+
 @pytest.mark.parametrize("sweep", [True, False])
 def test_a_mean_outside_the_range_of_its_link_fails_the_fit(sweep):
     data = {"x": [1, 2, 3, 4, 5, 60], "y": [1, 1.2, 1.3, 1.7, 2, 3]}

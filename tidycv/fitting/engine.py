@@ -165,12 +165,21 @@ class _Run:
         if self.options.sets[0] == "train" or not (truth.has_nulls() or pred.has_nulls()):
             return
         held_out = slice(self.folds.offsets[len(self.train)])
-        unscored = (truth.is_null() | pred.is_null()).to_numpy().reshape(len(self.candidates), -1)
-        unscored = (unscored & ~np.repeat(failed, self.folds.lengths, axis=1))[:, held_out]
+        succeeded = ~np.repeat(failed, self.folds.lengths, axis=1)[:, held_out]
+        no_truth, no_pred = (
+            values.is_null().to_numpy().reshape(len(self.candidates), -1)[:, held_out] & succeeded
+            for values in (truth, pred)
+        )
+
+        def in_any_fit(flags: Array) -> Array:
+            return np.bincount(self.folds.rows[held_out][flags.any(axis=0)], minlength=len(self.data)) > 0
+
+        unscored = no_truth | no_pred
+        predicted = in_any_fit(succeeded) & ~in_any_fit(no_pred)
         formulas = {self.candidates[at].formula for at in np.flatnonzero(unscored.any(axis=1)).tolist()}
-        rows = np.unique(self.folds.rows[held_out][unscored.any(axis=0)])
         exposure = self.candidates[0].args.get("exposure")
-        warn_of_unscored(formulas, self.data.subset(rows), [exposure] if isinstance(exposure, str) else [])
+        others = [exposure] if isinstance(exposure, str) else []
+        warn_of_unscored(formulas, self.data, in_any_fit(unscored), predicted, others)
 
     def results(self) -> pl.DataFrame:
         candidates, count = self.candidates, len(self.train)

@@ -28,8 +28,8 @@ def scored_for(verb: str, model: Any, data: Rows) -> Scored:
         raise InputError(f"{verb} has nothing to score: every row lacks its truth or its prediction")
     if unscored.any():
         # The formula of a model that prepares its own predictors does not name the columns of the data.
-        formula = "~ ." if hasattr(model, "predictors") else getattr(model, "formula", "~ .")
-        warn_of_unscored([formula], data.subset(data.idx[unscored]))
+        others = ["."] if hasattr(model, "predictors") else []
+        warn_of_unscored([getattr(model, "formula", "~ .")], data, unscored, ~scored.prediction.missing(), others)
     return scored
 
 

@@ -1,6 +1,7 @@
 """Predictions beside their truth, and the rows that a score leaves out."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from tidycv.core.levels import Factor
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import warn
 from tidycv.core.variables import Variable, missing, take
+from tidycv.formula.syntax.parser import parse_response
 from tidycv.formula.syntax.writing import names_in
 from tidycv.formula.values import per_row
 from tidycv.models.prediction import Prediction
@@ -72,16 +74,36 @@ class Scored:
         return self.numeric_truth() - (self.prediction.values[1] if self.prediction.classes else self.prediction.values)
 
 
-def warn_of_unscored(formulas: Iterable[str], data: Rows, weights: Iterable[str] = ()) -> None:
-    """Say how many of `data`, which are rows that a score leaves out, lack an input, and in which columns."""
-    try:
-        names = set(weights).union(*map(names_in, formulas))
-    except InputError:
-        names = {"."}
+def warn_of_unscored(
+    formulas: Iterable[str], data: Rows, unscored: Array, predicted: Array, others: Iterable[str] = ()
+) -> None:
+    """Say how many of the rows that a score leaves out lack an input, and in which columns.
+
+    `unscored` and `predicted` flag rows of `data`. The inputs are the columns of the `formulas`, and the `others`.
+    A predictor is not to blame if a row with a gap in it has a prediction, since a recipe or the model then fills it.
+    """
+    names, responses = set(others), set()
+    for formula in formulas:
+        with suppress(InputError):
+            responses.update(parse_response(formula).names())
+        try:
+            names.update(names_in(formula))
+        except InputError:
+            names.add(".")
     gaps = {name: data.missing(name) for name in data.frame.columns if name in names or "." in names}
-    if gaps := {name: flags for name, flags in gaps.items() if flags.any()}:
-        warn(
-            f"{np.any(list(gaps.values()), axis=0).sum():,} rows are not scored, because they have missing values in "
-            f"{listing(gaps)}; fill a predictor inside the folds with recipe(...).step_impute_median() or "
-            ".step_unknown(), or drop those rows first"
-        )
+    gaps = {name: flags for name, flags in gaps.items() if (flags & unscored).any()}
+    blamed = [name for name, flags in gaps.items() if name in responses or not (flags & predicted).any()]
+
+    def rows_with_gaps(columns: Iterable[str]) -> int:
+        return int((np.any([gaps[name] for name in columns], axis=0) & unscored).sum())
+
+    explained = rows_with_gaps(blamed)
+    if explained:
+        fix = "drop those rows first"
+        if not responses.issuperset(blamed):
+            fix = (
+                f"fill a predictor inside the folds with recipe(...).step_impute_median() or .step_unknown(), or {fix}"
+            )
+        warn(f"{explained:,} rows are not scored, because they have missing values in {listing(blamed)}; {fix}")
+    if rest := rows_with_gaps(gaps) - explained:
+        warn(f"{rest:,} rows are not scored, because they lack their truth or their prediction")
