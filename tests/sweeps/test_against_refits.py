@@ -14,7 +14,7 @@ from statsmodels.genmod.families import NegativeBinomial
 
 import tidycv as tc
 from tidycv.fitting.candidate import Candidate
-from tidycv.sweeps.regression import own_design
+from tidycv.models.regression import glm, lm
 
 
 def outcome(resamples, fitter, formulas, **args):
@@ -31,9 +31,13 @@ def calls_of(owner, name):
     return mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
 
 
+def quick_fits_of(fitter):
+    return calls_of(glm if fitter is tc.glm else lm, "_quick_fit")
+
+
 def assert_sweep_is_exact(resamples, fitter, formulas, tolerance=1e-6, **args):
     """Compare with real fits. Returns how many fits needed a design of their own."""
-    with calls_of(Candidate, "fit") as real_fits, calls_of(own_design, "_quick_fit") as quick_fits:
+    with calls_of(Candidate, "fit") as real_fits, quick_fits_of(fitter) as quick_fits:
         swept, said = outcome(resamples, fitter, formulas, **args)
     refitted, expected = outcome(resamples, fitter, formulas, sweep=False, **args)
     if isinstance(swept, str) or isinstance(refitted, str):
@@ -140,7 +144,7 @@ def test_a_fit_per_group_is_swept_with_its_tables(model):
     fitter, response, args = FITTERS[model]
     data = sample_data(1500).with_columns(site=(pl.int_range(1500) ** 0.7 // 9).cast(int))
     formula = f"{response} ~ x + g + offset(z / 999)"
-    with calls_of(Candidate, "fit") as real_fits, calls_of(own_design, "_quick_fit") as quick_fits:
+    with calls_of(Candidate, "fit") as real_fits, quick_fits_of(fitter) as quick_fits:
         fits = tc.fit_with(data, fitter, formula, by="site", **args)
         tables = tc.tidy(fits), tc.glance(fits)
     assert real_fits.call_count == quick_fits.call_count == 0

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-import tidycv.sweeps  # noqa: F401  (attaches the sweeps to their fitters)
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError
 from tidycv.core.levels import Factor
@@ -28,10 +27,11 @@ from tidycv.fitting.refit import Failure, Job, Refit, Refitter
 from tidycv.fitting.workers import run_jobs, worker_count
 from tidycv.models.calling import parameters_of
 from tidycv.models.left_side import left_side
-from tidycv.models.protocol import PredictionBlock, Tick, offered
+from tidycv.models.protocol import PredictionBlock, Tick
 from tidycv.models.scored import Scored, warn_of_unscored
 from tidycv.resample.cells import shared_data
 from tidycv.resample.folds import Folds
+from tidycv.sweeps.table import sweep_of
 
 # Refitted models are kept while all their training parts together hold at most this many values.
 _KEPT_VALUES = 2e7
@@ -90,7 +90,7 @@ class _Run:
         self.failures: dict[tuple[int, int], Failure] = {}
 
     def sweep(self, tick: Tick) -> None:
-        if (sweep := offered(self.candidates[0].fitter, "sweep")) is None:
+        if (sweep := sweep_of(self.candidates[0].fitter)) is None:
             return
         ticks: list[int] = []
 

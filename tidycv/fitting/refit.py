@@ -21,6 +21,7 @@ from tidycv.models.any_model import Origin, scored_on
 from tidycv.models.calling import shortcut_answers
 from tidycv.models.protocol import offered
 from tidycv.models.scored import Scored
+from tidycv.sweeps.table import sweep_of
 
 
 class Job(NamedTuple):
@@ -91,7 +92,7 @@ class _Batch:
             return {}
         new = targets[0] if len(targets) == 1 else targets[0].followed_by(targets[1])
         # A fitter with a sweep works on thin matrices here too, for which one thread is quickest.
-        with repeatable(candidates[0].seed), one_blas_thread() if offered(fitter, "sweep") else nullcontext():
+        with repeatable(candidates[0].seed), one_blas_thread() if sweep_of(fitter) else nullcontext():
             answers = shortcut_answers(fitter, [candidate.setting for candidate in candidates], train, new)
         parts = [np.arange(*ends) for ends in pairwise(offsets_of([len(target) for target in targets]))]
         return {
@@ -108,7 +109,7 @@ class _Batch:
         except Exception as error:
             failure = self._failure(error)
             # Only a fitter with a sweep promises that its refusals do not depend on something learned from the rows.
-            if isinstance(error, SpecError | RowError) and offered(candidate.fitter, "sweep"):
+            if isinstance(error, SpecError | RowError) and sweep_of(candidate.fitter):
                 self.hopeless[candidate] = failure, getattr(error, "row", None)
             return Refit([failure] * len(targets))
         origin = Origin(candidate.formula, train, candidate.args.get("context"))

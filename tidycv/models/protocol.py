@@ -146,9 +146,6 @@ class FitterOffers(Protocol):
     def term_judge(self, widest: str, data: Rows, args: Mapping[str, Any], k: float) -> Any:
         """Lets `stepwise` compare neighbouring models without refitting each: see `selecting/judges.py`."""
 
-    def stepwise_sweep(self, stepwise: Any, *arguments: Any) -> Iterator[PredictionBlock]:
-        """The `sweep` of `stepwise(fitter)`, which is its first argument."""
-
     default_formula: str
     """The formula of `map_models` and `fit_with` when they are given none."""
 

@@ -15,8 +15,8 @@ from tidycv.formula.blueprint import Blueprint
 from tidycv.linalg.active_set import Shrinkage
 from tidycv.linalg.penalized import ElasticNet, Path, fit_path, least_squares_path
 from tidycv.linalg.qr import cross_products, inflation_of, inverse_root
-from tidycv.models.protocol import Estimates, PredictionBlock, Setting, Tick, alike, offered_by
-from tidycv.models.selecting.glmnet import Training, glmnet
+from tidycv.models.protocol import Estimates, PredictionBlock, Setting, Tick, alike
+from tidycv.models.selecting.glmnet import Training
 from tidycv.models.selecting.penalties import checked_penalty
 from tidycv.models.selecting.standardized import Standardized
 from tidycv.resample.folds import Folds
@@ -28,7 +28,6 @@ _LEAST_SHARE = 1e-6
 _MOST_KEPT = 2e7  # coefficients to keep for `tidy`
 
 
-@offered_by(glmnet, "sweep")
 def sweep_glmnet(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
     for group in alike(settings, but=["penalty"]):
         with contextlib.suppress(InputError):

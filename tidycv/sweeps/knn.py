@@ -15,14 +15,13 @@ from tidycv.core.running.threads import thread_map
 from tidycv.core.variables import take
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.base import spread
-from tidycv.models.neighbors.knn import groups_over_k, knn
+from tidycv.models.neighbors.knn import groups_over_k
 from tidycv.models.neighbors.leave_one_out import leave_one_out
 from tidycv.models.neighbors.space import Neighborhood, Options, Space, as_prediction, as_votes, read_response
-from tidycv.models.protocol import PredictionBlock, Setting, offered_by
+from tidycv.models.protocol import PredictionBlock, Setting
 from tidycv.resample.folds import Folds
 
 
-@offered_by(knn, "sweep")
 def sweep_knn(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
     if folds.are_small:
         return

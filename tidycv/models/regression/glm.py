@@ -1,5 +1,6 @@
 """Generalized linear models."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tidycv.core.frames import DataLike
@@ -7,8 +8,9 @@ from tidycv.core.rows import Rows
 from tidycv.core.running.notices import warn
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
+from tidycv.models.calling import unless_refused
 from tidycv.models.habits import hints_at_r_arguments
-from tidycv.models.protocol import offers
+from tidycv.models.protocol import Setting, offers
 from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.fit import Regression
 
@@ -48,7 +50,19 @@ class GeneralizedLinearModel(Regression):
         return f"glm({self.formula}, family={self.family.name}, link={self.family.link_name})"
 
 
-@offers(takes_rows=True)
+def _quick_fit(setting: Setting, train: Rows) -> GeneralizedLinearModel:
+    args = setting.args
+    family = resolve_family(args["family"], args["link"])
+    model_frame = learn(setting.formula, train, args["context"], args["weights"])
+    return GeneralizedLinearModel(model_frame, family, weights=args["weights"], quick=True)
+
+
+def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[GeneralizedLinearModel | None]:
+    """Fits without statsmodels, which would only confirm them."""
+    return [unless_refused(_quick_fit, setting, train) for setting in settings]
+
+
+@offers(takes_rows=True, predict_many=_predict_many)
 @hints_at_r_arguments
 def glm(
     formula: str,

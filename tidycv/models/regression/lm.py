@@ -1,5 +1,6 @@
 """Linear models."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tidycv.core.checks import KindError
@@ -7,10 +8,13 @@ from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
+from tidycv.models.calling import unless_refused
 from tidycv.models.habits import hints_at_r_arguments
-from tidycv.models.protocol import offers
+from tidycv.models.protocol import Setting, offers
 from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.fit import Regression
+from tidycv.models.regression.solving.together import predict_together
+from tidycv.models.scored import Scored
 
 
 class LinearModel(Regression):
@@ -33,7 +37,19 @@ class LinearModel(Regression):
         return f"lm({self.formula})"
 
 
-@offers(takes_rows=True)
+def _quick_fit(setting: Setting, train: Rows) -> LinearModel:
+    weights = setting.args["weights"]
+    model_frame = learn(setting.formula, train, setting.args["context"], weights)
+    return LinearModel(model_frame, GAUSSIAN, weights=weights, quick=True)
+
+
+def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | LinearModel | None]:
+    """Fits without statsmodels, which would only confirm them. Small ones share a design where they can."""
+    shared = predict_together(settings, train, new, LinearModel.tolerance)
+    return [shared.get(setting) or unless_refused(_quick_fit, setting, train) for setting in settings]
+
+
+@offers(takes_rows=True, predict_many=_predict_many)
 @hints_at_r_arguments
 def lm(formula: str, data: DataLike, *, weights: str | None = None, context: Context | None = None) -> LinearModel:
     """Fit a linear model by least squares, as R's `lm`.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,9 +19,9 @@ from tidycv.formula.syntax.marginality import NamedTerm
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.models.adapters.wrapping import fitter_layers, without_rows
 from tidycv.models.base import Proxy
-from tidycv.models.calling import Wrapper, call_fitter, name_of, parameters_of, unless_refused
+from tidycv.models.calling import Wrapper, call_fitter, name_of, parameters_of
 from tidycv.models.inference import summary
-from tidycv.models.protocol import Fitter, PredictionBlock, Setting, offered, offered_by
+from tidycv.models.protocol import Fitter, offered, offered_by
 from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.glm import glm
 from tidycv.models.regression.lm import lm
@@ -136,26 +136,13 @@ class Stepwise(Wrapper):
         settings = "".join(f", {name}={value!r}" for name, value in chosen.items() if value is not None)
         return f"stepwise({name_of(self.fitter)}{settings}{'' if self.k == 2 else f', k={self.k:g}'})"
 
-    @property
-    def sweep(self) -> Any:
-        return offered(self.fitter, "stepwise_sweep") and self._sweep
-
-    def _sweep(self, settings: Sequence[Setting], data: Rows, *arguments: Any) -> Iterator[PredictionBlock]:
-        for setting in settings:
-            if settled := unless_refused(self._settled, setting.formula, data, setting.args):
-                yield from offered(self.fitter, "stepwise_sweep")(settled, [setting], data, *arguments)
-
-    def _settled(self, formula: str, data: Rows, args: dict[str, Any]) -> "Stepwise":
-        """This fitter, with what the dot of its scope stands for in one fit."""
+    def scope_of(self, formula: str, data: Rows, args: dict[str, Any]) -> Scope:
+        """The models that one fit may visit."""
         weights = (self.parameters() | args).get("weights")
-        return replace(
-            self, scope=with_dot_written_out(self.scope, formula, data, weights if isinstance(weights, str) else None)
-        )
-
-    def scope_of(self, formula: str, data: Rows) -> Scope:
+        limits = with_dot_written_out(self.scope, formula, data, weights if isinstance(weights, str) else None)
         for note in terms_of(formula, data.frame.columns).notes:
             warn(note)
-        return Scope(formula, data.frame.columns, self.scope, self.direction)
+        return Scope(formula, data.frame.columns, limits, self.direction)
 
     def _judge(self, scope: Scope, data: Rows, args: dict[str, Any]) -> Judge:
         if own_judge := offered(self.fitter, "term_judge"):
@@ -164,7 +151,7 @@ class Stepwise(Wrapper):
 
     def __call__(self, formula: str, data: DataLike, **args: Any) -> StepwiseModel:
         rows, path = Rows.of(data), []
-        scope = self._settled(formula, rows, args).scope_of(formula, rows)
+        scope = self.scope_of(formula, rows, args)
         # Warnings about models that are passed over would mislead. The chosen one gives its own.
         with gather_notices(), one_blas_thread(), progress_bar(None, None, unit="step") as tick:
             judge = self._judge(scope, rows, args)

@@ -14,9 +14,9 @@ from tidycv.linalg.batches import Batch, LevelBatch, nan_if_singular, sums_by_le
 from tidycv.linalg.newton import Optimum, maximize
 from tidycv.linalg.qr import cross_products
 from tidycv.models.calling import unless_refused
-from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike, offered_by
+from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike
 from tidycv.models.regression.families import resolve_family
-from tidycv.models.regression.glm import glm, warn_of_separation
+from tidycv.models.regression.glm import warn_of_separation
 from tidycv.models.regression.solving.optimum import damped_roots, find_optimum, null_start
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.products import are_acceptable, fold_products, held_out_products, rounding_scale
@@ -30,7 +30,6 @@ _MOST_INFLATION = 1e8
 _MOST_STEPS = 30
 
 
-@offered_by(glm, "sweep")
 def sweep_glm(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
     for group in alike(settings, but=["formula"]):
         family = unless_refused(resolve_family, group[0].args["family"], group[0].args["link"])

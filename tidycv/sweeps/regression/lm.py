@@ -11,9 +11,8 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.rows import Rows
 from tidycv.linalg.qr import blocks, cross_products, invert_triangle, r_factor
-from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike, offered_by
+from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike
 from tidycv.models.regression.families import GAUSSIAN
-from tidycv.models.regression.lm import lm
 from tidycv.resample.folds import Folds, stacks
 from tidycv.sweeps.products import LevelSums, fold_products, rounding_scale
 from tidycv.sweeps.regression.estimates import can_estimate, estimates_of
@@ -25,7 +24,6 @@ from tidycv.sweeps.targets import predict_targets
 _MOST_FOR_PRODUCTS, _MOST_FOR_QR = 1e5, 1e12
 
 
-@offered_by(lm, "sweep")
 def sweep_lm(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
     for group in alike(settings, but=["formula"]):
         for full in full_designs(group, data, folds, GAUSSIAN):

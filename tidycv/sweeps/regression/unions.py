@@ -20,9 +20,9 @@ from tidycv.formula.syntax.terms import Coding
 from tidycv.models.protocol import Setting
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.absorbed import Absorbed
+from tidycv.models.regression.solving.formula_groups import Group, formula_groups, learn_union, variables_of
 from tidycv.models.regression.solving.problem import Response, read_response
 from tidycv.resample.folds import Folds
-from tidycv.sweeps.regression.formula_groups import Group, formula_groups, learn_union, variables_of
 from tidycv.sweeps.regression.full_design import FullDesign
 from tidycv.sweeps.regression.union_design import Parts, build_design
 

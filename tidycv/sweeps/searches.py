@@ -9,12 +9,11 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
 from tidycv.core.rows import Rows
 from tidycv.linalg.reduced import Reduced
-from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike, offered_by
-from tidycv.models.regression.lm import lm
+from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike
 from tidycv.models.selecting.regression_judges import ColumnBank, LinearJudge
 from tidycv.models.selecting.scope import Scope
 from tidycv.models.selecting.stepwise import Stepwise, search
-from tidycv.models.selecting.subsets import choose_columns, regsubsets, sizes_of, subset_coefficients
+from tidycv.models.selecting.subsets import choose_columns, sizes_of, subset_coefficients
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.fixed_design import FixedDesign, FoldTriangles
 
@@ -26,7 +25,6 @@ def _design(formula: str, setting: Setting, data: Rows, folds: Folds) -> FixedDe
     return design
 
 
-@offered_by(regsubsets, "sweep")
 def sweep_regsubsets(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
     """One search per fold serves every size. It runs on the fold's R factor, which gives the same fits as its rows."""
     for group in alike(settings, but=["size"]):
@@ -48,14 +46,13 @@ def sweep_regsubsets(settings: Sequence[Setting], data: Rows, folds: Folds, tick
                     yield from design.blocks(list(sizes), chunk, design.augmented[:-1], betas, done)
 
 
-@offered_by(lm, "stepwise_sweep")
 def sweep_stepwise(
     fitter: Stepwise, settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick
 ) -> Iterator[PredictionBlock]:
     """Each fold searches on its R factor of the scope's widest formula."""
     for setting in settings:
         with contextlib.suppress(InputError):
-            scope = fitter.scope_of(setting.formula, data)
+            scope = fitter.scope_of(setting.formula, data, setting.args)
             design = _design(scope.widest, setting, data, folds)
             if not design.predictors.present.all():  # then the rows of the final fit depend on the terms chosen
                 continue

@@ -1,8 +1,4 @@
-"""`lm` and `glm` on one resample's own design, for what a design on all rows cannot serve.
-
-That is a term that learns knots, a recipe, a training part that lacks a level, or a hard GLM. Each costs a design and
-our own solver, without the statsmodels fit that would only confirm it.
-"""
+"""Least squares for several formulas on one training part, from one design."""
 
 from collections.abc import Sequence
 
@@ -11,49 +7,35 @@ import numpy as np
 from tidycv.core.arrays import Array, at_rows, rows_unless_all
 from tidycv.core.rows import Rows
 from tidycv.formula.design import predictors_on
-from tidycv.formula.model_frame import learn
 from tidycv.formula.span import Union
 from tidycv.formula.syntax.sizes import size_of
 from tidycv.linalg.qr import factorize, invert_triangle
 from tidycv.models.calling import unless_refused
 from tidycv.models.prediction import Prediction
-from tidycv.models.protocol import Setting, alike, offered_by
-from tidycv.models.regression.families import GAUSSIAN, resolve_family
-from tidycv.models.regression.fit import Regression
-from tidycv.models.regression.glm import GeneralizedLinearModel, glm
-from tidycv.models.regression.lm import LinearModel, lm
+from tidycv.models.protocol import Setting, alike
+from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.solving.absorbed import Absorbed
+from tidycv.models.regression.solving.formula_groups import Group, formula_groups, learn_union, variables_of
 from tidycv.models.regression.solving.problem import read_response
 from tidycv.models.scored import Scored
-from tidycv.sweeps.regression.formula_groups import Group, formula_groups, learn_union, variables_of
 
 _MOST_SHARED_CELLS = 2_000_000
 
 
-@offered_by(lm, "predict_many")
-def quick_linear_fits(settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | Regression | None]:
-    """Small fits cost more to set up than to solve, so their formulas share one design where they can."""
+def predict_together(settings: Sequence[Setting], train: Rows, new: Rows, tolerance: float) -> dict[Setting, Scored]:
+    """The predictions of the settings that can share a design. Small fits cost more to set up than to solve.
+
+    `tolerance` is that of a single fit, for an aliased column.
+    """
     shared: dict[Setting, Scored] = {}
     for others in alike(settings, but=["formula"]) if len(settings) > 1 else ():
         for group in formula_groups(others, train):
             if len(group) > 1 and len(train) * sum(map(size_of, group.values())) <= _MOST_SHARED_CELLS:
-                shared |= unless_refused(_from_one_design, group, train, new) or {}
-    return [shared.get(setting) or unless_refused(_quick_fit, setting, train) for setting in settings]
+                shared |= unless_refused(_from_one_design, group, train, new, tolerance) or {}
+    return shared
 
 
-@offered_by(glm, "predict_many")
-def quick_fits(settings: Sequence[Setting], train: Rows, new: Rows) -> list[Regression | None]:
-    return [unless_refused(_quick_fit, setting, train) for setting in settings]
-
-
-def _quick_fit(setting: Setting, train: Rows) -> Regression:
-    args, is_glm = setting.args, "family" in setting.args
-    family = resolve_family(args["family"], args["link"]) if is_glm else GAUSSIAN
-    model_frame = learn(setting.formula, train, args["context"], args["weights"])
-    return (GeneralizedLinearModel if is_glm else LinearModel)(model_frame, family, weights=args["weights"], quick=True)
-
-
-def _from_one_design(group: Group, train: Rows, new: Rows) -> dict[Setting, Scored]:
+def _from_one_design(group: Group, train: Rows, new: Rows, tolerance: float) -> dict[Setting, Scored]:
     """The predictions of the formulas that have full rank, and that lose the same rows as their union."""
     model_frame = learn_union(group, variables_of(group), train)
     response, known = read_response(model_frame, GAUSSIAN), model_frame.predictors
@@ -76,7 +58,7 @@ def _from_one_design(group: Group, train: Rows, new: Rows) -> dict[Setting, Scor
     assert union.blueprint.terms.response
     truth, found = union.blueprint.evaluator(new).variable(union.blueprint.terms.response), {}
     for setting, own in zip(parts, union.positions(parts.values(), codings), strict=True):
-        if not (qr := factorize(augmented[np.append(own, -1)], weights, LinearModel.tolerance)).aliasing:
+        if not (qr := factorize(augmented[np.append(own, -1)], weights, tolerance)).aliasing:
             found[setting] = Scored(truth, Prediction(invert_triangle(qr.r) @ qr.effects @ columns[own] + shift))
     return found
 
