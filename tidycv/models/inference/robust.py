@@ -66,13 +66,13 @@ def clustered_errors(fit: "Regression", ways: Sequence[Array], kind: str | None)
     if fewest < 2:
         raise InputError("cluster has one value in the rows of the fit; give at least two clusters, or use vcov='HC1'")
     whitened, scores = fit.whitened_columns(), _scores(fit)
-    variances = sum(_one_way(fit.root, whitened, scores, codes) for codes in ways)
+    variances = np.sum([_one_way(fit.root, whitened, scores, codes) for codes in ways], axis=0)
     if len(ways) == 2:
         cells = np.unique(ways[0] * (ways[1].max() + 1) + ways[1], return_inverse=True)[1]
         variances -= _one_way(fit.root, whitened, scores, cells)
     if kind == "HC1" or (kind is None and fit.is_lm):
         variances *= _inflation(fit.nobs - 1, fit.df_residual)
-    hidden = sum(_variance_within_one_cluster(fit, whitened, codes) for codes in ways)
+    hidden = np.sum([_variance_within_one_cluster(fit, whitened, codes) for codes in ways], axis=0)
     reason = (
         "they rest on an effect that only one cluster shows, such as a level that no other cluster has; "
         "merge such levels, or use smaller clusters"
@@ -82,7 +82,7 @@ def clustered_errors(fit: "Regression", ways: Sequence[Array], kind: str | None)
     return _errors(fit, variances), fewest - 1
 
 
-def _one_way(root: Any, whitened: Any, scores: Array, codes: Array) -> Any:
+def _one_way(root: Any, whitened: Any, scores: Array, codes: Array) -> Array:
     with importing():
         from scipy import sparse
 
@@ -91,7 +91,7 @@ def _one_way(root: Any, whitened: Any, scores: Array, codes: Array) -> Any:
     return _variances(root, whitened @ summing) * _inflation(count, count - 1)
 
 
-def _variance_within_one_cluster(fit: "Regression", whitened: Any, codes: Array) -> Any:
+def _variance_within_one_cluster(fit: "Regression", whitened: Any, codes: Array) -> Array:
     """The part of each coefficient's variance that comes from directions which a single cluster determines.
 
     The residuals of that cluster cancel along such a direction, so the sandwich misses this part. With Z the cluster's
