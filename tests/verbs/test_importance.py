@@ -59,3 +59,16 @@ def test_results_that_cannot_tell_are_refused():
         tc.permutation_importance(tc.fit_with(DATA, tc.lm, "y ~ x"), tc.rmse)
     with pytest.raises(ValueError, match="crossv_kfold"):
         tc.permutation_importance(tc.map_models(tc.crossv_loo(DATA), tc.lm, "y ~ x"), tc.rmse)
+
+
+@pytest.mark.parametrize("fitter", [tc.glm, tc.workflow(tc.recipe("count ~ z").step_normalize(), tc.glm)])
+def test_an_offset_stays_with_its_row(fitter):
+    results = tc.map_models(FOLDS, fitter, "count ~ z + offset(log(w))", family="poisson")
+    assert tc.permutation_importance(results, tc.rmse, seed=1)["variable"].to_list() == ["z"]
+
+
+def test_a_term_that_is_also_an_offset_has_no_importance():
+    results = tc.map_models(FOLDS, tc.glm, "count ~ z + w + offset(log(w))", family="poisson")
+    with pytest.warns(UserWarning, match="also an offset"):
+        table = tc.permutation_importance(results, tc.rmse, seed=1)
+    assert table.filter(pl.col("importance").is_null())["variable"].to_list() == ["w"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,12 +16,14 @@ from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.schema import as_results
 from tidycv.core.variables import Variable, missing, take
 from tidycv.fitting.predictions import scored_frame
+from tidycv.formula.syntax.terms import terms_of
 from tidycv.metrics.direct import weights_for
 from tidycv.metrics.metric import Metric, ready_for, require_metrics
 from tidycv.metrics.stacked import StackedPredictions, held_out
 from tidycv.metrics.standard_errors import Dependence, dependence_of
 from tidycv.metrics.summaries import Summary
 from tidycv.models.scored import Scored
+from tidycv.verbs.fits import blueprint_of
 from tidycv.verbs.grids import predictors_of
 
 _BATCH_ROWS = 250_000
@@ -67,8 +70,9 @@ def permutation_importance(
     table = pl.concat(tables)
     if len(lost := table.filter(pl.col("importance").is_null())["variable"].unique(maintain_order=True)):
         warn(
-            f"the importance of {listing(lost)} is null: either it is constant within every held-out part, as the "
-            f"groups of grouped folds are, or its shuffled rows have no {metric.name}"
+            f"the importance of {listing(lost)} is null: it is constant within every held-out part, as the groups of "
+            f"grouped folds are, or its shuffled rows have no {metric.name}, or it is also an offset or exposure, "
+            "which must stay with its row; in that case give the term a copy of the column"
         )
     return table if len(tables) > 1 else table.drop("candidate")
 
@@ -123,8 +127,9 @@ def _losses(
 
     # A small held-out part is predicted for several shuffles at a time.
     shuffles, step = shuffles_for(stacked.resample[fit], n), max(1, _BATCH_ROWS // n)
-    columns = {name: frame.get_column(name).alias("") for name in predictors_of(frame, stacked.results["model"][fit])}
-    after: dict[str, list[float]] = {name: [] for name, values in columns.items() if _varies(values)}
+    can_shuffle = _variables(frame, stacked.results["model"][fit])
+    columns = {name: frame.get_column(name).alias("") for name in can_shuffle}
+    after: dict[str, list[float]] = {name: [] for name in columns if can_shuffle[name] and _varies(columns[name])}
     for start in range(0, len(shuffles), step):
         shuffle = np.concatenate(shuffles[start : start + step])
         copies = Rows(pl.concat([frame] * (len(shuffle) // n), rechunk=True))
@@ -135,6 +140,21 @@ def _losses(
             after[name].extend(scores(Scored(truth, predict(shuffled).prediction)))
     sign, (baseline,) = 1 if metric.direction == "minimize" else -1, scores(before)
     return {name: sign * float(np.mean(after[name]) - baseline) if name in after else None for name in columns}
+
+
+def _variables(frame: pl.DataFrame, model: Any) -> dict[str, bool]:
+    """The columns whose effects a model learned, and whether each can be shuffled.
+
+    An offset or an exposure says how much each row is at risk, and must stay with its row. So a column that is both
+    in an offset and in a term cannot be shuffled.
+    """
+    predictors, blueprint = predictors_of(frame, model), blueprint_of(model)
+    terms = blueprint.terms if blueprint else terms_of(model.formula, frame.columns)
+    fixed = {name for node in terms.offsets for name in node.names()}
+    if isinstance(exposure := getattr(model, "exposure", None), str):
+        fixed.add(exposure)
+    in_terms = {name for node in terms.variables for name in node.names()}
+    return {name: name not in fixed for name in predictors if name in in_terms or name not in fixed}
 
 
 def _varies(values: pl.Series) -> bool:
