@@ -1,3 +1,5 @@
+import numpy as np
+import pytest
 from drawing import lines_of
 from helpers import assert_close, sample_data
 
@@ -14,3 +16,12 @@ def test_coefficients_get_a_line_each_and_are_zero_where_absent():
     assert (table.groupby("term").size() == 2).all() and (table["estimate"] == 0).any()
     grouped = tc.fit_with(DATA, tc.lm, "y ~ z + I(x^d)", grid={"d": [1, 2]}, by="ill")
     assert [len(lines) for lines in lines_of(tc.plot_coefficients(grouped, "d"))] == [3, 3]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_null_estimate_is_left_out_of_the_mean():
+    data = sample_data().with_columns(g=np.array(["a"] + ["b", "c"] * 29 + ["b"]))
+    results = tc.map_models(tc.bootstrap(data, 8, seed=2), tc.lm, "y ~ g + poly(x, degree)", grid={"degree": [1, 2]})
+    want = tc.tidy(results).filter(term="gc", degree=1)["estimate"]
+    drawn = tc.plot_coefficients(results, "degree").data.query("term == 'gc' and x == 1")
+    assert want.has_nulls() and drawn["estimate"].item() == pytest.approx(want.mean())

@@ -87,13 +87,15 @@ def _paths(results: pl.DataFrame, x: str) -> tuple[pl.DataFrame, list[str]]:
         raise InputError("these models have no coefficient but the intercept, so there is nothing to draw")
     if "class" in estimates.columns and "class" not in results.columns:
         estimates = estimates.with_columns(term=pl.format("{}: {}", "class", "term"))
-    estimates = estimates["candidate", "id", "term", "estimate"]
+    # A null estimate stays out of the mean. As NaN, it is not taken for a term that a fit lacks.
+    estimates = estimates.select("candidate", "id", "term", pl.col("estimate").fill_null(math.nan))
     fits = fits.filter(results["model"].is_not_null()).unique(["candidate", "id"], maintain_order=True)
     terms = fits.join(estimates, on=["candidate", "id"], maintain_order="left")["panel", "term"]
     table = fits.join(terms.unique(maintain_order=True), on="panel", maintain_order="left")
     table = table.join(estimates, on=["candidate", "id", "term"], how="left", maintain_order="left")
     paths = table.group_by("panel", "x", "term", maintain_order=True)
-    return paths.agg(pl.col("estimate").fill_null(0).mean(), fits=pl.len()), settings
+    mean = pl.col("estimate").fill_null(0).fill_nan(None).mean()
+    return paths.agg(mean.fill_null(0), fits=pl.len()), settings
 
 
 def _tell_apart(results: pl.DataFrame, names: list[str]) -> bool:
