@@ -79,15 +79,16 @@ class Blueprint:
         """The number of columns of each term."""
         return [math.prod(self.shapes[at].width(full) for at, full in coding) for coding in codings]
 
+    def variable_names(self, at: int, full: bool) -> list[str]:
+        """The names of the columns of the variable at position `at`."""
+        return [self.terms.variables[at].text + suffix for suffix in self.shapes[at].column_suffixes(full)]
+
     @cached_property
     def names(self) -> list[str]:
         """The names that R gives the columns."""
-
-        def own(at: int, full: bool) -> list[str]:
-            return [self.terms.variables[at].text + suffix for suffix in self.shapes[at].column_suffixes(full)]
-
+        terms = [[self.variable_names(*pair) for pair in coding] for coding in self.codings]
         names: dict[str, None] = {}
-        for name in (name for coding in self.codings for name in product_names([own(*pair) for pair in coding])):
+        for name in (name for blocks in terms for name in product_names(blocks)):
             while name in names:  # a factor `x` with level 1 meets a column `x1`
                 name += "'"
             names[name or "(Intercept)"] = None

@@ -1,6 +1,7 @@
 """What every tidycv model offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -15,6 +16,7 @@ from tidycv.core.running.notices import warn
 from tidycv.core.variables import Variable
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.formula.design import predictors_on
+from tidycv.linalg.qr import Aliasing
 from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.prediction import Classes, Prediction
 
@@ -97,6 +99,14 @@ def warn_of_inestimable() -> None:
         "some predictions are null, because the fit has aliased columns and cannot estimate those rows, "
         "as with a combination of levels that training lacks; drop or merge terms"
     )
+
+
+def entangled_names(aliasing: Aliasing | None, names: Sequence[str]) -> tuple[frozenset[str], frozenset[str]]:
+    """The aliased columns, and the columns whose coefficients have taken in their effects."""
+    if not aliasing:
+        return frozenset(), frozenset()
+    takers = aliasing.kept[aliasing.takers]
+    return frozenset(names[at] for at in aliasing.aliased), frozenset(names[at] for at in takers)
 
 
 def spread(values: Array, rows: Array | None, n: int) -> Array:

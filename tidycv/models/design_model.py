@@ -9,7 +9,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.rows import Rows
 from tidycv.formula.design import Design
 from tidycv.linalg.qr import Aliasing, factorize, invert_triangle
-from tidycv.models.base import FormulaModel, spread, warn_of_inestimable
+from tidycv.models.base import FormulaModel, entangled_names, spread, warn_of_inestimable
 from tidycv.models.inference import summary
 from tidycv.models.prediction import Classes, Prediction
 
@@ -53,6 +53,10 @@ class DesignModel(FormulaModel):
         if qr.aliasing:
             self.aliasing = qr.aliasing
         return qr.kept, invert_triangle(qr.r)
+
+    @property
+    def entangled(self) -> tuple[frozenset[str], frozenset[str]]:
+        return entangled_names(self.aliasing, self.blueprint.names)
 
     def prediction(self, data: Rows, unseen: str) -> Prediction:
         predictors, rows = self.evaluate(data, unseen)

@@ -48,6 +48,11 @@ def blueprint_of(model: Any) -> Any:
     return getattr(getattr(fit, "design", fit), "blueprint", None)
 
 
+def recipes_of(model: Any) -> list[Any]:
+    """The prepared recipes in front of the innermost fit, in the order in which they act."""
+    return [recipe for wrapper in layers(model)[:-1] if (recipe := own_attribute(wrapper, "recipe"))]
+
+
 class Training(NamedTuple):
     """A regression that holds its rows, and the `data` that its outermost wrapper was given.
 
@@ -73,18 +78,17 @@ def training_of(fit: Fit, verb: str, data: DataLike = None) -> Training:
     """The regression inside a model, with its rows: those given as `data`, its own, or those of its training cell."""
     if not is_regression(fit.model):
         raise KindError(f"{verb} needs an lm or glm fit, or a results frame of them, not {brief(fit.model)}")
-    *wrappers, regression = layers(fit.model)
+    regression = layers(fit.model)[-1]
     if data is None and regression.has_rows:
         return Training(regression, regression.training_rows, np.arange(regression.n_given))
     if data is None and fit.train is None:
         raise InputError(f"{verb} needs the training rows, which this model does not keep; pass them as data=")
     given = rows = Rows.of(fit.train if data is None else data)
     origin = np.arange(len(given))
-    for wrapper in wrappers:
-        if recipe := own_attribute(wrapper, "recipe"):
-            with gather_notices():  # they were given when the model was fitted
-                baked = recipe.apply(rows, training=True, unseen="null")
-            rows, origin = Rows(baked.frame), origin[baked.origin]
+    for recipe in recipes_of(fit.model):
+        with gather_notices():  # they were given when the model was fitted
+            baked = recipe.apply(rows, training=True, unseen="null")
+        rows, origin = Rows(baked.frame), origin[baked.origin]
     return Training(regression.with_rows(rows), given, origin)
 
 

@@ -1,6 +1,6 @@
 """The tables of `tidy` and `glance` for many fits, taken from a sweep wherever it has them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -9,8 +9,10 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
+from tidycv.models.prediction import Classes
 from tidycv.models.protocol import Estimates
-from tidycv.verbs.fits import Fit, blueprint_of, fits_in, labelled
+from tidycv.recipes.prepared import PreparedRecipe, PreparedStep
+from tidycv.verbs.fits import Fit, blueprint_of, fits_in, labelled, layers, recipes_of
 
 Columns = dict[str, Any]
 
@@ -19,7 +21,7 @@ Columns = dict[str, Any]
 class Part:
     """Some rows of a stacked table. `owners` gives each one's row in the results frame.
 
-    `chose_terms` says that the fit came from a stepwise search.
+    `chose_terms` says that the fit came from a stepwise search. `classes` are those of a classifier's training rows.
     """
 
     owners: Array
@@ -27,6 +29,26 @@ class Part:
     blueprint: Any = None
     entangled: tuple[frozenset[str], frozenset[str]] = (frozenset(), frozenset())
     chose_terms: bool = False
+    classes: tuple[Any, ...] = ()
+    recipes: Sequence[PreparedRecipe] = ()
+
+    @staticmethod
+    def of(model: Any, at: int, columns: Columns) -> "Part":
+        """The part of the one fit in row `at` of the results."""
+        classes = getattr(layers(model)[-1], "classes", None)
+        return Part(
+            np.full(_height(columns), at),
+            columns,
+            blueprint_of(model),
+            entangled=getattr(model, "entangled", Part.entangled),
+            chose_terms=hasattr(model, "path"),
+            classes=classes.labels if isinstance(classes, Classes) else (),
+            recipes=recipes_of(model),
+        )
+
+    @property
+    def steps(self) -> list[PreparedStep]:
+        return [step for recipe in self.recipes for step in recipe.steps]
 
 
 def parts_of(
@@ -49,10 +71,7 @@ def parts_of(
         else:
             left += places
     for at, fit in zip(left, fits_in(rows, left), strict=True):
-        columns, entangled = of_fit(fit), getattr(fit.model, "entangled", Part.entangled)
-        yield Part(
-            np.full(_height(columns), at), columns, blueprint_of(fit.model), entangled, hasattr(fit.model, "path")
-        )
+        yield Part.of(fit.model, at, of_fit(fit))
 
 
 def _height(columns: Columns) -> int:

@@ -45,8 +45,9 @@ def tidy(
     the training rows, so pass those as `data` if the model does not keep them, as a workflow's does not.
 
     Given a results frame, it stacks every fit, after `candidate`, `id`, and the grid and `by` columns. A coefficient is
-    null in a resample where it would mean something else, as when the resample lacks a factor's reference level.
-    It is 0 in one whose `stepwise` or `regsubsets` search left it out. A prepared recipe gives what it learned.
+    null in a resample where it would mean something else, as when the resample lacks a reference level or class,
+    or a component has another sign. It is 0 in one whose `stepwise` or `regsubsets` search left it out. A prepared
+    recipe gives what it learned.
 
     >>> model = tc.lm("y ~ x", {"x": [1, 2, 3], "y": [2, 4, 7]})
     >>> tc.tidy(model).select("term", pl.col("estimate", "std_error").round(4)).row(1)

@@ -15,7 +15,7 @@ from tidycv.core.variables import Numbers
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.linalg.qr import Aliasing
 from tidycv.models.any_model import scored_on
-from tidycv.models.base import FormulaModel, spread, warn_of_inestimable
+from tidycv.models.base import FormulaModel, entangled_names, spread, warn_of_inestimable
 from tidycv.models.inference import intervals
 from tidycv.models.inference.diagnostics import scaled_residuals
 from tidycv.models.prediction import Prediction
@@ -66,11 +66,7 @@ class Coefficients(FormulaModel):
 
     @property
     def entangled(self) -> tuple[frozenset[str], frozenset[str]]:
-        """The aliased columns, and the columns whose coefficients have taken in their effects."""
-        if not (aliasing := self.aliasing):
-            return frozenset(), frozenset()
-        names, takers = self.names, aliasing.kept[aliasing.takers]
-        return frozenset(names[at] for at in aliasing.aliased), frozenset(names[at] for at in takers)
+        return entangled_names(self.aliasing, self.names)
 
     @property
     def vcov(self) -> Array:
