@@ -9,7 +9,7 @@ from scipy import special
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, whole_number
 from tidycv.core.frames import DataLike
-from tidycv.models.inference.diagnostics import influence, smooth, training_residuals
+from tidycv.models.regression.inference.diagnostics import influence, smooth, training_residuals
 from tidycv.plots.scatter import point_style, thinned
 from tidycv.plots.style import BLUE, GREY, RED, canvas, caption, plain, plotnine
 from tidycv.verbs.fits import Fit, training_of

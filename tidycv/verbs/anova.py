@@ -14,7 +14,7 @@ from tidycv.core.schema import as_results
 from tidycv.formula.syntax.marginality import named_terms
 from tidycv.linalg.qr import factorize
 from tidycv.models.habits import hints_at_r_arguments
-from tidycv.models.inference.nested import deviance_test, with_terms
+from tidycv.models.regression.inference.nested import deviance_test, with_terms
 from tidycv.models.regression.measures import Measures
 from tidycv.verbs.fits import Fit, fits_in, fitted_rows, training_of
 

@@ -11,9 +11,9 @@ from tidycv.core.checks import InputError, KindError, SpecError, one_of
 from tidycv.core.frames import DataLike, as_series, columns_of, has_index, nan_as_null, require_one_index
 from tidycv.core.levels import group_codes
 from tidycv.core.rows import Rows
-from tidycv.models.inference.profile import profile_bounds
-from tidycv.models.inference.robust import check_kind, clustered_errors, robust_errors
 from tidycv.models.inference.wald import coefficient_table, for_every_coefficient
+from tidycv.models.regression.inference.profile import profile_bounds
+from tidycv.models.regression.inference.robust import check_kind, clustered_errors, robust_errors
 from tidycv.verbs.fits import Fit, Training, layers, training_of
 
 

@@ -14,9 +14,9 @@ from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import tokenize
 from tidycv.formula.syntax.writing import update_formula
 from tidycv.models.habits import hints_at_r_arguments
-from tidycv.models.inference.diagnostics import variance_inflation
-from tidycv.models.inference.nested import deviance_test, step_aic, with_formulas, with_terms
 from tidycv.models.regression.coefficients import column_terms, dense
+from tidycv.models.regression.inference.diagnostics import variance_inflation
+from tidycv.models.regression.inference.nested import deviance_test, step_aic, with_formulas, with_terms
 from tidycv.models.regression.measures import Measures
 from tidycv.verbs.fits import Fit, blueprint_of, layers, table_of, training_of
 from tidycv.verbs.updating import written_out

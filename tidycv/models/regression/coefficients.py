@@ -17,9 +17,9 @@ from tidycv.linalg.qr import Aliasing
 from tidycv.models.any_model import scored_on
 from tidycv.models.base import FormulaModel, entangled_names, spread, warn_of_inestimable
 from tidycv.models.inference import intervals
-from tidycv.models.inference.diagnostics import scaled_residuals
 from tidycv.models.prediction import Prediction
 from tidycv.models.regression.families import Family
+from tidycv.models.regression.inference.diagnostics import scaled_residuals
 from tidycv.models.regression.solving.absorbed import Absorbed
 
 

@@ -17,9 +17,10 @@ from tidycv.core.variables import Numbers, Variable
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.linalg.qr import factorize, invert_triangle
 from tidycv.models.base import spread
-from tidycv.models.inference import diagnostics, summary
+from tidycv.models.inference import summary
 from tidycv.models.regression.coefficients import Coefficients, dense
 from tidycv.models.regression.families import Family
+from tidycv.models.regression.inference import diagnostics
 from tidycv.models.regression.measures import Measures
 from tidycv.models.regression.solving.backend import Backend, with_names
 from tidycv.models.regression.solving.problem import Problem, problem_of, proportions, read_response

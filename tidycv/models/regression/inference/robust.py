@@ -19,8 +19,8 @@ from tidycv.core.checks import InputError, SpecError, listing, one_of
 from tidycv.core.running.notices import importing, warn
 from tidycv.core.running.threads import one_blas_thread
 from tidycv.linalg.qr import blocks
-from tidycv.models.inference.diagnostics import hat_values
 from tidycv.models.regression.coefficients import dense
+from tidycv.models.regression.inference.diagnostics import hat_values
 
 if TYPE_CHECKING:
     from tidycv.models.regression.fit import Regression

@@ -1,0 +1,1 @@
+"""What the training rows of a regression show: robust errors, profiles, influence, and tests of terms."""
