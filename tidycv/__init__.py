@@ -4,6 +4,7 @@ from tidycv import caret, datasets
 from tidycv.core.rng import Rng
 from tidycv.core.rows import Resample
 from tidycv.core.scheme import Scheme
+from tidycv.core.stored import stored
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.estimates import boot_intervals, map_resamples
 from tidycv.fitting.grid import grid_random
@@ -202,6 +203,7 @@ __all__ = [
     "spread_predictions",
     "spread_residuals",
     "stepwise",
+    "stored",
     "tidy",
     "tune",
     "tuned",

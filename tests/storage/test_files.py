@@ -17,17 +17,15 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 import pytest
-from fixtures.record_saved import FOLDER, data
+from fixtures.record_saved import CURRENT, FOLDER, data
 
 import tidycv as tc
 from tidycv.storage.archive import read_archive, write_archive
 
-FIXTURES = sorted(FOLDER.glob("*.tidycv"))
 
-
-def members_of(name):
-    with (FOLDER / f"{name}.tidycv").open("rb") as file:
-        return read_archive(file)
+def members_of(name, folder=CURRENT):
+    with (folder / f"{name}.tidycv").open("rb") as file:
+        return read_archive(file)[0]
 
 
 def refused(path, message):
@@ -36,7 +34,7 @@ def refused(path, message):
 
 
 def rezip(members, path, compression=zipfile.ZIP_STORED):
-    with zipfile.ZipFile(FOLDER / "glm.tidycv") as source, zipfile.ZipFile(path, "w", compression) as archive:
+    with zipfile.ZipFile(CURRENT / "glm.tidycv") as source, zipfile.ZipFile(path, "w", compression) as archive:
         for name, content in ({name: source.read(name) for name in source.namelist()} | members).items():
             archive.writestr(name, content)
 
@@ -56,8 +54,8 @@ def test_foreign_files_are_named(path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):
-    rezip({"tidycv.json": '{"format_version": 2}'}, path, zipfile.ZIP_DEFLATED)
-    refused(path, "version 2.*upgrade tidycv")
+    rezip({"tidycv.json": '{"format_version": 3}'}, path, zipfile.ZIP_DEFLATED)
+    refused(path, "version 3.*upgrade tidycv")
     write_archive({"object.json": b'{"kind": "gam"}'}, path)
     refused(path, "'gam'.*upgrade tidycv")
 
@@ -129,8 +127,8 @@ def test_nothing_runs_and_nothing_is_written_without_trust(path, tmp_path):
 
 
 def test_damage_is_refused_or_changes_nothing(path):
-    rng, whole = random.Random(1), (FOLDER / "glm.tidycv").read_bytes()
-    want, count = tc.load(FOLDER / "glm.tidycv").summary(), 0
+    rng, whole = random.Random(1), (CURRENT / "glm.tidycv").read_bytes()
+    want, count = tc.load(CURRENT / "glm.tidycv").summary(), 0
     for _ in range(200):
         at, cut = rng.randrange(len(whole)), rng.random() < 0.2
         path.write_bytes(whole[:at] if cut else whole[:at] + rng.randbytes(1) + whole[at + 1 :])
@@ -158,17 +156,20 @@ def forge(members, rng):
     return members | {"object.json": json.dumps(tree).encode()}
 
 
-def test_a_forged_file_loads_or_is_refused_by_name(path, monkeypatch):
+@pytest.mark.parametrize(("version", "folder"), [(1, FOLDER), (2, CURRENT)])
+def test_a_forged_file_loads_or_is_refused_by_name(version, folder, path, monkeypatch):
+    monkeypatch.setattr("tidycv.storage.archive.VERSION", version)
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     rng, count = random.Random(1), 0
-    for _ in range(300):
-        write_archive(forge(members_of(rng.choice(FIXTURES).stem), rng), path)
+    names = sorted(file.stem for file in folder.glob("*.tidycv"))
+    for _ in range(200):
+        write_archive(forge(members_of(rng.choice(names), folder), rng), path)
         try:
             tc.load(path)
         except ValueError as error:
             assert str(path) in str(error)
             count += 1
-    assert count > 200
+    assert count > 130
 
 
 def test_a_full_disk_leaves_the_older_file_whole(path, monkeypatch):

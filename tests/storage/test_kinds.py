@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 import pytest
-from fixtures.record_saved import EXAMPLES, FOLDER, answers, data, folds, layout
+from fixtures.record_saved import CURRENT, EXAMPLES, FOLDER, answers, built_in_kinds, data, folds, layout
 from helpers import assert_close, quiet, r_data, recorded
 from polars.testing import assert_frame_equal
 from sklearn.impute import SimpleImputer
@@ -16,12 +16,13 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import tidycv as tc
 from tidycv.caret.training import Trained
+from tidycv.core.stored import BY_NAME
 from tidycv.fitting.lazy_model import LazyModel
 from tidycv.models.base import Model, Proxy
 from tidycv.models.calling import Adapter
 from tidycv.models.regression.fit import Regression
 from tidycv.recipes.step import Change, Rule, Step
-from tidycv.storage.kinds import KINDS
+from tidycv.storage import migration
 
 
 class Constant:
@@ -50,7 +51,7 @@ NEED_TRUST = {
     "custom_classifier": lambda: at_a_threshold(Constant),
 }
 # State that is left out on purpose, since only fitting needs it, or since it holds the data.
-NOT_STORED = {tc.Candidate: {"chosen_on"}, Trained: {"resamples"}}
+NOT_STORED = {tc.Candidate: {"chosen_on", "defaults"}, Trained: {"resamples"}}
 
 
 def state_of(thing):
@@ -105,10 +106,10 @@ def descendants(cls):
 def test_every_built_in_class_has_a_stored_kind():
     found = set().union(*map(descendants, (Model, Proxy, Adapter, Step, Change, Rule)))
     own = {cls for cls in found if cls.__module__.startswith("tidycv.") and not inspect.isabstract(cls)}
-    lacking = {cls.__name__ for cls in own - {kind.cls for kind in KINDS}}
+    lacking = {cls.__name__ for cls in own - {kind.cls for kind in built_in_kinds()}}
     bases = {"Step", "_OnLevels", "_NewLevel", "_Sampling", "CoefficientModel"}
     made_for_each_fit = {"_ModelMatrix", "_Center", "_Scale", "_FindCorrelation", "_Components"}  # by caret's fitter
-    assert lacking - bases - made_for_each_fit == {"LazyModel"}, "add a kind in tidycv/storage/kinds/"
+    assert lacking - bases - made_for_each_fit == {"LazyModel"}, "decorate it with @stored"
     # A LazyModel has none, since its fit is stored in its place.
 
 
@@ -117,10 +118,16 @@ def test_every_built_in_fitter_is_stored_by_name(reloaded):
     assert len(fitters) >= 7 and reloaded(fitters) == fitters  # if not, add it to _BUILT_IN in kinds/fitters.py
 
 
-@pytest.mark.parametrize("case", recorded("saved/answers"), ids=lambda case: case["file"])
-def test_the_files_of_every_release_give_their_answers(case):
+SAMPLES = {
+    f"{folder}/{case['file']}": case for folder in ("saved", "saved/format2") for case in recorded(f"{folder}/answers")
+}
+
+
+@pytest.mark.parametrize("file", SAMPLES)
+def test_the_files_of_every_release_give_their_answers(file):
+    case = SAMPLES[file]
     with quiet():
-        got = answers(tc.load(FOLDER / case["file"]))
+        got = answers(tc.load(FOLDER.parent / file))
     for name, want in case["answers"].items():
         if any(isinstance(value, str) for value in want):
             assert got[name] == want
@@ -129,20 +136,32 @@ def test_the_files_of_every_release_give_their_answers(case):
 
 
 def test_no_stored_name_has_changed_and_each_is_recorded():
-    lines = (FOLDER / "kinds.txt").read_text().splitlines()
-    assert set(layout()) <= set(lines), "for a new kind, run tests/fixtures/record_saved.py"
-    kinds = {kind.name: kind for kind in KINDS}
+    lines = (CURRENT / "kinds.txt").read_text().splitlines()
+    assert set(layout()) <= set(lines), "for a new kind or field, run tests/fixtures/record_saved.py"
     for name, _, fields in (line.partition(":") for line in lines):
-        assert {*fields.split(), *kinds[name].defaults} == set(kinds[name].fields)
+        kind = BY_NAME[name]
+        assert set(fields.split()) <= set(kind.fields), name
+        for added in set(kind.fields) - set(fields.split()):
+            default = inspect.signature(kind.cls).parameters[added].default
+            assert default is not inspect.Parameter.empty, f"older files lack the {added} of {name}"
+
+
+def test_every_kind_of_format_1_is_migrated_to_a_known_one():
+    for name, _, _ in (line.partition(":") for line in (FOLDER / "kinds.txt").read_text().splitlines()):
+        assert migration._RENAMED_KINDS.get(name, name) in BY_NAME
 
 
 def test_every_kind_is_in_a_fixture_unless_it_holds_a_pickle(path):
     tc.save([make() for make in NEED_TRUST.values()], path)
     seen = set()
-    for file in [*FOLDER.glob("*.tidycv"), path]:
+    for file in [*CURRENT.glob("*.tidycv"), path]:
         with zipfile.ZipFile(file) as archive:
-            json.loads(archive.read("object.json"), object_hook=lambda node: seen.add(node["kind"]))
-    assert {kind.name for kind in KINDS} - seen == set(), "add an example to tests/fixtures/record_saved.py, and run it"
+            json.loads(
+                archive.read("object.json"), object_hook=lambda node: seen.add("fields" in node and node["kind"])
+            )
+    assert {kind.name for kind in built_in_kinds()} - seen == set(), (
+        "add an example to tests/fixtures/record_saved.py, and run it"
+    )
 
 
 @pytest.mark.parametrize("name", NEED_TRUST)

@@ -7,14 +7,17 @@ import polars as pl
 
 from tidycv.caret.folds import draw_folds, draw_partitions
 from tidycv.core.checks import SpecError, one_of, proportion, whole_number
+from tidycv.core.conforms import Count
 from tidycv.core.rng import Rng
 from tidycv.core.scheme import Scheme
+from tidycv.core.stored import stored
 from tidycv.resample.cells import new_resamples, numbered
 from tidycv.resample.units import SamplingUnits
 
 _METHODS = {name.lower(): name for name in ("boot", "cv", "repeatedcv", "LOOCV", "LGOCV", "none")}
 
 
+@stored("caret_control")
 @dataclass(frozen=True)
 class Control:
     """The result of `train_control`.
@@ -24,8 +27,8 @@ class Control:
     """
 
     method: str
-    number: int
-    repeats: int
+    number: Count
+    repeats: Count
     p: float
 
     def describe(self) -> str:

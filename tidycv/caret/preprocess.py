@@ -11,6 +11,7 @@ from tidycv.core.arrays import Array, is_constant
 from tidycv.core.checks import InputError, SpecError, one_of
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.rows import Rows
+from tidycv.core.stored import stored
 from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.design import warn_unseen
 from tidycv.formula.model_frame import check_dot, learn
@@ -32,6 +33,7 @@ from tidycv.recipes.step import Change, Fact, Rule, Step, with_new_columns
 METHODS = ("zv", "nzv", "corr", "center", "scale", "medianImpute", "pca")
 
 
+@stored("design_columns")
 @dataclass(frozen=True)
 class DesignColumns(Change):
     """The raw `inputs` give way to the columns of a design, without its intercept, and with its gaps left in."""
@@ -107,6 +109,7 @@ class _FindCorrelation(Correlation):
         return dropped
 
 
+@stored("in_turn")
 @dataclass(frozen=True)
 class InTurn(Change):
     changes: tuple[Change, ...]

@@ -37,6 +37,11 @@ def rows_by_code(codes: Array, count: int) -> list[Array]:
     return [order[start:stop] for start, stop in itertools.pairwise(bounds)]
 
 
+def all_below(positions: Array, size: int) -> bool:
+    """Whether all of `positions` point into something of this `size`."""
+    return not positions.size or bool(positions.min() >= 0 and positions.max() < size)
+
+
 def rows_unless_all(flags: Array) -> Array | None:
     """The flagged row numbers, or None if that is every row, so that callers can skip a copy."""
     return None if flags.all() else np.flatnonzero(flags)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tidycv.core.checks import one_of
+from tidycv.core.stored import stored
 
 SchemeKind = Literal["folds", "bootstrap", "windows", "permutation"]
 
@@ -17,6 +18,7 @@ _IDS: dict[SchemeKind, str] = {
 }
 
 
+@stored("scheme")
 @dataclass(frozen=True)
 class Scheme:
     """How a `Resample` or a `Split` was drawn, which decides how the errors of its scores are estimated.

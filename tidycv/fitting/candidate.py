@@ -13,6 +13,7 @@ from tidycv.core.frames import DataLike
 from tidycv.core.rng import Rng, fix_seed, repeatable
 from tidycv.core.rows import Resample
 from tidycv.core.schema import RESULTS_COLUMNS
+from tidycv.core.stored import stored
 from tidycv.fitting.grid import Grid, grid_rows, shown_value
 from tidycv.formula.model_frame import checked_context
 from tidycv.formula.syntax.writing import names_in, write_in
@@ -24,6 +25,7 @@ from tidycv.resample.copies import handing_out
 Formulas = str | Sequence[str] | Mapping[str, str] | None
 
 
+@stored("candidate", omit=["chosen_on", "defaults"])
 @dataclass(frozen=True, repr=False, eq=False)
 class Candidate:
     """One way to model the data: its `.label`, its `.formula`, its own grid values `.params`, and `.fit(data)`.
@@ -41,12 +43,16 @@ class Candidate:
     seed: int = 0
     # The cells on which it was chosen, so that `last_fit` can tell if they held test rows.
     chosen_on: tuple[Resample, ...] = ()
-    defaults: dict[str, Any] = field(default_factory=dict)
+    # The fitter's, so that a grid finds them once. They are not stored, since a later release may add to them.
+    defaults: dict[str, Any] | None = None
 
     @cached_property
     def setting(self) -> Setting:
         """The formula and all the arguments, with the fitter's defaults."""
-        return Setting(self.formula, self.defaults | self.args)
+        defaults = self.defaults
+        if defaults is None:
+            defaults = {} if self.fitter is None else parameters_of(self.fitter).defaults
+        return Setting(self.formula, defaults | self.args)
 
     def fit(self, data: DataLike) -> Any:
         """Fit this candidate to `data`."""

@@ -5,15 +5,18 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
+from typing import Annotated
 
 import numpy as np
 
 from tidycv.core.arrays import Array, at_rows
 from tidycv.core.checks import InputError, SpecError
+from tidycv.core.conforms import Count
 from tidycv.core.levels import Factor
 from tidycv.core.misread import how_to_convert
 from tidycv.core.rows import Rows
 from tidycv.core.running.threads import thread_map
+from tidycv.core.stored import stored
 from tidycv.core.variables import Numbers, Variable, missing
 from tidycv.formula.evaluate import Context, Evaluator
 from tidycv.formula.functions.calls import LearnedState
@@ -24,6 +27,7 @@ from tidycv.formula.syntax.terms import Coding, Terms
 from tidycv.formula.values import factor_of, per_row
 
 
+@stored("variable")
 @dataclass(frozen=True)
 class Shape:
     """What a variable was in training.
@@ -36,8 +40,8 @@ class Shape:
     levels: tuple[str, ...] | None = None
     suffixes: tuple[str, ...] = ()
     declared: tuple[str, ...] = ()
-    contrast: str | None = None
-    base: int = 0
+    contrast: Annotated[str, lambda name: name in ("treatment", "sum", "helmert", "poly")] | None = None
+    base: Count = 0
 
     def coding(self, full: bool) -> Contrast | None:
         """A factor's contrast, or None in a term where it has a column for every level."""
@@ -54,6 +58,9 @@ class Shape:
             return list(self.suffixes or [""])
         contrast = self.coding(full)
         return contrast.suffixes(self.levels) if contrast else list(self.levels)
+
+    def _is_sound(self) -> bool:
+        return self.levels is None or len(set(self.levels)) == len(self.levels) > max(self.base, 1)
 
 
 @dataclass(eq=False)

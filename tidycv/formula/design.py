@@ -7,10 +7,12 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, listing, one_of
+from tidycv.core.conforms import Matrix, Vector
 from tidycv.core.frames import DataLike
 from tidycv.core.levels import Factor
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import UnseenLevelWarning, announce, gather_notices, warn
+from tidycv.core.stored import stored
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
@@ -23,6 +25,7 @@ class NewRows(NamedTuple):
     offset: Array
 
 
+@stored("design")
 @dataclass(frozen=True, eq=False, repr=False)
 class Design:
     """The complete training rows as NumPy arrays, and the means to build the same columns for new rows.
@@ -35,10 +38,10 @@ class Design:
     """
 
     blueprint: Blueprint
-    x: Array
+    x: Matrix
     y: Array
-    weights: Array
-    offset: Array
+    weights: Vector
+    offset: Vector
     classes: tuple[str, ...] | None
 
     @property
@@ -63,6 +66,9 @@ class Design:
 
     def __repr__(self) -> str:
         return f"<Design of {self.blueprint.formula}: {len(self.x):,} rows, {self.x.shape[1]:,} columns>"
+
+    def _is_sound(self) -> bool:
+        return self.x.shape == (len(self.y), sum(self.blueprint.widths(self.blueprint.codings)))
 
 
 _UNSEEN = ("warn", "error", "null")

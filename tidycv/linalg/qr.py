@@ -12,7 +12,9 @@ from scipy.linalg import lapack, solve_triangular
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
+from tidycv.core.conforms import Integers, Matrix, Vector
 from tidycv.core.running.threads import is_in_pool, thread_map
+from tidycv.core.stored import stored
 
 # Cross-products square the condition number. Up to this variance inflation, that still leaves eleven digits.
 _MOST_INFLATION = 1e4
@@ -126,15 +128,16 @@ def _padded(corner: Array, size: int) -> Array:
     return whole
 
 
+@stored("aliasing")
 @dataclass(frozen=True, eq=False)
 class Aliasing:
     """How the `aliased` columns of X depend on the `kept` ones: `X[:, aliased] = X[:, kept] @ aliases`."""
 
-    kept: Array
-    aliased: Array
-    aliases: Array
-    kept_norms: Array
-    alias_norms: Array
+    kept: Integers
+    aliased: Integers
+    aliases: Matrix
+    kept_norms: Vector
+    alias_norms: Vector
 
     @property
     def makes_up(self) -> Array:
@@ -156,6 +159,10 @@ class Aliasing:
         """Whether the relations hold to each row's own size, so that a few huge rows cannot have made them."""
         exact = replace(self, aliases=self.aliases * self.makes_up, alias_norms=np.zeros_like(self.alias_norms))
         return bool(exact.estimable(columns).all())
+
+    def _is_sound(self) -> bool:
+        shape = len(self.kept), len(self.aliased)
+        return shape == self.aliases.shape == (len(self.kept_norms), len(self.alias_norms))
 
 
 @dataclass(frozen=True, eq=False)

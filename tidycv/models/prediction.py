@@ -9,12 +9,14 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.frames import floats
 from tidycv.core.levels import LOGICAL, Factor
+from tidycv.core.stored import stored
 from tidycv.core.variables import Numbers, Variable
 from tidycv.formula.values import factor_of, is_logical
 
 BINARY = ("0", "1")
 
 
+@stored("classes")
 @dataclass(frozen=True)
 class Classes:
     """The classes of a response, and the type in which users see them."""
@@ -42,6 +44,10 @@ class Classes:
         dtype: Any = {"logical": pl.Boolean, "number": pl.Int64, "text": pl.Enum(self.labels)}[self.kind]
         values = pl.Series(name, self.labels if self.kind == "text" else [0, 1]).cast(dtype)
         return values.extend_constant(None, 1).gather(codes)
+
+    def _is_sound(self) -> bool:
+        count = len(self.labels)
+        return len(set(self.labels)) == count and (count >= 1 if self.kind == "text" else count == 2)
 
 
 def is_binary(values: Array) -> bool:

@@ -11,19 +11,22 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, brief, listing, suggest, whole_number
+from tidycv.core.conforms import Matrix
 from tidycv.core.frames import as_frame, floats, nan_as_null, to_floats
 from tidycv.core.running.notices import importing
+from tidycv.core.stored import stored
 from tidycv.recipes.columns import ANY_KIND, Table, finite_numbers, kind_of, numbered_names
 from tidycv.recipes.step import Change, Fact, Step, require_between, require_text, with_new_columns
 
 
+@stored("projection")
 @dataclass(frozen=True, eq=False)
 class Projection(Change):
     """The columns `names` are `inputs` times `loadings`, which has the shape (inputs, names)."""
 
     inputs: tuple[str, ...]
     names: tuple[str, ...]
-    loadings: Array
+    loadings: Matrix
     keep_originals: bool = False
 
     def apply(self, table: Table) -> Table:
@@ -38,6 +41,9 @@ class Projection(Change):
             for name, loading in zip(self.inputs, loadings, strict=True)
         ]
 
+    def _is_sound(self) -> bool:
+        return self.loadings.shape == (len(self.inputs), len(self.names))
+
 
 def principal_axes(x: Array, share: float | None, least: int = 1) -> Array:
     """V of x = U D V', with the fewest columns, from `least` up, whose D^2 reach `share` of the total; None keeps all.
@@ -49,6 +55,7 @@ def principal_axes(x: Array, share: float | None, least: int = 1) -> Array:
     return axes.T if share is None else axes.T[:, : max(least, int(np.argmax(totals >= share * totals[-1])) + 1)]
 
 
+@stored("step_pca", typed=False)
 @dataclass(frozen=True, repr=False, eq=False)
 class Pca(Step):
     name = "pca"
@@ -147,6 +154,7 @@ def _output_frame(output: Any, rows: int) -> pl.DataFrame:
     return as_frame(output, empty=True)
 
 
+@stored("transformed")
 @dataclass(frozen=True, eq=False)
 class Transformed(Change):
     """The columns `inputs` give way to the columns `names` that a fitted scikit-learn `transformer` makes of them."""
@@ -196,7 +204,11 @@ class Transformed(Change):
     def facts(self) -> list[tuple[str, Fact]]:
         return [(name, Fact("made_by", label=type(self.transformer).__name__)) for name in self.names]
 
+    def _is_sound(self) -> bool:
+        return hasattr(self.transformer, "transform")
 
+
+@stored("transformed_by_name")
 class TransformedByName(Transformed):
     """The transformer gives a frame, whose own names say which column is which."""
 
@@ -206,6 +218,7 @@ class TransformedByName(Transformed):
         return [output.get_column(name) for name in self.names]
 
 
+@stored("step_transform", typed=False)
 @dataclass(frozen=True, repr=False, eq=False)
 class Transform(Step):
     name = "transform"

@@ -9,12 +9,14 @@ import polars as pl
 from tidycv.core.arrays import ROUNDING, Array, is_constant
 from tidycv.core.checks import InputError, one_of
 from tidycv.core.running.notices import importing
+from tidycv.core.stored import stored
 from tidycv.recipes.columns import ANY_KIND, Table, finite_numbers
 from tidycv.recipes.step import Change, Fact, Step, require_between, with_new_columns
 
 _USES = ("pairwise.complete.obs", "complete.obs", "na.or.complete", "everything", "all.obs")
 
 
+@stored("drop")
 @dataclass(frozen=True)
 class Drop(Change):
     names: tuple[str, ...]
@@ -26,6 +28,7 @@ class Drop(Change):
         return [(name, Fact("removed")) for name in self.names]
 
 
+@stored("step_zv", typed=False)
 class ZeroVariance(Step):
     name = "zv"
     kinds = ANY_KIND
@@ -41,6 +44,7 @@ class ZeroVariance(Step):
         return bool(low == high)
 
 
+@stored("step_nzv", typed=False)
 @dataclass(frozen=True, repr=False, eq=False)
 class NearZeroVariance(ZeroVariance):
     name = "nzv"
@@ -62,6 +66,7 @@ class NearZeroVariance(ZeroVariance):
         return bool(first / second > self.freq_cut)
 
 
+@stored("step_corr", typed=False)
 @dataclass(frozen=True, repr=False, eq=False)
 class Correlation(Step):
     name = "corr"

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.levels import as_factor
+from tidycv.core.stored import stored
 from tidycv.core.text import label_of
 from tidycv.recipes.columns import ANY_KIND, Table, level_counts, observed
 from tidycv.recipes.step import (
@@ -22,6 +23,7 @@ from tidycv.recipes.step import (
 )
 
 
+@stored("fill")
 @dataclass(frozen=True)
 class Fill(Rule):
     """Gaps get one `value`, which is the `statistic` of the training rows."""
@@ -47,6 +49,7 @@ def _fill_with(statistic: str, value: Any, values: pl.Series) -> Fill:
     return Fill(statistic, round(float(value)) if values.dtype.is_integer() else float(value))
 
 
+@stored("step_impute_mean", typed=False)
 @dataclass(frozen=True, repr=False, eq=False)
 class ImputeMean(ColumnStep):
     name = "impute_mean"
@@ -63,6 +66,7 @@ class ImputeMean(ColumnStep):
         return _fill_with("mean", numbers.mean(), values)
 
 
+@stored("step_impute_median", typed=False)
 class ImputeMedian(ColumnStep):
     name = "impute_median"
 
@@ -70,6 +74,7 @@ class ImputeMedian(ColumnStep):
         return _fill_with("median", pl.Series(observed(name, values)).median(), values)
 
 
+@stored("step_impute_mode", typed=False)
 class ImputeMode(ColumnStep):
     name = "impute_mode"
     kinds = ("text", "Booleans")
@@ -80,6 +85,7 @@ class ImputeMode(ColumnStep):
         return Fill("mode", mode == "TRUE" if values.dtype == pl.Boolean else mode)
 
 
+@stored("indicators")
 @dataclass(frozen=True)
 class Indicators(Change):
     """Each column gets a 0/1 column, under its name in `names`, that marks its gaps."""
@@ -95,6 +101,7 @@ class Indicators(Change):
         return [(name, Fact("indicator", label=indicator)) for name, indicator in self.names.items()]
 
 
+@stored("step_indicate_na", typed=False)
 @dataclass(frozen=True, repr=False, eq=False)
 class IndicateNa(Step):
     name = "indicate_na"

@@ -14,6 +14,7 @@ from tidycv.core.frames import floats
 from tidycv.core.levels import as_factor
 from tidycv.core.misread import check_labels, plain_spelling
 from tidycv.core.running.notices import UnseenLevelWarning, warn
+from tidycv.core.stored import stored
 from tidycv.formula.syntax.sizes import check_size
 from tidycv.formula.syntax.tokens import quote_name
 from tidycv.recipes.columns import Table, level_counts
@@ -56,6 +57,7 @@ class _OnLevels(Step):
         return super().prepare(names, table, outcomes)
 
 
+@stored("pool")
 @dataclass(frozen=True)
 class Pool(Rule):
     """The column becomes an Enum of `levels`, and some of its values go `into` one level.
@@ -95,6 +97,9 @@ class Pool(Rule):
         kept = [Fact("level", label=level) for level in self.levels]
         return kept + [Fact("pooled", label=level) for level in self.pooled if level is not None]
 
+    def _is_sound(self) -> bool:
+        return len(set(self.levels)) == len(self.levels)
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class _NewLevel(_OnLevels, ColumnStep):
@@ -111,6 +116,7 @@ class _NewLevel(_OnLevels, ColumnStep):
         return Pool((*levels, self.new_level), self.new_level, self.pooled, takes_unseen=not self.pooled)
 
 
+@stored("step_unknown", typed=False)
 @dataclass(frozen=True, repr=False, eq=False)
 class Unknown(_NewLevel):
     name = "unknown"
@@ -118,12 +124,14 @@ class Unknown(_NewLevel):
     new_level: str = "unknown"
 
 
+@stored("step_novel", typed=False)
 @dataclass(frozen=True, repr=False, eq=False)
 class Novel(_NewLevel):
     name = "novel"
     new_level: str = "new"
 
 
+@stored("step_other", typed=False)
 @dataclass(frozen=True, repr=False, eq=False)
 class Other(_OnLevels, ColumnStep):
     name = "other"
@@ -149,6 +157,7 @@ class Other(_OnLevels, ColumnStep):
         return Pool(levels, self.other, tuple(pooled), takes_unseen=True)
 
 
+@stored("as_reference")
 class AsReference(Pool):
     """A stand-in that depends on the order of the levels, and so says when it is used."""
 
@@ -184,6 +193,7 @@ def stand_in(values: pl.Series, pools: list[Pool], dummies: dict[str, bool]) -> 
     return Pool(used, factor.levels[commonest], empty)
 
 
+@stored("dummies")
 @dataclass(frozen=True)
 class Dummies(Change):
     """Each column, with its training `levels`, gives way to 0/1 columns. `names` are those of its last levels."""
@@ -217,6 +227,9 @@ class Dummies(Change):
     def facts(self) -> list[tuple[str, Fact]]:
         return [(name, Fact("dummy", label=dummy)) for name, dummies in self.names.items() for dummy in dummies]
 
+    def _is_sound(self) -> bool:
+        return all(len(self.levels[name]) - len(self.names[name]) in (0, 1) for name in self.levels | self.names)
+
 
 def _dummy_names(name: str, levels: tuple[str, ...]) -> tuple[str, ...]:
     """R's names, by `make.names`. Where two levels would share one, R stops; here the second gains a dot."""
@@ -230,6 +243,7 @@ def _dummy_names(name: str, levels: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(names)
 
 
+@stored("step_dummy", typed=False)
 @dataclass(frozen=True, repr=False, eq=False)
 class Dummy(_OnLevels):
     name = "dummy"

@@ -10,6 +10,7 @@ from tidycv.core.arrays import Array, is_constant
 from tidycv.core.checks import SpecError, brief, whole_number
 from tidycv.core.frames import floats, to_floats
 from tidycv.core.running.notices import importing, warn
+from tidycv.core.stored import stored
 from tidycv.recipes.columns import observed
 from tidycv.recipes.step import ColumnStep, Fact, Rule, require_between
 
@@ -17,6 +18,7 @@ _NEAR = 0.001  # R takes a power this close to 0 as the logarithm, and one this 
 _LEAST_SPREAD = 1e-5  # as a share of the mean; at 1e-7, `lm` and models in single precision see a constant
 
 
+@stored("logarithm")
 @dataclass(frozen=True)
 class Logarithm(Rule):
     base: float
@@ -35,6 +37,7 @@ class Logarithm(Rule):
         return [Fact("base", self.base)]
 
 
+@stored("step_log", typed=False)
 @dataclass(frozen=True, repr=False, eq=False)
 class Log(ColumnStep):
     name = "log"
@@ -55,6 +58,7 @@ class Log(ColumnStep):
         return Logarithm(float(self.base), float(self.offset), bool(self.signed))
 
 
+@stored("standardize")
 @dataclass(frozen=True)
 class Standardize(Rule):
     mean: float
@@ -67,6 +71,7 @@ class Standardize(Rule):
         return [Fact("mean", self.mean), Fact("sd", self.sd)]
 
 
+@stored("flatten")
 @dataclass(frozen=True)
 class Flatten(Rule):
     """Centres a column that is constant up to rounding, and leaves none of the rounding for a model to fit."""
@@ -81,6 +86,7 @@ class Flatten(Rule):
         return Standardize(self.mean, 1.0).facts()
 
 
+@stored("step_normalize", typed=False)
 class Normalize(ColumnStep):
     name = "normalize"
     takes_outcome = True
@@ -104,6 +110,7 @@ def _yeo_johnson(x: Array, power: float) -> Array:
     return np.where(x < 0, -_box_cox(logs, 2 - power), _box_cox(logs, power))
 
 
+@stored("power")
 @dataclass(frozen=True)
 class Power(Rule):
     power: float
@@ -115,6 +122,7 @@ class Power(Rule):
         return [Fact("lambda", self.power)]
 
 
+@stored("centred_power")
 @dataclass(frozen=True)
 class CentredPower(Rule):
     """(t(x) - t(centre)) / t'(centre), for Yeo and Johnson's t. It keeps the digits that t(x) loses where t is flat."""
@@ -134,6 +142,7 @@ class CentredPower(Rule):
         return [Fact("lambda", self.power), Fact("centre", self.centre)]
 
 
+@stored("step_yeo_johnson", typed=False)
 @dataclass(frozen=True, repr=False, eq=False)
 class YeoJohnson(ColumnStep):
     name = "yeo_johnson"

@@ -13,6 +13,7 @@ from tidycv.core.checks import InputError, KindError, SpecError, listing
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import UnseenLevelWarning, gather_notices, pass_on, warn
+from tidycv.core.stored import stored
 from tidycv.recipes.columns import (
     Held,
     Table,
@@ -46,12 +47,14 @@ class Baked(NamedTuple):
     origin: Array
 
 
+@stored("prepared_step")
 @dataclass(frozen=True)
 class PreparedStep:
     name: str
     change: Change
 
 
+@stored("prepared_recipe")
 @dataclass(frozen=True, repr=False)
 class PreparedRecipe:
     """What a recipe learned from its training rows, of which it keeps none. `recipe(...).prep(data)` makes one.

@@ -10,6 +10,7 @@ from tidycv.core.checks import SpecError, suggest
 from tidycv.core.frames import DataLike
 from tidycv.core.rng import Seed, fix_seed
 from tidycv.core.rows import Rows
+from tidycv.core.stored import stored
 from tidycv.recipes import components, filters, impute, levels, numeric, sampling
 from tidycv.recipes.absent_steps import instead_of
 from tidycv.recipes.columns import Selection
@@ -20,6 +21,7 @@ from tidycv.recipes.step import Step
 Selections = Selection | list[str]
 
 
+@stored("recipe")
 @dataclass(frozen=True, repr=False, eq=False)
 class Recipe:
     """A formula and a list of steps, none of which has seen data. `recipe` makes one.

@@ -9,10 +9,13 @@ from tidycv.core.arrays import rows_by_code
 from tidycv.core.checks import InputError, KindError, SpecError, listing
 from tidycv.core.levels import as_factor
 from tidycv.core.rng import Rng
+from tidycv.core.schema import MAX_PREDICTIONS
+from tidycv.core.stored import stored
 from tidycv.recipes.columns import Table, kind_of, level_counts
 from tidycv.recipes.step import Change, Fact, Step, require_between
 
 
+@stored("balance")
 @dataclass(frozen=True)
 class Balance(Change):
     """Each class of `column` is cut down to `target` rows, or if `grows` is filled up to it with copies."""
@@ -42,6 +45,9 @@ class Balance(Change):
     def facts(self) -> list[tuple[str, Fact]]:
         return [(self.column, Fact("target", self.target))]
 
+    def _is_sound(self) -> bool:
+        return 0 <= self.target <= MAX_PREDICTIONS
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class _Sampling(Step):
@@ -64,6 +70,7 @@ class _Sampling(Step):
         return name, level_counts(as_factor(values).compact()).tolist()
 
 
+@stored("step_downsample", typed=False)
 @dataclass(frozen=True, repr=False, eq=False)
 class Downsample(_Sampling):
     name = "downsample"
@@ -79,6 +86,7 @@ class Downsample(_Sampling):
         return Balance(name, target, False, self.seed)
 
 
+@stored("step_upsample", typed=False)
 @dataclass(frozen=True, repr=False, eq=False)
 class Upsample(_Sampling):
     name = "upsample"

@@ -17,9 +17,11 @@ import polars.selectors as cs
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, brief
+from tidycv.core.stored import stored
 from tidycv.recipes.columns import Kind, Selection, Table, kind_of
 
 
+@stored("tune")
 @dataclass(frozen=True)
 class Tune:
     """An argument that is left to the grid."""
@@ -81,6 +83,7 @@ class Rule(ABC):
     def facts(self) -> list[Fact]: ...
 
 
+@stored("by_column")
 @dataclass(frozen=True)
 class ByColumn(Change):
     """Each column is changed in place by its own rule."""
@@ -98,7 +101,10 @@ class ByColumn(Change):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Step:
-    """A step as the user wrote it: the `columns` that it picks, and in a subclass its other arguments."""
+    """A step as the user wrote it: the `columns` that it picks, and in a subclass its other arguments.
+
+    Any argument may be a `Tune`, and the step checks the others itself, so it is stored with `typed=False`.
+    """
 
     name: ClassVar[str]
     kinds: ClassVar[tuple[Kind, ...]] = ("numbers",)

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array, complement
+from tidycv.core.arrays import Array, all_below, complement
 from tidycv.core.checks import KindError, SpecError, brief, proportion
+from tidycv.core.conforms import Integers
 from tidycv.core.frames import Columns, DataLike, own_frame
 from tidycv.core.rng import Rng, Seed, as_rng
 from tidycv.core.scheme import FOLDS, Scheme
+from tidycv.core.stored import stored
 from tidycv.resample.cells import empty_rows, new_resamples, require_apart, row_numbers
 from tidycv.resample.drawing.parts import draw_part, stratum_quotas
 from tidycv.resample.drawing.strata import RARE, Strata, strata_of
@@ -21,6 +23,7 @@ from tidycv.resample.units import SamplingUnits, units_of
 _NO_ROWS = np.empty(0, dtype=np.int64)
 
 
+@stored("split")
 @dataclass(frozen=True, eq=False, repr=False)
 class Split:
     """The frames `.train`, `.valid` and `.test`; a part with no rows is None.
@@ -33,9 +36,9 @@ class Split:
     """
 
     data: pl.DataFrame
-    train_idx: Array
-    valid_idx: Array
-    test_idx: Array
+    train_idx: Integers
+    valid_idx: Integers
+    test_idx: Integers
     scheme: Scheme = FOLDS
 
     @cached_property
@@ -53,6 +56,9 @@ class Split:
     def __repr__(self) -> str:
         parts = {"train": self.train_idx, "valid": self.valid_idx, "test": self.test_idx}
         return f"<Split: {', '.join(f'{len(rows):,} {name}' for name, rows in parts.items() if len(rows))}>"
+
+    def _is_sound(self) -> bool:
+        return all_below(np.concatenate((self.train_idx, self.valid_idx, self.test_idx)), self.data.height)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from tidycv.core.checks import InputError
 
-VERSION = 1
+VERSION = 2
 _HEADER = "tidycv.json"
 _FOREIGN = {
     b"PAR1": "a Parquet file; read it with pl.read_parquet",
@@ -53,8 +53,8 @@ def write_archive(members: Members, path: Path) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def read_archive(file: BinaryIO) -> Members:
-    """The members of a file, once its version, its sizes and its checksum have been checked."""
+def read_archive(file: BinaryIO) -> tuple[Members, int]:
+    """The members of a file and its format version, once those, its sizes and its checksum have been checked."""
     start, size = file.read(4), file.seek(0, os.SEEK_END)
     if not b"PK\x03\x04".startswith(start):
         known = [f"; it looks like {hint}" for magic, hint in _FOREIGN.items() if start.startswith(magic)]
@@ -78,4 +78,5 @@ def read_archive(file: BinaryIO) -> Members:
             raise ValueError("its members claim more bytes than it has")
         if header["format_version"] < 1 or header["checksum"] != _checksum(entries):
             raise ValueError("its contents do not match their checksum")
-        return {entry.filename: archive.read(entry) for entry in entries if entry.filename != _HEADER}
+        members = {entry.filename: archive.read(entry) for entry in entries if entry.filename != _HEADER}
+        return members, header["format_version"]

@@ -1,7 +1,7 @@
 """Turn an object into the members of a file, and back.
 
 `object.json` holds the object as a tree. None, Booleans, numbers, text and lists stand for themselves. Anything else
-is a JSON object with a `kind`: either one of `KINDS` with its fields, or an array, a table or a pickle, which names
+is a JSON object with a `kind`: either a stored kind with its `fields`, or an array, a table or a pickle, which names
 the `member` that holds it.
 """
 
@@ -17,16 +17,20 @@ import polars as pl
 
 from tidycv.core.checks import KindError, brief
 from tidycv.core.running.notices import importing
+from tidycv.core.stored import BY_CLASS, BY_NAME, MEMBER_KINDS, register
 from tidycv.fitting.lazy_model import LazyModel
 from tidycv.storage.archive import Members, Refusal
 from tidycv.storage.kinds import KINDS
 from tidycv.storage.members import ARRAY_CODES, MAX_DEPTH, depth_of, read_array, read_json
+from tidycv.storage.migration import from_format_1
 from tidycv.storage.tables import read_table, table_bytes
 
 _TREE = "object.json"
-_BY_CLASS, _BY_NAME = {kind.cls: kind for kind in KINDS}, {kind.name: kind for kind in KINDS}
 # Without trust, a file may expand to this many bytes, and to this many more for each byte of its own.
 _FREE_BYTES, _MOST_EXPANSION = 2**28, 1000
+
+for _kind in KINDS:
+    register(_kind)
 
 
 def to_members(thing: Any) -> Members:
@@ -41,8 +45,9 @@ def to_members(thing: Any) -> Members:
     return {_TREE: tree, **writer.members}
 
 
-def from_members(members: Members, trust: bool) -> Any:
-    return _Reader(members, trust).decode(read_json(members[_TREE]))
+def from_members(members: Members, version: int, trust: bool) -> Any:
+    tree = read_json(members[_TREE])
+    return _Reader(members, trust).decode(from_format_1(tree) if version == 1 else tree)
 
 
 class _Writer:
@@ -72,8 +77,8 @@ class _Writer:
         if type(value) is pl.DataFrame and pl.Object not in value.dtypes:
             value.write_parquet(stream, compression_level=1, statistics=False)
             return self._member("table", "parquet", stream.getvalue())
-        if (kind := _BY_CLASS.get(type(value))) and (fields := kind.fields_of(value)) is not None:
-            return {"kind": kind.name} | {name: self.encode(part) for name, part in fields.items()}
+        if (kind := BY_CLASS.get(type(value))) and (fields := kind.fields_of(value)) is not None:
+            return {"kind": kind.name, "fields": {name: self.encode(part) for name, part in fields.items()}}
         return self._member("pickle", "pickle", _pickled(value)) | {"of": _name_of(value)}
 
     def _member(self, kind: str, suffix: str, content: bytes) -> dict[str, str]:
@@ -111,12 +116,15 @@ class _Reader:
             return [self.decode(item) for item in node]
         if not isinstance(node, dict):
             return node
-        name = node.pop("kind")
-        if name in ("array", "table", "pickle"):
+        name = node["kind"]
+        if name in MEMBER_KINDS:
             return self._member(name, node)
-        if name not in _BY_NAME:
-            raise Refusal(f"holds a {brief(name)}, which this tidycv does not know; if it is newer, upgrade tidycv")
-        return _BY_NAME[name].restore({field: self.decode(part) for field, part in node.items()})
+        if name not in BY_NAME:
+            raise Refusal(
+                f"holds a {brief(name)}, which this tidycv does not know; if it is newer, upgrade tidycv, and if it "
+                "is someone's own class, import that first"
+            )
+        return BY_NAME[name].restore({field: self.decode(part) for field, part in node["fields"].items()})
 
     def _member(self, kind: str, node: dict[str, Any]) -> Any:
         name = node["member"]

@@ -60,7 +60,8 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
         raise KindError(f"trust must be True or False, not {brief(trust)}")
     with _as_path(path, "load(path)").open("rb") as file:
         try:
-            return from_members(read_archive(file), trust)
+            members, version = read_archive(file)
+            return from_members(members, version, trust)
         except Refusal as refusal:
             raise InputError(f"{path} {refusal}") from refusal.__cause__
         except MemoryError:

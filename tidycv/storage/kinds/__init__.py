@@ -1,8 +1,7 @@
-"""The table of stored kinds, which is version 1 of the format.
+"""The hand-written kinds. Most classes need none, since `core.stored` derives theirs.
 
-Users' files hold the names of these kinds and of their fields, and nothing else about our classes. When a class
-moves or an attribute is renamed, change the class or the `attributes` here, and keep the stored names. When a kind
-needs other fields, list the new form under a new name after the old one, which is then only read.
+Users' files hold the names of kinds and of their fields, and nothing else about our classes. Once a name has been
+released, it changes only with a new format and a migration.
 """
 
 from tidycv.storage.kinds import (
@@ -11,7 +10,6 @@ from tidycv.storage.kinds import (
     formulas,
     frames,
     models,
-    recipes,
     regressions,
     resamples,
     selectors,
@@ -19,5 +17,5 @@ from tidycv.storage.kinds import (
     wrappers,
 )
 
-_PARTS = (values, formulas, models, regressions, wrappers, recipes, selectors, fitters, resamples, frames, caret)
+_PARTS = (values, formulas, models, regressions, wrappers, selectors, fitters, resamples, frames, caret)
 KINDS = [kind for part in _PARTS for kind in part.KINDS]

@@ -6,11 +6,10 @@ import polars as pl
 
 from tidycv.caret.control import Control
 from tidycv.caret.methods import Glmnet
-from tidycv.caret.preprocess import DesignColumns, InTurn, Preprocessed
+from tidycv.caret.preprocess import Preprocessed
 from tidycv.caret.training import Trained
-from tidycv.formula.blueprint import Blueprint
-from tidycv.recipes.step import Change
-from tidycv.storage.kind import AnyFitter, AnyModel, Count, Kind, Names
+from tidycv.core.conforms import Names
+from tidycv.storage.kind import AnyFitter, AnyModel, Kind
 
 KINDS = [
     Kind(
@@ -26,9 +25,6 @@ KINDS = [
         },
         build=lambda **own: Trained(resamples=None, **own),  # they hold all the data
     ),
-    Kind("caret_control", Control, {"method": str, "number": Count, "repeats": Count, "p": float}),
     Kind("caret_glmnet_fitter", Glmnet, {}),
     Kind("caret_preprocess_fitter", Preprocessed, {"fitter": AnyFitter, "methods": Names}),
-    Kind("design_columns", DesignColumns, {"formula": Blueprint, "inputs": Names}, attributes={"formula": "blueprint"}),
-    Kind("in_turn", InTurn, {"changes": tuple[Change, ...]}),
 ]

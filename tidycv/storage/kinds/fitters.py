@@ -1,15 +1,13 @@
-"""Fitters and candidates: what it takes to fit a model again."""
+"""Fitters: what it takes to fit a model again."""
 
 from types import FunctionType
 from typing import Any
 
-from tidycv.fitting.candidate import Candidate
 from tidycv.metrics.metric import Metric
 from tidycv.models.adapters.estimator.fitter import _EstimatorFitter
 from tidycv.models.adapters.original_scale import OriginalScale
 from tidycv.models.adapters.threshold import Thresholded
 from tidycv.models.adapters.workflow import Workflow
-from tidycv.models.calling import parameters_of
 from tidycv.models.neighbors.knn import knn
 from tidycv.models.protocol import Fitter
 from tidycv.models.regression.glm import glm
@@ -36,12 +34,6 @@ _BUILT_IN: dict[str, Fitter] = {
 }
 
 
-def _build_candidate(fitter: Fitter | None, **own: Any) -> Candidate:
-    """The defaults are those of the fitter as it is now, since a later release may give it more arguments."""
-    defaults = {} if fitter is None else parameters_of(fitter).defaults
-    return Candidate(fitter=fitter, defaults=defaults, **own)
-
-
 KINDS = [
     Kind(
         "fitter",
@@ -60,17 +52,4 @@ KINDS = [
     ),
     Kind("tuned_fitter", Tuned, {"fitter": AnyFitter, "grid": Any, "resampler": AnyFitter, "metric": Metric}),
     Kind("estimator_fitter", _EstimatorFitter, {"template": Any, "native": bool}),
-    Kind(
-        "candidate",
-        Candidate,
-        {
-            "label": str,
-            "formula": str,
-            "params": dict[str, Any],
-            "fitter": AnyFitter | None,
-            "args": dict[str, Any],
-            "seed": int,
-        },
-        build=_build_candidate,
-    ),
 ]

@@ -1,18 +1,18 @@
 """A formula is stored as its text, and what it learned from the training rows."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 
+from tidycv.core.conforms import Count, Vector, conforms
 from tidycv.formula.blueprint import Blueprint, Shape
-from tidycv.formula.design import Design
 from tidycv.formula.evaluate import Context
 from tidycv.formula.functions.calls import LearnedState
 from tidycv.formula.syntax.parser import Node, name_node, parse, parse_response
 from tidycv.formula.syntax.terms import MAX_COLUMNS, Terms
 from tidycv.models.left_side import LeftSide
-from tidycv.storage.kind import Count, Kind, Matrix, Names, Vector, conforms, instance, require
+from tidycv.storage.kind import Kind, instance, require
 
 
 def _are_knots(value: Any) -> bool:
@@ -86,11 +86,6 @@ def _build_blueprint(
     return Blueprint(formula, expanded, rest["context"], learned, shapes)
 
 
-def _is_sound(shape: Shape) -> bool:
-    levels = shape.levels
-    return levels is None or (len(set(levels)) == len(levels) > max(shape.base, 1))
-
-
 def _build_left_side(text: str, **memory: Any) -> LeftSide:
     node = parse_response(f"{text} ~ 1")
     return instance(LeftSide, _node=node, _context=memory["context"], _learned=_memory([node], **memory))
@@ -112,38 +107,10 @@ KINDS = [
         build=_build_blueprint,
     ),
     Kind(
-        "variable",
-        Shape,
-        {
-            "type": str,
-            "levels": Names | None,
-            "suffixes": Names,
-            "declared": Names,
-            "contrast": Literal["treatment", "sum", "helmert", "poly"] | None,
-            "base": Count,
-        },
-        attributes={"type": "kind"},
-        check=_is_sound,
-    ),
-    Kind(
         "response",
         LeftSide,
         {"text": str, **_MEMORY},
         take=lambda left: {"text": left._node.text} | _take_memory([left._node], left._context, left._learned),
         build=_build_left_side,
-    ),
-    Kind(
-        "design",
-        Design,
-        {
-            "formula": Blueprint,
-            "x": Matrix,
-            "y": np.ndarray,
-            "weights": Vector,
-            "offset": Vector,
-            "classes": Names | None,
-        },
-        attributes={"formula": "blueprint"},
-        check=lambda design: design.x.shape == (len(design.y), width_of(design.blueprint)),
     ),
 ]

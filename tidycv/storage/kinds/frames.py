@@ -10,12 +10,13 @@ from typing import Any
 
 import polars as pl
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, all_below
+from tidycv.core.conforms import Integers
 from tidycv.core.rows import Resample
 from tidycv.core.schema import objects
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.lazy_model import LazyModel
-from tidycv.storage.kind import Integers, Kind, all_below, require
+from tidycv.storage.kind import Kind, require
 from tidycv.storage.kinds.resamples import Resamples, compact
 
 

@@ -1,10 +1,12 @@
 """The stored kinds of the models other than `lm`, `glm` and their relatives, and the fields that all models share."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from tidycv.core.arrays import all_below
+from tidycv.core.conforms import Count, Integers, Matrix, Names, Vector
 from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.design import Design
 from tidycv.linalg.qr import Aliasing
@@ -15,7 +17,7 @@ from tidycv.models.neighbors.space import Options, Space
 from tidycv.models.prediction import Classes
 from tidycv.models.regression.multinom import MultinomialModel
 from tidycv.models.regression.rlm import RobustModel
-from tidycv.storage.kind import Count, Integers, Kind, Matrix, Names, Vector, all_below, instance, require
+from tidycv.storage.kind import Kind, instance, require
 from tidycv.storage.kinds.formulas import width_of
 
 _ATTRIBUTES = {
@@ -85,15 +87,6 @@ def _is_sound_knn(fit: NearestNeighbors) -> bool:
 
 
 KINDS = [
-    Kind(
-        "classes",
-        Classes,
-        {"labels": Names, "type": Literal["logical", "number", "text"]},
-        attributes={"type": "kind"},
-        check=lambda own: (
-            len(set(own.labels)) == len(own.labels) == (max(len(own.labels), 1) if own.kind == "text" else 2)
-        ),
-    ),
     model_kind(
         "rlm",
         RobustModel,
@@ -127,7 +120,6 @@ KINDS = [
             "total_weight": float | None,
         },
         check=_is_sound_multinom,
-        defaults={"total_weight": None},
     ),
     Kind("knn_options", Options, {"scale": bool, "encode": str, "ties": str, "seed": int}, build=Options.checked),
     model_kind(
@@ -143,7 +135,6 @@ KINDS = [
         },
         check=_is_sound_knn,
     ),
-    Kind("estimator_input", Encoder, {"native": bool, "names": Names | None}),
     model_kind(
         "estimator",
         EstimatorModel,

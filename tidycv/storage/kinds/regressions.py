@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from tidycv.core.arrays import all_below
+from tidycv.core.conforms import Count, Integers, Matrix, Names, Vector
 from tidycv.core.running.notices import importing
 from tidycv.formula.syntax.terms import MAX_COLUMNS
 from tidycv.linalg.qr import Aliasing
@@ -14,7 +16,7 @@ from tidycv.models.regression.glm_nb import NegativeBinomialModel
 from tidycv.models.regression.lm import LinearModel
 from tidycv.models.regression.solving.absorbed import Absorbed
 from tidycv.models.selecting.glmnet import PenalizedModel
-from tidycv.storage.kind import Count, Integers, Kind, Matrix, Names, Vector, all_below, require
+from tidycv.storage.kind import Kind, require
 from tidycv.storage.kinds.formulas import width_of
 from tidycv.storage.kinds.models import is_kept_or_aliased, model_kind
 
@@ -74,11 +76,6 @@ def _has_two_classes_or_none(model: Any) -> bool:
     return model.classes is None or len(model.classes.labels) == 2
 
 
-def _is_sound_aliasing(found: Aliasing) -> bool:
-    shapes = (len(found.kept), len(found.aliased)), (len(found.kept_norms), len(found.alias_norms))
-    return shapes == (found.aliases.shape,) * 2
-
-
 _REGRESSION = {
     "family": Family,
     "coefficients": Vector,
@@ -103,12 +100,6 @@ KINDS = [
         attributes={"link": "link_name"},
         take=_take_family,
         build=_build_family,
-    ),
-    Kind(
-        "aliasing",
-        Aliasing,
-        {"kept": Integers, "aliased": Integers, "aliases": Matrix, "kept_norms": Vector, "alias_norms": Vector},
-        check=_is_sound_aliasing,
     ),
     *(
         model_kind(name, cls, _REGRESSION, _rebuild_regression, take=_take_regression, check=_is_sound_regression)

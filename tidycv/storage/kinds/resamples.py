@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, all_below
+from tidycv.core.conforms import Count, Integers
 from tidycv.core.rows import Resample
-from tidycv.core.scheme import FOLDS, Scheme
-from tidycv.resample.split import Split
-from tidycv.storage.kind import Count, Integers, Kind, Names, all_below, require
+from tidycv.core.scheme import Scheme
+from tidycv.storage.kind import Kind, require
 
 _COLUMNS = ("data", "start", "length", "inverted")
 
@@ -98,12 +98,7 @@ def _build(
     )
 
 
-def _is_sound_split(split: Split) -> bool:
-    return all_below(np.concatenate((split.train_idx, split.valid_idx, split.test_idx)), split.data.height)
-
-
 KINDS = [
-    Kind("scheme", Scheme, {"method": str, "group": Names, "order_by": str | None}, attributes={"method": "kind"}),
     Kind(
         "resamples",
         Resamples,
@@ -113,16 +108,7 @@ KINDS = [
             "slices": pl.DataFrame,
             "schemes": list[tuple[Scheme | None, Count]],
         },
-        defaults={"schemes": []},
         take=_take,
         build=_build,
-    ),
-    Kind(
-        "split",
-        Split,
-        {"data": pl.DataFrame, "train": Integers, "valid": Integers, "test": Integers, "scheme": Scheme},
-        defaults={"scheme": FOLDS},
-        attributes={"train": "train_idx", "valid": "valid_idx", "test": "test_idx"},
-        check=_is_sound_split,
     ),
 ]

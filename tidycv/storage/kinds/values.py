@@ -41,7 +41,7 @@ def _clock(name: str, cls: type) -> Kind:
         return time.astimezone(zone) if cls is dt.datetime else time.replace(tzinfo=zone)
 
     fields = {"column": pl.Series, "offset": float | None}
-    return replace(_time(name, cls), fields=fields, take=take, build=build, defaults={"offset": None})
+    return replace(_time(name, cls), fields=fields, take=take, build=build)
 
 
 KINDS = [

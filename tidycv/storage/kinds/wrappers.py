@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from tidycv.core.conforms import Count
 from tidycv.fitting.candidate import Candidate
 from tidycv.models.adapters.original_scale import OriginalScaleModel, Smearing
 from tidycv.models.adapters.threshold import ThresholdedModel, _UsersClassifier
@@ -11,7 +12,7 @@ from tidycv.models.prediction import Classes
 from tidycv.models.selecting.stepwise import Step, StepwiseModel
 from tidycv.recipes.prepared import PreparedRecipe
 from tidycv.selection.tuned import TunedModel
-from tidycv.storage.kind import AnyModel, Count, Kind
+from tidycv.storage.kind import AnyModel, Kind
 
 _WORKFLOW = {"formula": str, "recipe": PreparedRecipe, "model": AnyModel, "predictors": list[str]}
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.running.notices import importing
+from tidycv.core.stored import stored
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.formula.syntax.tokens import quote_name
 from tidycv.models.adapters.estimator.introspection import comes_from, parts_of
@@ -18,6 +19,7 @@ _REFUSED_BY_BOOSTERS = re.compile(r'[\[\]{}<,:"\s]+')
 _NAME_COLUMNS = ("monotonic_cst", "monotone_constraints", "interaction_constraints", "categorical_features")
 
 
+@stored("estimator_input")
 @dataclass(frozen=True)
 class Encoder:
     """Turns a formula's variables into X, with NaN for gaps. X is a pandas frame if there are `names` for it."""

@@ -1,0 +1,118 @@
+"""Declare that `save` stores a class as data, and so needs no pickle for it."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
+from typing import Any, TypeVar, get_type_hints
+
+import numpy as np
+
+from tidycv.core.checks import KindError, SpecError, brief
+from tidycv.core.conforms import conforms
+
+Class = TypeVar("Class", bound=type)
+
+MEMBER_KINDS = ("array", "table", "pickle")
+"""What a file holds in members of their own."""
+
+BY_NAME: dict[str, Any] = {}
+BY_CLASS: dict[type, Any] = {}
+"""Every stored kind: a `DerivedKind`, or a hand-written `Kind` of `storage/kinds`."""
+
+
+def stored(name: str, *, omit: Collection[str] = (), typed: bool = True) -> Callable[[Class], Class]:
+    """Decorate a dataclass or a NamedTuple, so that `save` stores its fields as data and `load` needs no trust.
+
+    Files hold `name` and the names of the fields, so keep those as they are. A field that is added later needs a
+    default, for older files. The fields in `omit` are not stored, and have their defaults once loaded.
+
+    Loading checks each field against its annotation, calls the constructor, and then asks the method `_is_sound()`,
+    if there is one, whether the fields agree. With `typed=False`, the constructor alone checks their types.
+
+    >>> from dataclasses import dataclass
+    >>> @tc.stored("mylab.constant")
+    ... @dataclass
+    ... class Constant:
+    ...     value: float
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     tc.save(Constant(2.5), f"{folder}/constant.tidycv")
+    ...     tc.load(f"{folder}/constant.tidycv")
+    Constant(value=2.5)
+    """
+    if not isinstance(name, str):
+        raise KindError(f"stored takes a name for the class, as in @tc.stored('mylab.ridge'), not {brief(name)}")
+
+    def decorate(cls: Class) -> Class:
+        parameters = _parameters(cls)
+        for field in omit:
+            if field not in parameters or parameters[field].default is inspect.Parameter.empty:
+                raise SpecError(f"omit= must list fields of {cls.__name__} that have defaults, and {field!r} is none")
+        register(DerivedKind(name, cls, [field for field in parameters if field not in omit], typed))
+        return cls
+
+    return decorate
+
+
+def _parameters(cls: type) -> Mapping[str, inspect.Parameter]:
+    """The constructor's parameters, which must be the fields."""
+    fields = getattr(cls, "_fields", None)
+    if dataclasses.is_dataclass(cls):
+        fields = tuple(field.name for field in dataclasses.fields(cls) if field.init)
+    if fields is None or set(fields) != set(inspect.signature(cls).parameters):
+        raise KindError(
+            f"{cls.__name__} is not made from its fields; make it a dataclass or a NamedTuple with no __init__ of "
+            "its own, and put @stored above @dataclass"
+        )
+    return inspect.signature(cls).parameters
+
+
+def register(kind: Any) -> None:
+    """Add a kind. A class may take over its own name, as it does when a notebook's cell is run again."""
+    holder = BY_NAME.get(kind.name, kind).cls
+    is_same = (holder.__module__, holder.__qualname__) == (kind.cls.__module__, kind.cls.__qualname__)
+    if kind.name in MEMBER_KINDS or not is_same:
+        raise SpecError(f"the stored name {kind.name!r} is taken; choose another, such as 'mylab.{kind.name}'")
+    BY_NAME[kind.name] = BY_CLASS[kind.cls] = kind
+
+
+@dataclasses.dataclass
+class DerivedKind:
+    """How the objects of exactly one class are stored: as some of their own fields."""
+
+    name: str
+    cls: type
+    field_names: list[str]
+    typed: bool
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        """The type of each field. It is found on first use, when all the names in the annotations exist."""
+        annotations = get_type_hints(self.cls, include_extras=True)
+        return {name: annotations[name] if self.typed else Any for name in self.field_names}
+
+    def fields_of(self, thing: Any) -> dict[str, Any]:
+        values = {name: getattr(thing, name) for name in self.fields}
+        for name, value in values.items():
+            if not _fits(value, self.fields[name]):  # the file would not load
+                raise KindError(
+                    f"cannot save {self.cls.__name__}, whose {name} is {brief(value)}, against its annotation; "
+                    "change the one or the other"
+                )
+        return values
+
+    def restore(self, values: dict[str, Any]) -> Any:
+        for name, value in values.items():
+            if name not in self.fields or not _fits(value, self.fields[name]):
+                raise ValueError(f"the {name} of its {self.name} is unknown, or has the wrong type")
+        thing = self.cls(**values)
+        if hasattr(self.cls, "_is_sound") and not thing._is_sound():
+            raise ValueError(f"the parts of its {self.name} do not agree")
+        return thing
+
+
+def _fits(value: Any, annotation: Any) -> bool:
+    """A user's pickled object is loaded only on trust, and may stand in for an abstract class without extending it."""
+    is_data = type(value) in BY_CLASS or isinstance(value, int | str | list | np.ndarray | np.generic | None)
+    return conforms(value, annotation) or (inspect.isabstract(annotation) and not is_data)

@@ -1,0 +1,51 @@
+"""Rewrite the tree of a format 1 file as format 2.
+
+In format 1 a node is `{"kind": name, field: part, ...}`. In format 2 its fields lie apart, under `"fields"`, and have
+the names that their class gives them. All the tables below are keyed by the format 1 name of a kind.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from tidycv.core.stored import MEMBER_KINDS
+
+Fields = dict[str, Any]
+
+_RENAMED_KINDS: dict[str, str] = {}
+
+# For each kind, the new name of each field that has one, or None for a field that is gone.
+_RENAMED_FIELDS: dict[str, dict[str, str | None]] = {
+    "classes": {"type": "kind"},
+    "design": {"formula": "blueprint"},
+    "design_columns": {"formula": "blueprint"},
+    "prepared_recipe": {"predictors": "kinds"},
+    "split": {"train": "train_idx", "valid": "valid_idx", "test": "test_idx"},
+    "variable": {"type": "kind"},
+}
+
+# For a kind that has another shape, its new fields from its renamed ones. `node` makes a new part.
+_RESHAPED: dict[str, Callable[[Fields], Fields]] = {
+    "datetime": lambda fields: {"offset": None} | fields,
+    "time": lambda fields: {"offset": None} | fields,
+    "multinom": lambda fields: {"total_weight": None} | fields,
+    "resamples": lambda fields: {"schemes": []} | fields,
+}
+
+
+def node(kind: str, fields: Fields) -> dict[str, Any]:
+    """A node of format 2."""
+    return {"kind": kind, "fields": fields}
+
+
+def from_format_1(tree: Any) -> Any:
+    """Parts are rewritten first, so a function in `_RESHAPED` meets only nodes of format 2."""
+    if isinstance(tree, list):
+        return [from_format_1(item) for item in tree]
+    if not isinstance(tree, dict) or tree["kind"] in MEMBER_KINDS:
+        return tree
+    kind: str = tree.pop("kind")
+    renamed = _RENAMED_FIELDS.get(kind, {})
+    fields = {new: from_format_1(part) for old, part in tree.items() if (new := renamed.get(old, old))}
+    if kind in _RESHAPED:
+        fields = _RESHAPED[kind](fields)
+    return node(_RENAMED_KINDS.get(kind, kind), fields)
