@@ -14,6 +14,7 @@ from tidycv.core.rows import Rows
 from tidycv.core.stored import stored
 from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.design import warn_unseen
+from tidycv.formula.hints import require_taken
 from tidycv.formula.model_frame import check_dot, learn
 from tidycv.formula.syntax.parser import Node, parse_response
 from tidycv.formula.syntax.terms import terms_of
@@ -177,7 +178,8 @@ class Preprocessed(Wrapper):
         check_dot(formula, data)
         response, offsets = parse_response(formula), terms_of(formula, data.frame.columns).offsets
         not_predictors = [weights, *(name for node in offsets for name in node.names())]
-        terms = terms_of(formula, [name for name in data.frame.columns if name not in not_predictors])
+        terms = terms_of(formula, [name for name in data.frame.columns if name not in not_predictors], context)
+        require_taken(terms.specials, ())
         if not terms.terms:
             raise SpecError(f"{formula!r} has no predictors to preprocess; leave out preprocess=")
 

@@ -156,6 +156,8 @@ class RawPredictors:
         for node, value, is_finite in zip(terms.variables, self.values, are_finite, strict=True):
             if not is_finite:
                 self.note_gaps(node, value)
+        for node in terms.special_variables:
+            self.note_gaps(node, evaluator.variable(node))
         offsets = [per_row(self.note_gaps(node, evaluator.variable(node))) for node in terms.offsets]
         with np.errstate(invalid="ignore"):
             self.offset = np.sum(offsets, axis=0) if offsets else None

@@ -53,6 +53,11 @@ class Evaluator:
             raise SpecError(f"{brief(node.text)} is constant, not a column of the data; a term must use a column")
         return value
 
+    def constant(self, node: Node, argument: str) -> Any:
+        """Evaluate an `argument` that must be the same for every row: one value, or a tuple of several."""
+        items = constants(self._value(node), argument)
+        return items[0] if len(items) == 1 else items
+
     def _value(self, node: Node) -> Value:
         if node.kind == "name":
             return self._lookup(node)

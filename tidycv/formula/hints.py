@@ -4,15 +4,26 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
-from tidycv.core.checks import SpecError, brief, suggest
+from tidycv.core.checks import SpecError, brief, one_of, suggest
+from tidycv.formula.syntax.specials import SMOOTHS, Special
 from tidycv.formula.syntax.tokens import quote_name
 
 _NEW_COLUMN = (
     "it reads other rows, so sort the rows by time and make the column first, as in "
     "data.with_columns(new=pl.col('x').{})"
 )
+# For each kind of special term: what it is, and the advice of a fitter that does not take it.
+_SPECIAL_KINDS = {
+    "random": (
+        "a random effect",
+        "add the groups as a factor(), or use tidy's cluster= for errors and group= for resamples; "
+        "for 'or', write I(a | b)",
+    ),
+    "smooth": ("a penalized smooth", "write ns(x, df = k), and choose k with grid="),
+}
 _INSTEAD = {
-    ("s", "te", "ti", "lo"): "penalized smooths are not supported; write ns(x, df = k), and choose k with grid=",
+    SMOOTHS: f"a smooth cannot be part of a call or an interaction; {_SPECIAL_KINDS['smooth'][1]}",
+    ("ti", "lo"): f"this smooth is not supported; {_SPECIAL_KINDS['smooth'][1]}",
     ("Treatment",): "for patsy's C(g, Treatment('b')), write C(g, base = 'b') or relevel(factor(g), ref = 'b')",
     ("Sum", "Helmert", "Poly"): "write the contrast without brackets, as in C(g, sum), C(g, helmert) or C(g, poly)",
     ("contr.treatment", "contr.sum", "contr.helmert", "contr.poly", "contr.SAS"): (
@@ -33,6 +44,15 @@ def unknown_function(name: str, known: Collection[str]) -> SpecError:
     hint = next((hint for names, hint in _INSTEAD.items() if name in names), None)
     hint = hint or f"if it works on each row alone, pass it in context=; otherwise, {suggest(name, known)}"
     return SpecError(f"{brief(name)} is not a function of formulas: {hint}")
+
+
+def require_taken(specials: Iterable[Special], kinds: str | Collection[str]) -> None:
+    """Refuse a special term that is not of the `kinds` that a fitter takes."""
+    taken = [one_of("specials", kind, _SPECIAL_KINDS) for kind in ([kinds] if isinstance(kinds, str) else kinds)]
+    for special in specials:
+        if special.kind not in taken:
+            what, advice = _SPECIAL_KINDS[special.kind]
+            raise SpecError(f"{brief(special.text)} reads as {what}, which is not supported here; {advice}")
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from tidycv.formula.blueprint import Blueprint, PredictorValues, RawPredictors, 
 from tidycv.formula.evaluate import Context, Evaluator
 from tidycv.formula.functions.calls import LearnedState
 from tidycv.formula.functions.factors import contrast_of
-from tidycv.formula.hints import backticks_hint
+from tidycv.formula.hints import backticks_hint, require_taken
 from tidycv.formula.syntax.parser import Node, name_node, parse_response
 from tidycv.formula.syntax.sizes import check_size, size_of
 from tidycv.formula.syntax.terms import Terms, terms_of
@@ -67,14 +67,17 @@ def learn(
     *,
     response: bool = True,
     keep_gaps: bool = False,
+    specials: Collection[str] = (),
 ) -> ModelFrame:
     """Learn a blueprint from training rows.
 
     With `response=False`, the left side is optional. With `keep_gaps`, a row counts as complete even if some of its
-    predictors are missing, for a model that can take gaps.
+    predictors are missing, for a model that can take gaps. `specials` lists the kinds of special term that the
+    model takes.
     """
     with backticks_hint(formula, data.frame.columns):
-        terms = terms_of(formula, data.frame.columns)
+        terms = terms_of(formula, data.frame.columns, context)
+        require_taken(terms.specials, specials)
         if response and terms.response is None:
             parse_response(formula)  # raises the error for a missing response
         check_size(size_of(terms), len(data), f"the formula {brief(formula)}")
@@ -84,6 +87,10 @@ def learn(
         evaluator = Evaluator(data, blueprint.context, blueprint.learned, training=True)
         left = evaluator.variable(terms.response) if terms.response else None
         right = RawPredictors(evaluator, terms)
+        for special in terms.specials:
+            blueprint.learned.state[special.text] = {
+                name: evaluator.constant(node, name) for name, node in special.options.items()
+            }
     check_dot(formula, data)
     predictors_missing = right.gaps.copy()
     if keep_gaps:
@@ -123,7 +130,7 @@ def check_dot(formula: str, data: Rows) -> None:
 
 
 def _no_complete_row(evaluator: Evaluator, terms: Terms, weights: str | None) -> InputError:
-    nodes = [*terms.variables, *terms.offsets, *terms.removed, terms.response, name_node(weights) if weights else None]
+    nodes = [*terms.predictors, *terms.offsets, *terms.removed, terms.response, name_node(weights) if weights else None]
     gaps = {node.value if node.kind == "name" else node.text: _missing_in(evaluator, node) for node in nodes if node}
     if empty := [name for name, flags in gaps.items() if flags.all()]:
         return InputError(

@@ -40,6 +40,8 @@ def has_fixed_span(blueprint: Blueprint, *, aliased: bool = False) -> bool:
     sweep notices. Where the whole design is `aliased`, that is only certain if each factor has a main effect.
     """
     terms = blueprint.terms
+    if terms.specials:
+        return False
     if not blueprint.learned.varying and not blueprint.factors:
         return True
     if any(blueprint.varies(node) for node in (terms.response, *terms.offsets, *terms.removed) if node):

@@ -240,8 +240,8 @@ def _chosen(
     wanted = [column for column in step.columns if not (isinstance(column, str) and column in removed)]
     if taken := [column for column in wanted if isinstance(column, str) and column in carried]:
         raise SpecError(
-            f"column {taken[0]!r} serves the model as its weights, exposure, offset or response, so no step may "
-            "change it; to use it as a predictor too, copy it under another name"
+            f"column {taken[0]!r} serves the model as its weights, exposure, offset, groups or response, so no "
+            "step may change it; to use it as a predictor too, copy it under another name"
         )
     return pick(wanted, predictors, outcomes, dtypes)
 

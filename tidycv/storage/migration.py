@@ -27,6 +27,7 @@ _RENAMED_FIELDS: dict[str, dict[str, str | None]] = {
 _RESHAPED: dict[str, Callable[[Fields], Fields]] = {
     "datetime": lambda fields: {"offset": None} | fields,
     "time": lambda fields: {"offset": None} | fields,
+    "formula": lambda fields: {"specials": []} | fields,
     "multinom": lambda fields: {"total_weight": None} | fields,
     "resamples": lambda fields: {"schemes": []} | fields,
 }

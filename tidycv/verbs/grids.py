@@ -142,8 +142,9 @@ def predictors_of(frame: pl.DataFrame, model: Any) -> dict[str, bool]:
     if (raw := getattr(model, "predictors", None)) is not None:  # a workflow's formula reads baked columns
         formula = reformulate(map(quote_name, raw))
     terms = blueprint.terms if blueprint else terms_of(formula, frame.columns)
-    nodes = [part for node in (*terms.variables, *terms.offsets) for part in node.walk()]
+    nodes = [part for node in (*terms.predictors, *terms.offsets) for part in node.walk()]
     coded = {node.args[0].value for node in nodes if node.kind == "call" and node.value in _FACTORS and node.args}
+    coded.update(terms.groups)
     names = [node.value for node in nodes if node.kind == "name" and node.value in frame.columns]
     return {name: name in coded or is_text(frame[name]) or frame[name].dtype == pl.Boolean for name in names}
 

@@ -153,7 +153,7 @@ def _variables(frame: pl.DataFrame, model: Any) -> dict[str, bool]:
     fixed = {name for node in terms.offsets for name in node.names()}
     if isinstance(exposure := getattr(model, "exposure", None), str):
         fixed.add(exposure)
-    in_terms = {name for node in terms.variables for name in node.names()}
+    in_terms = {name for node in terms.predictors for name in node.names()}
     return {name: name not in fixed for name in predictors if name in in_terms or name not in fixed}
 
 

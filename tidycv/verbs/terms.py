@@ -10,9 +10,8 @@ from tidycv.core.checks import InputError, KindError, SpecError, brief, listing
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.running.notices import warn
 from tidycv.formula.syntax.marginality import NamedTerm, addable, droppable, named_terms
-from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import tokenize
-from tidycv.formula.syntax.writing import update_formula
+from tidycv.formula.syntax.writing import scope_terms, update_formula
 from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.regression.coefficients import column_terms, dense
 from tidycv.models.regression.inference.diagnostics import variance_inflation
@@ -91,7 +90,7 @@ def _terms_in(scope: Scope, blueprint: Any) -> dict[NamedTerm, str]:
         raise KindError(f"scope must be a formula such as '~ . + x', or a list of terms, not {brief(scope)}")
     text = " + ".join(map(str, parts))
     formula = text if any(token.text == "~" for token in tokenize(text)) else f"~ {text}"
-    terms = terms_of(update_formula(written_out(blueprint), formula), ())
+    terms = scope_terms(written_out(blueprint), formula, (), blueprint.context)
     return dict(zip(named_terms(terms), terms.written, strict=True))
 
 

@@ -47,10 +47,12 @@ def update(model: Any, formula: str = ". ~ .", *, data: DataLike = None, **args:
         rows = _workflow_rows(fit, data) if has_recipe else _rows_for(fit, data)
         own = {"weights": getattr(inner, "weights_name", None), "context": blueprint.context}
         kept = {name: value for name, value in own.items() if value}
-        return _fitter_of(layers(model))(update_formula(written_out(blueprint), formula), rows, **(kept | args))
+        return _fitter_of(layers(model))(
+            update_formula(written_out(blueprint), formula, context=blueprint.context), rows, **(kept | args)
+        )
     if hasattr(type(model), "build"):  # a results frame knows the fitter of any model
         rows = _rows_for(fit, data)
-        new = update_formula(model.formula, formula, rows.frame.columns)
+        new = update_formula(model.formula, formula, rows.frame.columns, model.candidate.args.get("context"))
         return replace(model.candidate, formula=new, args=model.candidate.args | args).fit(rows)
     raise KindError(
         f"update needs a model with .refit(formula, data), such as an lm or glm fit, not {brief(model)}; "
@@ -62,7 +64,7 @@ def written_out(blueprint: Blueprint) -> str:
     """A fit's formula, with the terms that its dot stood for."""
     terms = blueprint.terms
     assert terms.response
-    return write_formula(terms.response.text, terms.written, [node.text for node in terms.offsets], terms.intercept)
+    return write_formula(terms.response.text, terms.written, terms.carried, terms.intercept)
 
 
 def _rows_for(fit: Fit, data: DataLike) -> Rows:

@@ -1,11 +1,13 @@
 """Expand the right side of a formula into terms, in R's order and with R's choice of contrasts."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 from tidycv.core.checks import InputError, SpecError, brief
 from tidycv.formula.syntax.parser import CACHED_FORMULAS, Node, name_node, parse
+from tidycv.formula.syntax.specials import BARS, SMOOTHS, Special, is_random_effect, is_smooth
 from tidycv.formula.syntax.tokens import require_text
 
 MAX_COLUMNS = 10_000
@@ -26,6 +28,26 @@ class Terms:
     offsets: tuple[Node, ...]
     removed: tuple[Node, ...]
     notes: tuple[str, ...]
+    specials: tuple[Special, ...] = ()
+
+    @cached_property
+    def special_variables(self) -> list[Node]:
+        return list(dict.fromkeys(node for special in self.specials for node in special.variables))
+
+    @property
+    def predictors(self) -> list[Node]:
+        """The variables whose effects a model learns: those of the terms and of the special terms."""
+        return [*self.variables, *self.special_variables]
+
+    @property
+    def groups(self) -> list[str]:
+        """The names that the grouping factors of random effects read."""
+        return [name for special in self.specials for node in special.groups for name in node.names()]
+
+    @property
+    def carried(self) -> list[str]:
+        """The special terms and the offsets as text, which a formula keeps when its terms are changed."""
+        return [special.text for special in self.specials] + [node.text for node in self.offsets]
 
     @cached_property
     def labels(self) -> list[str]:
@@ -78,7 +100,7 @@ class _Expansion:
 
     def expand(self, node: Node, adding: bool = True) -> list[Term]:
         """The terms of an expression. `adding` is False under a minus sign, where `1` removes the intercept."""
-        if node.kind == "name":
+        if node.kind == "name" or is_random_effect(node):
             return [self.variable(node)]
         if node.kind == "group":
             return self.expand(node.args[0], adding)
@@ -94,10 +116,10 @@ class _Expansion:
         if node.kind == "unary" and node.value != "!":
             inner = self.expand(node.args[0], adding == (node.value == "+"))
             return inner if node.value == "+" else []
-        if node.kind == "chain" and node.labels[0] in ("|", "||"):
+        if node.kind == "chain" and node.labels[0] in BARS:
             raise SpecError(
-                f"{brief(node.text)} reads as a random effect, which is not supported; add the groups as a factor(), "
-                "or use tidy's cluster= for errors and group= for resamples; for 'or', write I(a | b)"
+                f"{brief(node.text)} reads as a random effect, which needs one bar in brackets of its own, as in "
+                "x + (1 | g); for 'or', write I(a | b)"
             )
         if node.kind == "chain" and set(node.labels) <= {"+", "-"}:
             return self.sum(node, adding)
@@ -161,7 +183,7 @@ def _combine(operator: str, left: list[Term], right: list[Term]) -> list[Term]:
 
 
 @lru_cache(maxsize=CACHED_FORMULAS)
-def _expand(formula: str, columns: tuple[str, ...]) -> Terms:
+def _expand(formula: str, columns: tuple[str, ...], own_functions: tuple[str, ...]) -> Terms:
     response, right = parse(formula)
     in_response = response.names() if response else []
     expansion = _Expansion([name for name in columns if name not in in_response])
@@ -172,12 +194,20 @@ def _expand(formula: str, columns: tuple[str, ...]) -> Terms:
         expansion.notes.append("the response also stands on the right side of the formula, and is dropped there")
     found = list(expansion.variables)
     offsets = {at for at, node in enumerate(found) if node.calls("offset")}
-    for term in terms:
-        if len(term) > 1 and term & offsets:
-            raise SpecError(f"{found[min(term & offsets)].text} cannot be part of an interaction; add it with +")
-        if own and own <= term:
-            raise SpecError(f"the response {found[0].text} is part of an interaction, so it would predict itself")
-    terms = [term for term in terms if not term & offsets]
+    crossed = frozenset().union(*(term for term in terms if len(term) > 1))
+    # In an interaction, `s(x)` can only be a function, from a `context` that the caller may not know.
+    smooths = {at for at, node in enumerate(found) if is_smooth(node, own_functions)} - crossed
+    special = smooths | {at for at, node in enumerate(found) if is_random_effect(node)}
+    apart = offsets | special
+    if crossed & apart:
+        raise SpecError(f"{found[min(crossed & apart)].text} cannot be part of an interaction; add it with +")
+    if own and own <= crossed:
+        raise SpecError(f"the response {found[0].text} is part of an interaction, so it would predict itself")
+    specials = tuple(Special(found[at]) for at in sorted(special) if frozenset({at}) in terms)
+    taken = {name for one in specials for node in one.variables for name in node.names()}
+    if taken.intersection(columns):
+        return _expand(formula, tuple(name for name in columns if name not in taken), own_functions)
+    terms = [term for term in terms if not term & apart]
     used = {at: new for new, at in enumerate(sorted(frozenset().union(*terms)))}
     return Terms(
         response,
@@ -185,11 +215,16 @@ def _expand(formula: str, columns: tuple[str, ...]) -> Terms:
         terms=tuple(frozenset(used[at] for at in term) for term in terms),
         intercept=expansion.intercept,
         offsets=tuple(found[at] for at in sorted(offsets)),
-        removed=tuple(n for at, n in enumerate(found) if at not in used and at not in offsets and n != response),
+        removed=tuple(n for at, n in enumerate(found) if at not in used and at not in apart and n != response),
         notes=tuple(expansion.notes),
+        specials=specials,
     )
 
 
-def terms_of(formula: str, columns: Iterable[str]) -> Terms:
-    """The terms of a formula, in which `.` stands for those `columns` that the response does not use."""
-    return _expand(require_text(formula), tuple(columns) if "." in formula else ())
+def terms_of(formula: str, columns: Iterable[str], context: Mapping[str, Any] | None = None) -> Terms:
+    """The terms of a formula, in which `.` stands for those `columns` that no response or special term uses.
+
+    If `context` has a function called `s` or `te`, a call of it is an ordinary variable.
+    """
+    own_functions = tuple(name for name in SMOOTHS if isinstance(context, Mapping) and callable(context.get(name)))
+    return _expand(require_text(formula), tuple(columns) if "." in formula else (), own_functions)

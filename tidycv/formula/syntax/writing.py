@@ -11,7 +11,7 @@ import numpy as np
 from tidycv.core.checks import KindError, SpecError, brief, one_of
 from tidycv.core.text import label_of
 from tidycv.formula.syntax.parser import Node, parse
-from tidycv.formula.syntax.terms import terms_of
+from tidycv.formula.syntax.terms import Terms, terms_of
 from tidycv.formula.syntax.tokens import Token, quote_name, quote_string, tokenize
 
 # Labels that R could parse, but that are names: `2020`, `item #`, one with padding, and `weight (kg)`.
@@ -75,17 +75,20 @@ def add_predictors(formula: str, *predictors: str, fun: str = "+") -> str:
 
 
 def write_formula(
-    response: str | None, terms: Iterable[str], offsets: Iterable[str] = (), intercept: bool = True
+    response: str | None, terms: Iterable[str], carried: Iterable[str] = (), intercept: bool = True
 ) -> str:
-    """Join pieces of R text into a formula. Take `terms` from `Terms.written`; an offset looks like `offset(w)`."""
-    right = " + ".join([*terms, *offsets]) or "1"
+    """Join pieces of R text into a formula. Take `terms` from `Terms.written`, and `carried` from `Terms.carried`."""
+    right = " + ".join([*terms, *carried]) or "1"
     return f"{response or ''} ~ {right}{'' if intercept else ' - 1'}".strip()
 
 
-def update_formula(old: str, new: str, columns: Iterable[str] | None = None) -> str:
+def update_formula(
+    old: str, new: str, columns: Iterable[str] | None = None, context: Mapping[str, Any] | None = None
+) -> str:
     """R's `update.formula`: on each side of `new`, a dot stands for that side of `old`. The result is simplified.
 
     `columns` says what a dot in `old` stands for. Unlike in R, `. - offset(w)` removes that offset.
+    Offsets and special terms stay outside the dot, so that `. * z` does not multiply them.
 
     >>> update_formula("y ~ a * b", "log(.) ~ . - a:b")
     'log(y) ~ a + b'
@@ -93,18 +96,28 @@ def update_formula(old: str, new: str, columns: Iterable[str] | None = None) -> 
     (old_left, old_right), (left, right) = parse(old), parse(new)
     if columns is None and _has_dot(old_right):
         raise SpecError(f"the dot in {brief(old)} needs data to stand for; write out its terms, or update a model")
-    before = terms_of(old, columns or ())
-    if before.offsets or _has_dot(old_right):  # offsets stay outside, so that `. * z` does not multiply them
+    before = terms_of(old, columns or (), context)
+    if before.carried or _has_dot(old_right):
         old_right = parse(write_formula(None, before.written, intercept=before.intercept))[1]
     if old_left is None:
         response = "" if left is None or left.kind == "dot" else left.text
     else:
         response = _fill_dots(left.text if left else ".", old_left)
-    after = terms_of(f"{response} ~ {_fill_dots(right.text, old_right)}", ())
-    subtracted = [node for sign, node in zip(right.labels, right.args[1:], strict=False) if sign == "-"]
-    inherited = before.offsets if _has_dot(right) else ()
-    offsets = [node.text for node in dict.fromkeys((*inherited, *after.offsets)) if node not in subtracted]
-    return write_formula(response, after.written, offsets, after.intercept)
+    after = terms_of(f"{response} ~ {_fill_dots(right.text, old_right)}", (), context)
+    subtracted = [node.text for sign, node in zip(right.labels, right.args[1:], strict=False) if sign == "-"]
+    dropped = terms_of(write_formula(None, subtracted), (), context).carried
+    inherited = before.carried if _has_dot(right) else []
+    carried = [text for text in dict.fromkeys(inherited + after.carried) if text not in dropped]
+    return write_formula(response, after.written, carried, after.intercept)
+
+
+def scope_terms(formula: str, scope: str, columns: Iterable[str], context: Mapping[str, Any] | None) -> Terms:
+    """The terms of a `scope` of terms to add or drop, whose dot is `formula`. It may bring no new special term."""
+    terms = terms_of(update_formula(formula, scope, columns, context), (), context)
+    for special in terms.specials:
+        if special not in terms_of(formula, (), context).specials:
+            raise SpecError(f"a scope cannot add {special.text}; write it in the model's own formula")
+    return terms
 
 
 def _has_dot(side: Node) -> bool:

@@ -31,7 +31,7 @@ class _Bypass(NamedTuple):
     """The raw columns that a fit gets as they are, past the steps."""
 
     training: tuple[str, ...]  # weights, and what the left side reads besides the outcome
-    predicting: tuple[str, ...]  # exposure and offsets, which new rows need too
+    predicting: tuple[str, ...]  # exposure, offsets and the groups of random effects, which new rows need too
     removed: tuple[str, ...]  # what the model's formula takes out, as in `. - g`
 
 
@@ -52,13 +52,13 @@ def _bypass(formula: str, args: Mapping[str, Any], outcomes: tuple[str, ...], da
     except InputError:  # the fitter refuses it, or reads it in a way of its own
         terms = terms_of("~1", ())
     offsets = [name for node in terms.offsets for name in node.names()]
-    used = {*left, *weights, *exposure, *offsets, *(name for node in terms.variables for name in node.names())}
+    used = {*left, *weights, *exposure, *offsets, *(name for node in terms.predictors for name in node.names())}
     removed = [node.value for node in terms.removed if node.kind == "name" and node.value not in used]
 
     def raw(names: list[str]) -> tuple[str, ...]:
         return tuple(name for name in dict.fromkeys(names) if name in data.names and name not in outcomes)
 
-    return _Bypass(raw(weights + left), raw(exposure + offsets), raw(removed))
+    return _Bypass(raw(weights + left), raw(exposure + offsets + terms.groups), raw(removed))
 
 
 class _Learned(NamedTuple):

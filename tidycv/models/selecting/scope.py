@@ -5,11 +5,12 @@ from typing import Any
 
 from tidycv.core.checks import KindError, SpecError, brief, listing, one_of
 from tidycv.core.rows import Rows
+from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import check_dot
 from tidycv.formula.syntax.marginality import NamedTerm, addable, droppable, named_terms
 from tidycv.formula.syntax.parser import parse, parse_response
 from tidycv.formula.syntax.terms import Terms, terms_of
-from tidycv.formula.syntax.writing import names_in, update_formula, write_formula
+from tidycv.formula.syntax.writing import names_in, scope_terms, update_formula, write_formula
 
 Limits = str | Mapping[str, str] | None
 
@@ -27,13 +28,15 @@ def checked_limits(scope: Any) -> dict[str, str]:
     return dict(limits)
 
 
-def with_dot_written_out(limits: Limits, formula: str, data: Rows, weights: str | None) -> Limits:
+def with_dot_written_out(
+    limits: Limits, formula: str, data: Rows, weights: str | None, context: Context | None
+) -> Limits:
     """In R, the dot of a scope is the first model's terms. Where there are none, it is more use as the other columns.
 
     It then leaves out the weights, any column that the formula names, as in an offset, and beside an intercept any
     column that is constant, as a `by` column is.
     """
-    first, given = terms_of(formula, data.frame.columns), checked_limits(limits)
+    first, given = terms_of(formula, data.frame.columns, context), checked_limits(limits)
     if first.terms or not any("." in names_in(limit) for limit in given.values()):
         return limits
     response, taken = parse_response(formula).text, {weights, *map(data.names.get, names_in(formula))}
@@ -43,19 +46,21 @@ def with_dot_written_out(limits: Limits, formula: str, data: Rows, weights: str 
     written = {name: f"{response} ~ {parse(limit)[1].text}" for name, limit in given.items()}
     for limit in written.values():
         check_dot(limit, data)
-    return {name: update_formula(limit, "~ .", columns) for name, limit in written.items()}
+    return {name: update_formula(limit, "~ .", columns, context) for name, limit in written.items()}
 
 
 class Scope:
     """The terms of the first model, `start`, and those that may leave or join. `widest` is the formula of them all."""
 
-    def __init__(self, formula: str, columns: Sequence[str], limits: Limits, direction: str | None) -> None:
+    def __init__(
+        self, formula: str, columns: Sequence[str], limits: Limits, direction: str | None, context: Context | None
+    ) -> None:
         self.direction = direction or ("backward" if limits is None else "both")
-        self._response, self._first = parse_response(formula).text, terms_of(formula, columns)
+        self._response, self._first = parse_response(formula).text, terms_of(formula, columns, context)
         self._written: dict[NamedTerm, str] = {}
         self.start = self._read(self._first)
         given = {
-            name: self._read(terms_of(update_formula(formula, f"~ {parse(limit)[1].text}", columns), ()))
+            name: self._read(scope_terms(formula, f"~ {parse(limit)[1].text}", columns, context))
             for name, limit in checked_limits(limits).items()
         }
         self._lower, self._upper = set(given.get("lower", ())), given.get("upper", self.start if limits is None else [])
@@ -79,8 +84,7 @@ class Scope:
 
     def formula(self, terms: Iterable[NamedTerm]) -> str:
         """The first formula, with these terms in place of its own."""
-        offsets = [node.text for node in self._first.offsets]
-        return write_formula(self._response, map(self.label, terms), offsets, self._first.intercept)
+        return write_formula(self._response, map(self.label, terms), self._first.carried, self._first.intercept)
 
     def changes(self, terms: Sequence[NamedTerm]) -> tuple[list[NamedTerm], list[NamedTerm]]:
         """The terms that a model may drop, and those that it may add."""

@@ -138,11 +138,11 @@ class Stepwise(Wrapper):
 
     def scope_of(self, formula: str, data: Rows, args: dict[str, Any]) -> Scope:
         """The models that one fit may visit."""
-        weights = (self.parameters() | args).get("weights")
-        limits = with_dot_written_out(self.scope, formula, data, weights if isinstance(weights, str) else None)
+        weights, context = map((self.parameters() | args).get, ("weights", "context"))
+        limits = with_dot_written_out(self.scope, formula, data, weights if isinstance(weights, str) else None, context)
         for note in terms_of(formula, data.frame.columns).notes:
             warn(note)
-        return Scope(formula, data.frame.columns, limits, self.direction)
+        return Scope(formula, data.frame.columns, limits, self.direction, context)
 
     def _judge(self, scope: Scope, data: Rows, args: dict[str, Any]) -> Judge:
         if own_judge := offered(self.fitter, "term_judge"):

@@ -10,6 +10,7 @@ from tidycv.formula.blueprint import Blueprint, Shape
 from tidycv.formula.evaluate import Context
 from tidycv.formula.functions.calls import LearnedState
 from tidycv.formula.syntax.parser import Node, name_node, parse, parse_response
+from tidycv.formula.syntax.specials import Special, is_random_effect, is_smooth
 from tidycv.formula.syntax.terms import MAX_COLUMNS, Terms
 from tidycv.models.left_side import LeftSide
 from tidycv.storage.kind import Kind, instance, require
@@ -62,6 +63,7 @@ def _take_blueprint(blueprint: Blueprint) -> dict[str, Any]:
     nodes = {"variables": terms.variables, "offsets": terms.offsets, "removed": terms.removed}
     return {
         **{role: [node.text for node in own] for role, own in nodes.items()},
+        "specials": [special.text for special in terms.specials],
         "columns": [node.value for own in nodes.values() for node in own if node.kind == "name"],
         "terms": [sorted(term) for term in terms.terms],
         "intercept": terms.intercept,
@@ -75,14 +77,26 @@ def _build_blueprint(
     # A node's text rounds its numbers, so each is taken from the formula and not parsed from that text.
     known = [*map(name_node, columns), *(part for side in _written(formula) for part in side.walk())]
     nodes, response = {node.text: node for node in reversed(known)}, parse(formula)[0]
-    variables, offsets, removed = (
-        tuple(nodes[text] for text in rest.pop(role)) for role in ("variables", "offsets", "removed")
+    variables, offsets, removed, specials = (
+        tuple(nodes[text] for text in rest.pop(role)) for role in ("variables", "offsets", "removed", "specials")
     )
     require(len(terms) <= MAX_COLUMNS and all(terms), "its formula has too many terms, or an empty one")
     require(sorted(set().union(*terms)) == list(range(len(shapes))), "the terms of its formula lack their variables")
     require(len(variables) == len(shapes), "the variables of its formula lack their types")
-    expanded = Terms(response, variables, tuple(map(frozenset, terms)), intercept, offsets, removed, ())
-    learned = _memory([*variables, *offsets, *filter(None, [response])], **rest)
+    require(
+        all(is_random_effect(node) or is_smooth(node, ()) for node in specials), "a term of its formula is not special"
+    )
+    expanded = Terms(
+        response,
+        variables,
+        tuple(map(frozenset, terms)),
+        intercept,
+        offsets,
+        removed,
+        (),
+        tuple(map(Special, specials)),
+    )
+    learned = _memory([*expanded.predictors, *offsets, *filter(None, [response])], **rest)
     return Blueprint(formula, expanded, rest["context"], learned, shapes)
 
 
@@ -97,7 +111,7 @@ KINDS = [
         Blueprint,
         {
             "formula": str,
-            **dict.fromkeys(("columns", "variables", "offsets", "removed"), list[str]),
+            **dict.fromkeys(("columns", "variables", "offsets", "removed", "specials"), list[str]),
             "terms": list[list[Count]],
             "intercept": bool,
             "shapes": list[Shape],

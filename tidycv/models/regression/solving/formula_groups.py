@@ -17,10 +17,14 @@ Group = dict[Setting, Terms]
 
 
 def formula_groups(settings: Sequence[Setting], data: Rows) -> list[Group]:
-    """Settings that differ only in their formula, by its response, offsets and intercept. Wrong ones are left out."""
+    """Settings that differ only in their formula, by its response, offsets and intercept.
+
+    Wrong ones are left out, and so are those with special terms.
+    """
     groups: dict[Any, Group] = {}
     for setting in settings:
-        if terms := unless_refused(_terms, setting.formula, data):
+        terms = unless_refused(_terms, setting.formula, data)
+        if terms and not terms.specials:
             groups.setdefault((terms.response, terms.offsets, terms.removed, terms.intercept), {})[setting] = terms
     return list(groups.values())
 
@@ -44,7 +48,7 @@ def learn_union(group: Group, variables: list[Node], data: Rows) -> ModelFrame:
     formula = first.formula
     if len(group) > 1 and terms.response:
         texts = [node.text if node.kind in ("name", "call") else f"({node.text})" for node in variables]
-        formula = write_formula(terms.response.text, texts, [node.text for node in terms.offsets], terms.intercept)
+        formula = write_formula(terms.response.text, texts, terms.carried, terms.intercept)
         formula += "".join(f" - {node.text}" for node in terms.removed)
         for note in {note: None for own in group.values() for note in own.notes}:
             warn(note)
