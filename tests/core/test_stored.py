@@ -109,6 +109,7 @@ def test_misuse_is_refused():
     [
         (Array, np.zeros(2), [0]),
         (Vector | None, np.zeros(2), np.zeros((2, 2))),
+        (list[Change | None], [Foreign(), None], [tc.tune()]),
         (Count, np.int8(1), -1),
         (Literal["a", 1], 1, 1.0),
         (Mapping[str, float], {"a": 1}, {"a": "b"}),

@@ -1,5 +1,6 @@
 """Check a value against a type annotation, and the annotations that say more than a class can."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from types import UnionType
@@ -19,6 +20,8 @@ Count = Annotated[int, lambda value: 0 <= value < 2**63]
 Names = tuple[str, ...]
 
 _WIDER: dict[type, Any] = {float: Real, int: Integral, bool: bool | np.bool_}
+# Without trust, a file can hold only objects from these packages, and those of classes that users declared as stored.
+_PACKAGES = ("builtins", "datetime", "numpy", "polars", "tidycv")
 
 
 def conforms(value: Any, annotation: Any) -> bool:
@@ -35,6 +38,8 @@ def conforms(value: Any, annotation: Any) -> bool:
         return True
     if getattr(origin, "_is_protocol", False):
         return all(hasattr(value, name) for name in vars(origin) if not name.startswith("_"))
+    if inspect.isabstract(origin) and type(value).__module__.partition(".")[0] not in _PACKAGES:
+        return True  # a user's object may stand in for an abstract class without extending it
     return isinstance(value, _WIDER.get(origin, origin)) and (not arguments or _items_conform(value, origin, arguments))
 
 

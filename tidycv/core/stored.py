@@ -6,8 +6,6 @@ from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any, TypeVar, get_type_hints
 
-import numpy as np
-
 from tidycv.core.checks import KindError, SpecError, brief
 from tidycv.core.conforms import conforms
 
@@ -95,7 +93,7 @@ class DerivedKind:
     def fields_of(self, thing: Any) -> dict[str, Any]:
         values = {name: getattr(thing, name) for name in self.fields}
         for name, value in values.items():
-            if not _fits(value, self.fields[name]):  # the file would not load
+            if not conforms(value, self.fields[name]):  # the file would not load
                 raise KindError(
                     f"cannot save {self.cls.__name__}, whose {name} is {brief(value)}, against its annotation; "
                     "change the one or the other"
@@ -104,15 +102,9 @@ class DerivedKind:
 
     def restore(self, values: dict[str, Any]) -> Any:
         for name, value in values.items():
-            if name not in self.fields or not _fits(value, self.fields[name]):
+            if name not in self.fields or not conforms(value, self.fields[name]):
                 raise ValueError(f"the {name} of its {self.name} is unknown, or has the wrong type")
         thing = self.cls(**values)
         if hasattr(self.cls, "_is_sound") and not thing._is_sound():
             raise ValueError(f"the parts of its {self.name} do not agree")
         return thing
-
-
-def _fits(value: Any, annotation: Any) -> bool:
-    """A user's pickled object is loaded only on trust, and may stand in for an abstract class without extending it."""
-    is_data = type(value) in BY_CLASS or isinstance(value, int | str | list | np.ndarray | np.generic | None)
-    return conforms(value, annotation) or (inspect.isabstract(annotation) and not is_data)
