@@ -142,7 +142,7 @@ def test_other_fitters_refuse_with_advice(fitter, term, advice):
 
 def test_no_shortcut_drops_a_special_term():
     with pytest.warns(UserWarning, match="3 of 6 fits failed.*random effect"):
-        tc.map_models(tc.crossv_kfold(DATA, 3, seed=1), tc.lm, ["y ~ x", "y ~ z + (1 | g)"])
+        tc.map_models(tc.crossv_kfold(DATA, 3, seed=1), tc.lm, ["y ~ ns(x, 3)", "y ~ z + (1 | g)"])
     with pytest.raises(ValueError, match="smooth"):
         tc.caret.train("y ~ x + s(z)", DATA, method="lm", preprocess="center", seed=1)
 
