@@ -17,9 +17,7 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.running.threads import thread_map
 from tidycv.linalg.qr import blocks, inflation_of, inner_products, inverse_roots, weighted_products
-
-# A Hessian that magnifies rounding by more than this counts as singular.
-_MOST_INFLATION = 1e11
+from tidycv.linalg.tolerances import MostInflation
 
 
 class Likelihood(Protocol):
@@ -36,7 +34,7 @@ class Likelihood(Protocol):
     def room(self, eta: Array) -> Array | float: ...
 
 
-def nan_if_singular(roots: Array, hessians: Array, most_inflation: float = _MOST_INFLATION) -> Array:
+def nan_if_singular(roots: Array, hessians: Array, most_inflation: float = MostInflation.HESSIAN) -> Array:
     """The inverse roots of some Hessians, with NaN for one that is singular or nearly so."""
     roots[inflation_of(roots, hessians.diagonal(axis1=1, axis2=2)) > most_inflation] = np.nan
     return roots
@@ -225,8 +223,7 @@ class LevelBatch(Batch):
     cross-products of the columns centred on their curvature-weighted `level_means`, which is only (p, p).
     """
 
-    # Centring subtracts, so its rounding is relative to the cross-products from before.
-    most_inflation = 1e6
+    most_inflation = MostInflation.LEVEL_HESSIAN
 
     def __init__(self, codes: Array, levels: int, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)

@@ -15,9 +15,7 @@ from tidycv.core.checks import InputError
 from tidycv.core.conforms import Integers, Matrix, Vector
 from tidycv.core.running.threads import is_in_pool, thread_map
 from tidycv.core.stored import stored
-
-# Cross-products square the condition number. Up to this variance inflation, that still leaves eleven digits.
-_MOST_INFLATION = 1e4
+from tidycv.linalg.tolerances import MostInflation
 
 
 def blocks(n: int, width: int) -> list[slice]:
@@ -197,7 +195,7 @@ def factorize(augmented: Array, weights: Array | None, tolerance: float, product
     if p and np.isfinite(products).all() and squares.min() > 1e-250:
         inverse = inverse_root(products[:p, :p])
         inflation = float(inflation_of(inverse, squares))
-        if inflation < _MOST_INFLATION:
+        if inflation < MostInflation.CHOLESKY:
             effects = products[p, :p] @ inverse
             return QRFactor(products, invert_triangle(inverse), effects, np.arange(p), None, inflation)
     small = _householder(augmented, weights)
@@ -245,7 +243,7 @@ def working_basis(columns: Array, qr: QRFactor, out: Array | None = None) -> tup
 
     A new Z is written to `out`, which may be a part of `columns`.
     """
-    if qr.inflation < 100:
+    if qr.inflation < MostInflation.PLAIN_COLUMNS:
         return columns, None
     transform, kept = invert_triangle(qr.r), qr.kept if qr.aliasing else slice(None)
     basis = np.empty((len(transform), columns.shape[1])) if out is None else out

@@ -13,6 +13,7 @@ from tidycv.core.variables import take
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.linalg.qr import cross_products, inflation_of, inverse_roots, invert_triangle
+from tidycv.linalg.tolerances import MostInflation
 from tidycv.models.prediction import Prediction
 from tidycv.models.protocol import Estimates, PredictionBlock, Setting
 from tidycv.models.regression.families import GAUSSIAN, Family
@@ -116,9 +117,15 @@ class FoldTriangles:
         """The triangles of some folds, (folds, columns + 1, columns + 1), and which of them can be trusted."""
         products = fold_products(self._design.folds, which, self._columns, self._total)
         roots = inverse_roots(products)
-        trusted = inflation_of(roots, rounding_scale(self._design.folds, which, products, self._total)) < 1e6
+        trusted = (
+            inflation_of(roots, rounding_scale(self._design.folds, which, products, self._total))
+            < MostInflation.FOLD_SEARCH
+        )
         triangles = np.array([invert_triangle(root) for root in roots])
         triangles[:, 0] += triangles[:, :1, 0] * self._means  # undoes the centring
         # Nearly collinear folds are not trusted either, since only a real fit can say which column is aliased.
-        trusted &= inflation_of(roots[:, 1:-1, :-1], (triangles[:, :, 1:-1] ** 2).sum(axis=1)) < 1e12
+        trusted &= (
+            inflation_of(roots[:, 1:-1, :-1], (triangles[:, :, 1:-1] ** 2).sum(axis=1))
+            < MostInflation.UNALIASED_IN_SEARCH
+        )
         return triangles, trusted & self._design.has_every_level(which)

@@ -13,6 +13,7 @@ from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.design import warn_unseen
 from tidycv.formula.model_frame import ModelFrame
 from tidycv.linalg.qr import QRFactor
+from tidycv.linalg.tolerances import MostInflation
 from tidycv.models.prediction import Prediction
 from tidycv.models.protocol import Estimates, PredictionBlock, Setting
 from tidycv.models.regression.families import Family
@@ -21,10 +22,6 @@ from tidycv.models.regression.solving.absorbed import Absorbed
 from tidycv.models.regression.solving.problem import Response
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.regression.spans import Spans
-
-# A fit drops a column at a variance inflation of 1e14. Anywhere near that, the fit itself must decide.
-NEARLY_ALIASED = 1e13
-_RELEARNED = 1e-3  # a wider berth where a fit would learn other columns of the same span
 
 
 @dataclass(eq=False)
@@ -87,7 +84,8 @@ class FullDesign:
         factor = self.spans.inflation(roots, squares)
         if self.transform is not None:
             own_squares = ((products @ self.qr.r) * self.qr.r).sum(axis=1)
-            limit = NEARLY_ALIASED * (_RELEARNED if self.model_frame.predictors.blueprint.learned.varying else 1)
+            is_relearned = self.model_frame.predictors.blueprint.learned.varying
+            limit = MostInflation.UNALIASED_IF_RELEARNED if is_relearned else MostInflation.UNALIASED
             with np.errstate(all="ignore"):
                 factor[~(self.spans.inflation(self.transform @ roots, own_squares) < limit)] = np.inf
         return factor

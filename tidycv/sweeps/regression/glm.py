@@ -13,6 +13,7 @@ from tidycv.core.rows import Rows
 from tidycv.linalg.batches import Batch, LevelBatch, nan_if_singular, sums_by_level
 from tidycv.linalg.newton import Optimum, maximize
 from tidycv.linalg.qr import cross_products
+from tidycv.linalg.tolerances import MostInflation
 from tidycv.models.calling import unless_refused
 from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike
 from tidycv.models.regression.families import resolve_family
@@ -26,7 +27,6 @@ from tidycv.sweeps.regression.lm import least_squares
 from tidycv.sweeps.regression.unions import full_designs
 from tidycv.sweeps.targets import predict_targets
 
-_MOST_INFLATION = 1e8
 _MOST_STEPS = 30
 
 
@@ -92,7 +92,10 @@ class _Sweep:
         for which in folds.chunks(max(merged.columns.shape[1], 4 * self.count * self.p**2, len(full.y) // 2)):
             products = fold_products(folds, which, weighted, total) if by_fold is None else total - by_fold[which]
             roots = full.spans.roots(products)
-            live = full.inflation(roots, products, rounding_scale(folds, which, products, total)) < _MOST_INFLATION
+            live = (
+                full.inflation(roots, products, rounding_scale(folds, which, products, total))
+                < MostInflation.FOLD_NEWTON
+            )
             counts = folds.counts(which)
             y, weights = merged.pool(counts if full.weights is None else counts * full.weights)
             batch = Batch(full.family, merged.columns, y, weights, merged.offset, **self._problems(len(which)))
@@ -110,7 +113,7 @@ class _Sweep:
             starts = np.zeros((inflation.size, self.p))
             level = null_start(full.family, batch.y, batch.weights, batch.offset)[:, 0]
             starts[:, 0] = np.repeat(level, self.count) / full.columns[0, full.row_weights.argmax()]
-            self._solve(which, batch, starts, inflation < _MOST_INFLATION)
+            self._solve(which, batch, starts, inflation < MostInflation.FOLD_NEWTON)
 
     def by_level(self) -> None:
         """The absorbed factor has an effect per level. Levels without events are set aside, as in a single fit."""

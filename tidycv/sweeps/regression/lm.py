@@ -11,6 +11,7 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.rows import Rows
 from tidycv.linalg.qr import blocks, cross_products, invert_triangle, r_factor
+from tidycv.linalg.tolerances import MostInflation
 from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike
 from tidycv.models.regression.families import GAUSSIAN
 from tidycv.resample.folds import Folds, stacks
@@ -19,9 +20,6 @@ from tidycv.sweeps.regression.estimates import can_estimate, estimates_of
 from tidycv.sweeps.regression.full_design import FullDesign
 from tidycv.sweeps.regression.unions import full_designs
 from tidycv.sweeps.targets import predict_targets
-
-# Rounding is magnified by the inflation in cross-products, and by its square root in QR. Both limits leave ten digits.
-_MOST_FOR_PRODUCTS, _MOST_FOR_QR = 1e5, 1e12
 
 
 def sweep_lm(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
@@ -72,11 +70,13 @@ class _System:
         own, squares = products[:, :-1, :-1], squares[:, :-1]
         roots = full.spans.roots(own)
         effects = products[:, None, None, -1, :-1] @ roots
-        done = (full.inflation(roots, own, squares) < _MOST_FOR_PRODUCTS) & is_sound[:, None]
+        done = (full.inflation(roots, own, squares) < MostInflation.FOLD_PRODUCTS) & is_sound[:, None]
         if not self.by_level and full.spans.rotations is None and len(poor := np.flatnonzero(~done.all(axis=1))):
             roots[poor, 0], effects[poor, 0, 0] = self._by_qr(which[poor])
             # The basis itself was rounded relative to all the rows.
-            done[poor] = full.inflation(roots[poor], own[poor], self.total.diagonal()[None, :-1]) < _MOST_FOR_QR
+            done[poor] = (
+                full.inflation(roots[poor], own[poor], self.total.diagonal()[None, :-1]) < MostInflation.FOLD_QR
+            )
         self.done[which] = done
         betas = full.spans.sums(roots * effects)
         predict_targets(self.folds, which, full.columns, betas, self.eta)

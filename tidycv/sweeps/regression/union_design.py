@@ -8,6 +8,7 @@ from tidycv.formula.model_frame import ModelFrame
 from tidycv.formula.span import Part, Union, has_fixed_span
 from tidycv.formula.syntax.terms import Coding
 from tidycv.linalg.qr import Aliasing, cross_products, factorize, inflation_of, invert_triangle, working_basis
+from tidycv.linalg.tolerances import MostInflation
 from tidycv.models.protocol import Setting
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.absorbed import Absorbed
@@ -19,7 +20,6 @@ from tidycv.sweeps.regression.spans import Spans
 
 Parts = dict[Setting, Part]
 _EXACT = 1e-13  # a column is aliased in every fit if it is so to this share of its size
-_MOST_INFLATION = 1e8  # of a union that is not nested, or that is centred within levels
 
 
 def build_design(
@@ -57,7 +57,7 @@ def build_design(
     spans = Spans.of([own[own >= 0] for own in positions], None if transform is None else qr.r, len(basis))
     if absorbed or spans.rotations is not None:
         squares = qr.products.diagonal() if squares is None else squares
-        if inflation_of(invert_triangle(qr.r), squares[qr.kept]) > _MOST_INFLATION:
+        if inflation_of(invert_triangle(qr.r), squares[qr.kept]) > MostInflation.UNION:
             return None
     return FullDesign(
         list(parts),

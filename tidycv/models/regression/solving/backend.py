@@ -14,6 +14,7 @@ from scipy.linalg import lapack, rq
 from tidycv.core.arrays import Array, largest
 from tidycv.core.running.notices import capture_warnings, importing
 from tidycv.linalg.qr import inflation_of, sums_of_squares
+from tidycv.linalg.tolerances import MostInflation
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.problem import Problem
 
@@ -49,7 +50,8 @@ class Backend:
         `squares` are the columns' sums of squares, if known. None means that statsmodels left the optimum.
         """
         squares = sums_of_squares(self.columns, self.problem.prior) if squares is None else squares
-        is_sound = inflation_of(whitener, squares) < 1e6 and squares.sum() * (whitener**2).sum() < 1e14
+        is_sound = inflation_of(whitener, squares) < MostInflation.STATSMODELS_COLUMNS
+        is_sound &= squares.sum() * (whitener**2).sum() < 1e14
         return self._fit(None if is_sound else whitener)
 
     @np.errstate(all="ignore")
@@ -115,7 +117,9 @@ class Backend:
             return None if failed else root
         mu, (low, high) = self.family.mean(eta), self.family.distribution.bounds
         squares = sums_of_squares(basis, self.problem.weigh(self.family.information(eta)))
-        is_exact = (covariance.diagonal() * squares < 1e7).all() and not (np.minimum(mu - low, high - mu) < 1e-10).any()
+        is_exact = (covariance.diagonal() * squares < MostInflation.STATSMODELS_COVARIANCE).all() and not (
+            np.minimum(mu - low, high - mu) < 1e-10
+        ).any()
         return root if is_exact else None
 
     def _fit_lm(self, columns: Array, method: str) -> Any:

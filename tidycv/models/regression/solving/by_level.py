@@ -19,6 +19,7 @@ from tidycv.linalg.qr import (
     invert_triangle,
     sums_of_squares,
 )
+from tidycv.linalg.tolerances import MostInflation
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.absorbed import Absorbed
 from tidycv.models.regression.solving.optimum import (
@@ -92,7 +93,10 @@ class _LevelFit:
         squares = sums_of_squares(self.columns, self.batch.weights[0])
         self.batch.weights = self.problem.prior[None]
         self.batch.refresh(ONLY, self.beta[None], expected=True)
-        if inflation_of(self.transform, squares[kept]) > 1e10 or not np.isfinite(self.batch.roots).all():
+        if (
+            inflation_of(self.transform, squares[kept]) > MostInflation.BY_LEVEL
+            or not np.isfinite(self.batch.roots).all()
+        ):
             return None
         positions = np.concatenate((others[kept], own))
         to_coefficients = self._to_coefficients()[np.argsort(positions)]

@@ -16,6 +16,7 @@ from tidycv.linalg.qr import (
     inverse_roots,
     sums_of_squares,
 )
+from tidycv.linalg.tolerances import MostInflation
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.absorbed import Absorbed
 from tidycv.models.regression.solving.problem import Problem
@@ -96,11 +97,10 @@ def _sample_optimum(batch: Batch, family: Family) -> Array | None:
     offset = None if batch.offset is None else batch.offset[:, ::stride]
     sample = Batch(family, columns, y, weights, offset, roots_of=damped_roots)
     found = maximize(sample, _starts(sample, family)[0], tolerance=1e-2, most_steps=8)
-    return (
-        found.beta
-        if found.converged[0] and inflation_of(sample.roots[0], sums_of_squares(columns, weights[0])) < 1e6
-        else None
-    )
+    if not found.converged[0]:
+        return None
+    inflation = inflation_of(sample.roots[0], sums_of_squares(columns, weights[0]))
+    return found.beta if inflation < MostInflation.SAMPLE_START else None
 
 
 @np.errstate(all="ignore")
@@ -159,4 +159,4 @@ def at_the_edge(problem: Problem, family: Family, eta: Array) -> Array:
 def is_singular(batch: Batch, family: Family, eta: Array) -> bool:
     """Whether some direction has lost nearly all its curvature, so that a short step there proves nothing."""
     typical = sums_of_squares(batch.columns, batch.weights[0]) * family.information(eta).mean()
-    return bool(inflation_of(batch.roots[0], typical) > 1e10)
+    return bool(inflation_of(batch.roots[0], typical) > MostInflation.CURVATURE)
