@@ -189,6 +189,15 @@ class PredictorValues:
     def infinite_anywhere(self) -> bool:
         return any(flags.any() for _, flags in self.infinite)
 
+    def doubtful_rows(self) -> Array:
+        """Flag the rows with an infinite value or an unseen level. Predicting one gives an error or a warning."""
+        found = np.zeros(len(self.present), dtype=bool)
+        for _, flags in self.infinite:
+            found |= flags
+        for _, lost in self.unseen:
+            found |= lost.codes >= 0
+        return found
+
     def gaps(self) -> dict[int, Array]:
         """By their positions, the variables that are missing or infinite in a row that is not `present`, and where."""
         absent = np.flatnonzero(~self.present)

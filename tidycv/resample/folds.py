@@ -37,11 +37,13 @@ def stacks(lists: Sequence[Array], which: Array, budget: int, *, whole: bool = F
     step = sys.maxsize if whole else max(1024, budget // max(len(which), 1))
     alike: dict[tuple[int, int], list[int]] = {}
     for at in which.tolist():
-        for start in range(0, length := len(lists[at]), step):
+        length = len(lists[at])
+        for start in range(0, length, step):
             alike.setdefault((start, min(start + step, length)), []).append(at)
     found = []
     for (start, stop), positions in sorted(alike.items()):
-        for first in range(0, len(positions), count := max(1, budget // (stop - start))):
+        count = max(1, budget // (stop - start))
+        for first in range(0, len(positions), count):
             part = positions[first : first + count]
             found.append(Stack(np.array(part), start, [lists[at][start:stop] for at in part]))
     return found
@@ -121,19 +123,21 @@ class Folds:
             return slice(self.offsets[folds[0]], self.offsets[folds[-1] + 1])
         return ranges(self.offsets[folds], self.lengths[folds])
 
-    def any_target(self, flags: Array) -> Array:
-        """Which folds have a flagged target, given a flag for each of `rows`."""
-        return np.diff(offsets_of(flags)[self.offsets]) > 0
+    def any_target(self, flags: Array, folds: Array | slice = slice(None)) -> Array:
+        """Which of some `folds` have a flagged target, given a flag for each of their targets."""
+        ends = offsets_of(self.lengths[folds])
+        return np.diff(offsets_of(flags)[ends]) > 0
 
     def counts(self, folds: Array) -> Array:
         """How often each row of the data is in the training part of some folds: (folds, rows), as floats."""
-        n, lists = self.data.height, [self.stored[fold] for fold in folds.tolist()]
-        starts = np.arange(len(lists)) * n
+        n = self.data.height
+        lists = [self.stored[fold] for fold in folds.tolist()]
         if self.inverted[folds].all():
             counts = np.ones((len(lists), n))
             for line, rows in zip(counts, lists, strict=True):
                 line[rows] = 0
             return counts
+        starts = np.arange(len(lists)) * n
         keys = np.concatenate(lists) + np.repeat(starts, list(map(len, lists)))
         counts = np.bincount(keys, minlength=len(lists) * n).reshape(len(lists), n).astype(float)
         return np.subtract(1, counts, out=counts, where=self.inverted[folds, None])
@@ -155,19 +159,26 @@ class Folds:
         classes = np.ceil(2 * np.log2(np.maximum(self.train_sizes, 1)))
         for alike in (np.flatnonzero(classes == size) for size in np.unique(classes)):
             longest = self.train_sizes[alike].max()
-            for which in np.array_split(alike, min(len(alike), 1 + len(alike) * longest * values_per_row // 2**22)):
+            pieces = 1 + len(alike) * longest * values_per_row // 2**22
+            for which in np.array_split(alike, min(len(alike), pieces)):
                 is_real = np.arange(longest) < self.train_sizes[which, None]
                 rows = np.zeros(is_real.shape, dtype=np.int64)
                 rows[is_real] = np.concatenate([self.train[fold].idx for fold in which.tolist()])
                 yield which, rows, is_real.astype(float)
 
-    def train_sums(self, folds: Array, total: Array, add_up: Callable[[Array], Array], width: int) -> Array:
+    def train_sums(self, folds: Array, total: Array, add_up: Callable[[Array], Array]) -> Array:
         """A sum over the training rows of each of `folds`, touching as few rows as possible.
 
-        `add_up` takes a stack of row lists and gives a sum for each. `total` is the sum over the whole data, and
-        `width` the number of values that a row takes. Complements are subtracted from the total, and a window
-        that extends the one before it adds only its new rows.
+        `add_up` takes a stack of row lists and gives a sum for each. `total` is the sum over the whole data, from
+        which a fold that stores the rows it leaves out subtracts them.
         """
+        sums = self.stored_sums(folds, add_up, total.shape)
+        inverted = self.inverted[folds]
+        sums[inverted] = total - sums[inverted]
+        return sums
+
+    def stored_sums(self, folds: Array, add_up: Callable[[Array], Array], shape: tuple[int, ...]) -> Array:
+        """A sum of some `shape` over the `stored` rows of each of `folds`. A growing window adds only its new rows."""
         lists = [self.stored[fold] for fold in folds.tolist()]
         tokens = [self.train[fold].nested_in for fold in folds.tolist()]
         grown = [
@@ -177,13 +188,12 @@ class Folds:
         ]
         for i in reversed(grown):
             lists[i] = lists[i][len(lists[i - 1]) :]
-        work = stacks(lists, np.arange(len(lists)), max(64, 2**19 // width, width))
-        found = thread_map(lambda stack: add_up(stack.rows), work, sum(map(len, lists)) * width)
-        sums = np.zeros((len(folds), *total.shape))
+        values_per_row = shape[0]
+        work = stacks(lists, np.arange(len(lists)), max(64, 2**19 // values_per_row, values_per_row))
+        found = thread_map(lambda stack: add_up(stack.rows), work, sum(map(len, lists)) * values_per_row)
+        sums = np.zeros((len(folds), *shape))
         for stack, added in zip(work, found, strict=True):
             sums[stack.positions] += added
         for i in grown:
             sums[i] += sums[i - 1]
-        inverted = self.inverted[folds]
-        sums[inverted] = total - sums[inverted]
         return sums

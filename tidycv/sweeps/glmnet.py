@@ -20,8 +20,9 @@ from tidycv.models.selecting.glmnet import Training
 from tidycv.models.selecting.penalties import checked_penalty
 from tidycv.models.selecting.standardized import Standardized
 from tidycv.resample.folds import Folds
-from tidycv.sweeps.fixed_design import FixedDesign
-from tidycv.sweeps.products import fold_products
+from tidycv.sweeps.design import RegressionDesign
+from tidycv.sweeps.products import FoldProducts
+from tidycv.sweeps.targets import predict_targets
 
 # A fold must have this share of each column's sum of squares about its own mean, or rounding could swamp it.
 _LEAST_SHARE = 1e-6
@@ -32,8 +33,9 @@ def sweep_glmnet(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Ti
     for group in alike(settings, but=["penalty"]):
         with contextlib.suppress(InputError):
             # Without a penalty there may be aliased columns, which each fold must find for itself.
-            if group := [setting for setting in group if checked_penalty(setting.args.get("penalty"))]:
-                yield from _Paths(group, data, folds).blocks(tick)
+            penalized = [setting for setting in group if checked_penalty(setting.args.get("penalty"))]
+            if penalized:
+                yield from _Paths(penalized, data, folds).blocks(tick)
 
 
 class _Paths:
@@ -45,77 +47,92 @@ class _Paths:
 
     def __init__(self, settings: list[Setting], data: Rows, folds: Folds) -> None:
         training = Training(settings[0].formula, data, settings[0].args)
-        self.settings, self.folds, self.rules = settings, folds, training.rules
-        self.design = design = FixedDesign(training.model_frame, training.response, self.rules.family, folds)
+        self.settings = settings
+        self.folds = folds
+        self.rules = training.rules
+        self.design = design = RegressionDesign(training.model_frame, folds, training.response, self.rules.family)
+        self.is_eligible = design.folds_with_these_columns()
         negated, self.places = np.unique([-float(s.args["penalty"]) for s in settings], return_inverse=True)
-        self.penalties, intercept = -negated, training.blueprint.terms.intercept
+        self.penalties = -negated
+
+        augmented = design.augmented()
+        weights = design.row_weights
+        intercept = design.blueprint.terms.intercept
         self.whole = Standardized(
-            design.augmented[:-1], design.y, design.weights, design.offset, intercept, training.factors, self.rules
+            augmented[:-1], design.y, weights, design.offset, intercept, training.factors, self.rules
         )
-        self.net, count = self.whole.net, len(self.whole.net.x)
         if not len(self.whole.penalized):
             raise InputError("no column is penalized")
-        used = np.concatenate((self.whole.free, self.whole.penalized))
-        least_spreads = math.sqrt(_LEAST_SHARE) * self.whole.scales[used]
-        if (least_spreads < ROUNDING * np.abs(self.whole.centres[used])).any():
-            raise InputError("a column varies so little that in some fold it may be constant up to rounding")
-        self.augmented = design.augmented[: count + 1]
+        _require_clear_spreads(self.whole)
+        self.net = self.whole.net
+        count = len(self.net.x)
+        self.augmented = augmented[: count + 1]  # `net.x` lies at its start
         self.augmented[-1] = self.net.y - self.net.offset
-        self.response_squares = design.weights @ self.augmented[-1] ** 2 / design.weights.sum()
-        self.total = None
+        self.response_squares = weights @ self.augmented[-1] ** 2 / weights.sum()
+        self.products = None
         if self.rules.family.is_linear and intercept and count <= max(150, folds.train_sizes.max()):
-            self.weighted = design.weighted(self.augmented)
-            self.total = cross_products(self.weighted)
+            self.products = FoldProducts(folds, design.weighted(self.augmented))
 
     def blocks(self, tick: Tick) -> Iterator[PredictionBlock]:
-        blueprint, count = self.design.predictors.blueprint, len(self.net.x)
+        count = len(self.net.x)
         shape = (len(self.settings), len(self.folds), len(self.whole.scales))
         coef = np.zeros(shape) if math.prod(shape) <= _MOST_KEPT else None
-        estimates = None if coef is None else partial(_estimates, blueprint, coef)
-        for which in self.folds.chunks(count * (len(self.settings) + (0 if self.total is None else count))):
+        estimates = [] if coef is None else [partial(_estimates, self.design.blueprint, own) for own in coef]
+        for which in self.folds.chunks(count * (len(self.settings) + (count if self.products else 0))):
             betas = np.zeros((len(which), len(self.settings), count))
             done = np.zeros(betas.shape[:2], dtype=bool)
-            (eligible,) = self.design.has_every_level(which).nonzero()
+            eligible = np.flatnonzero(self.is_eligible[which])
             for at, path in zip(eligible, self._paths(which[eligible]), strict=True):
                 if path is not None:
-                    betas[at], done[at] = path.betas[self.places], path.converged[self.places]
+                    betas[at] = path.betas[self.places]
+                    done[at] = path.converged[self.places]
                     tick(len(self.settings))
             if coef is not None:
                 coef[:, which] = self.whole.coefficients(betas).swapaxes(0, 1)
             if self.whole.intercept:
-                betas[..., 0] += self.whole.level / self.net.x[0, 0]
-            yield from self.design.blocks(self.settings, which, self.net.x, betas, done, estimates)
+                betas[..., 0] += self.whole.level / self.net.x[0, self.net.weights.argmax()]
+            eta = predict_targets(self.folds, which, self.net.x, betas)
+            yield from self.design.blocks(self.settings, which, eta, done, estimates)
 
     def _paths(self, which: Array) -> Iterator[Path | None]:
         if not len(which):
             return iter(())
-        if self.total is None:
+        if self.products is None:
             return thread_map(self._from_rows, which.tolist(), self.net.x.size)
-        return map(self._from_products, fold_products(self.folds, which, self.weighted, self.total))
+        total = self.products.total
+        return (self._from_products(products, total) for products in self.products.of(which).matrices)
 
-    def _from_products(self, products: Array) -> Path | None:
+    def _from_products(self, products: Array, total: Array) -> Path | None:
         """The first column is constant, so the first row of the cross-products holds the fold's weight and sums."""
-        assert self.total is not None
-        if (share := products[0, 0] / self.total[0, 0]) < _LEAST_SHARE:
+        share = products[0, 0] / total[0, 0]
+        if share < _LEAST_SHARE:
             return None
-        moments, count = products / products[0, 0], len(self.whole.free)
+        moments = products / products[0, 0]
         variances = moments.diagonal() - moments[0] ** 2
-        shrinkage = self._shrinkage(variances, moments[:count, :count], share)
-        hessian, linear = np.ascontiguousarray(moments[:-1, :-1]), moments[-1, :-1]
-        return shrinkage and least_squares_path(hessian, linear, shrinkage, self.penalties, np.zeros(len(linear)))
+        free = len(self.whole.free)
+        shrinkage = self._shrinkage(variances, moments[:free, :free], share)
+        if shrinkage is None:
+            return None
+        hessian = np.ascontiguousarray(moments[:-1, :-1])
+        return least_squares_path(hessian, moments[-1, :-1], shrinkage, self.penalties, np.zeros(len(hessian)))
 
     def _from_rows(self, fold: int) -> Path | None:
-        net, rows = self.net, self.folds.train[fold].idx
+        net = self.net
+        rows = self.folds.train[fold].idx
         rows = rows[net.weights[rows] > 0]
         if not len(rows) or net.y[rows].min() == net.y[rows].max():
             return None
-        augmented, weights = self.augmented.take(rows, axis=1), net.weights[rows] / net.weights[rows].sum()
-        x, means = augmented[:-1], augmented @ weights
+        augmented = self.augmented.take(rows, axis=1)
+        x = augmented[:-1]
+        weights = net.weights[rows] / net.weights[rows].sum()
+        means = augmented @ weights
         means[-1] *= self.whole.intercept  # without an intercept, the response's spread is measured from 0
         variances = np.einsum("ji,ji,i->j", augmented, augmented, weights) - means**2
         shrinkage = self._shrinkage(variances, cross_products(x[: len(self.whole.free)], weights), 1)
+        if shrinkage is None:
+            return None
         offset = net.offset[rows] if isinstance(net.offset, np.ndarray) else net.offset
-        return shrinkage and fit_path(ElasticNet(x, net.y[rows], weights, offset, net.loss, shrinkage), self.penalties)
+        return fit_path(ElasticNet(x, net.y[rows], weights, offset, net.loss, shrinkage), self.penalties)
 
     def _shrinkage(self, variances: Array, free_moments: Array, share: float) -> Shrinkage | None:
         """A fold's penalties, or None if a column may be constant or aliased in it, or is swamped by held-out rows.
@@ -123,7 +140,8 @@ class _Paths:
         `variances` are those of the columns and then the response, and `share` is the fold's part of the sums that
         they were taken from.
         """
-        whole, count = self.whole, len(self.whole.free)
+        whole = self.whole
+        count = len(whole.free)
         if not (
             (share * variances[count:-1] > _LEAST_SHARE).all()
             and share * variances[-1] > _LEAST_SHARE * self.response_squares
@@ -134,5 +152,12 @@ class _Paths:
         return self.rules.shrinkage(whole.factors, units, np.sqrt(variances[-1]))
 
 
-def _estimates(blueprint: Blueprint, coef: Array, setting: int) -> Estimates:
-    return Estimates(blueprint.names, coef[setting], blueprint=blueprint)
+def _require_clear_spreads(whole: Standardized) -> None:
+    used = np.concatenate((whole.free, whole.penalized))
+    least_spreads = math.sqrt(_LEAST_SHARE) * whole.scales[used]
+    if (least_spreads < ROUNDING * np.abs(whole.centres[used])).any():
+        raise InputError("a column varies so little that in some fold it may be constant up to rounding")
+
+
+def _estimates(blueprint: Blueprint, coef: Array) -> Estimates:
+    return Estimates(blueprint.names, coef, blueprint=blueprint)

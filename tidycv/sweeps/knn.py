@@ -13,13 +13,14 @@ from tidycv.core.rows import Rows
 from tidycv.core.running.progress import Tick
 from tidycv.core.running.threads import thread_map
 from tidycv.core.variables import take
-from tidycv.formula.model_frame import ModelFrame, learn
+from tidycv.formula.model_frame import learn
 from tidycv.models.base import spread
 from tidycv.models.neighbors.knn import groups_over_k
 from tidycv.models.neighbors.leave_one_out import leave_one_out
 from tidycv.models.neighbors.space import Neighborhood, Options, Space, as_prediction, as_votes, read_response
 from tidycv.models.protocol import PredictionBlock, Setting
 from tidycv.resample.folds import Folds
+from tidycv.sweeps.design import SharedDesign
 
 
 def sweep_knn(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
@@ -28,9 +29,7 @@ def sweep_knn(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick)
     for group, ks, options in groups_over_k(settings):
         try:
             model_frame = learn(group[0].formula, data, group[0].args["context"])
-            if model_frame.predictors.blueprint.learned.varying:  # each fold learns its own knots or scale
-                continue
-            sweep = _Sweep(model_frame, options, folds, ks)
+            sweep = _Sweep(SharedDesign(model_frame, folds), options, ks)
         except InputError:
             continue
         sweep.run(tick)
@@ -43,36 +42,30 @@ def sweep_knn(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick)
 class _Sweep:
     """Fills `means`, of shape (outputs, ks, targets of all folds), and flags what is `done`, of shape (ks, folds)."""
 
-    def __init__(self, model_frame: ModelFrame, options: Options, folds: Folds, ks: Array) -> None:
-        predictors = model_frame.predictors
-        blueprint = predictors.blueprint
-        self.space, self.folds, self.ks = Space(blueprint, options), folds, ks
-        self.classes, y = read_response(model_frame)
-        self.votes, self.complete = as_votes(y, self.classes), model_frame.complete
-        # A Boolean has both its levels in every fit. Any other factor has only those of the training rows.
-        factors = [at for at in blueprint.factors if blueprint.shapes[at].kind != "logical"]
-        self.factors = [(predictors.arrays[at], blueprint.shapes[at].width(True)) for at in factors]
-        # Predicting such a row gives a warning or an error, which is for a real fit to raise.
-        self.is_doubtful = np.zeros(len(y), dtype=bool)
-        for flags in [flags for _, flags in predictors.infinite] + [lost.codes >= 0 for _, lost in predictors.unseen]:
-            self.is_doubtful |= flags
-        self.present = predictors.present & ~self.is_doubtful
+    def __init__(self, design: SharedDesign, options: Options, ks: Array) -> None:
+        self.is_eligible = design.folds_with_these_columns()
+        self.folds = folds = design.folds
+        self.ks = ks
+        self.space = Space(design.blueprint, options)
+        self.classes, y = read_response(design.model_frame)
+        self.votes = as_votes(y, self.classes)
+        self.complete = design.model_frame.complete
+        self.is_predictable = design.is_predictable
 
-        features = self.space.features(predictors, None)
-        features[:, np.flatnonzero(~self.present)] = 0
+        features = design.blanked(self.space.features(design.predictors, None))
         first, self.point_of_row = distinct_rows(features)
         self.distinct = features.take(first, axis=1)
         self.means = np.full((len(self.votes), len(ks), len(folds.rows)), np.nan)
         self.done = np.zeros((len(ks), len(folds)), dtype=bool)
 
     def run(self, tick: Tick) -> None:
-        is_open = ~self.folds.any_target(self.is_doubtful[self.folds.rows])
         if self.folds.leaves_one_out:
-            self._leave_one_out(is_open)
+            self._leave_one_out()
             tick(int(self.done.sum()))
-        left = np.flatnonzero(is_open & ~self.done.all(axis=0)).tolist()
+        left = np.flatnonzero(self.is_eligible & ~self.done.all(axis=0)).tolist()
         # A few folds share out badly among threads, so then each fold shares out its queries instead.
-        work = 30 * len(left) * len(self.complete) if len(left) >= 8 and len(self.complete) > 2000 else 0
+        is_worth_threads = len(left) >= 8 and len(self.complete) > 2000
+        work = 30 * len(left) * len(self.complete) if is_worth_threads else 0
         for count in thread_map(self._one_fold, left, work):
             tick(count)
 
@@ -81,36 +74,36 @@ class _Sweep:
 
     def _predict(self, neighborhood: Neighborhood, targets: Array, ks: Array) -> Array:
         """Mean votes of shape (outputs, ks, targets). Equal targets are searched for once."""
-        present = rows_unless_all(self.present[targets])
+        present = rows_unless_all(self.is_predictable[targets])
         points = self.point_of_row[targets if present is None else targets[present]]
         asked, answer_of_target = np.unique(points, return_inverse=True)
         means = neighborhood.predict(self.distinct.take(asked, axis=1), ks)
         return spread(means.take(answer_of_target, axis=2), present, len(targets))
 
     def _one_fold(self, fold: int) -> int:
-        """Answer one fold, unless its training rows lack a level. Returns the number of fits that this saves."""
+        """Answer one fold. Returns the number of fits that this saves."""
         rows = self.folds.train[fold].idx
         rows = rows[self.complete[rows]]
         wanted = np.flatnonzero((self.ks <= len(rows)) & ~self.done[:, fold])
-        if not len(wanted) or not all(np.bincount(codes[rows], minlength=n).all() for codes, n in self.factors):
+        if not len(wanted):
             return 0
         means = self._predict(self._neighborhood(rows), self.folds.targets[fold], self.ks[wanted])
         self.means[:, wanted, self.folds.offsets[fold] : self.folds.offsets[fold + 1]] = means
         self.done[wanted, fold] = True
         return len(wanted)
 
-    def _leave_one_out(self, is_open: Array) -> None:
-        """Answer the open folds from one search among all the rows."""
-        rows, others = np.flatnonzero(self.complete), np.flatnonzero(~self.complete)
+    def _leave_one_out(self) -> None:
+        """Answer the eligible folds from one search among all the rows."""
+        rows = np.flatnonzero(self.complete)
+        others = np.flatnonzero(~self.complete)
         wanted = np.flatnonzero(self.ks <= len(rows) - 2)
         if not len(wanted):
             return
-        neighborhood, ks = self._neighborhood(rows), self.ks[wanted]
+        neighborhood = self._neighborhood(rows)
+        ks = self.ks[wanted]
         means = np.empty((len(self.votes), len(ks), len(self.complete)))
         means[:, :, rows] = leave_one_out(neighborhood, ks)
         means[:, :, others] = self._predict(neighborhood, others, ks)  # these rows are in no fit anyway
         is_answered = ~(np.isnan(means[0]) & self.complete)
-        for codes, _ in self.factors:  # the only row of a level takes that level away
-            is_answered[:, rows[np.bincount(codes[rows])[codes[rows]] == 1]] = False
         self.means[:, wanted] = means.take(self.folds.rows, axis=2)
-        self.done[wanted] = is_answered[:, self.folds.rows] & is_open
+        self.done[wanted] = is_answered[:, self.folds.rows] & self.is_eligible

@@ -8,42 +8,28 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
 from tidycv.core.rows import Rows
+from tidycv.formula.model_frame import learn
+from tidycv.linalg.qr import inflation_of, inverse_roots, invert_triangle
 from tidycv.linalg.reduced import Reduced
+from tidycv.linalg.tolerances import MostInflation
 from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike
+from tidycv.models.regression.families import GAUSSIAN
+from tidycv.models.regression.solving.problem import read_response
 from tidycv.models.selecting.regression_judges import ColumnBank, LinearJudge
 from tidycv.models.selecting.scope import Scope
 from tidycv.models.selecting.stepwise import Stepwise, search
 from tidycv.models.selecting.subsets import choose_columns, sizes_of, subset_coefficients
 from tidycv.resample.folds import Folds
-from tidycv.sweeps.fixed_design import FixedDesign, FoldTriangles
-
-
-def _design(formula: str, setting: Setting, data: Rows, folds: Folds) -> FixedDesign:
-    design = FixedDesign.of(formula, data, folds, weights=setting.args["weights"], context=setting.args["context"])
-    if not 1 < len(design.augmented) <= folds.train_sizes.max():
-        raise InputError("there are no columns, or too many for the rows of any training part")
-    return design
+from tidycv.sweeps.design import RegressionDesign
+from tidycv.sweeps.products import FoldProducts, Products
+from tidycv.sweeps.targets import predict_targets
 
 
 def sweep_regsubsets(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
     """One search per fold serves every size. It runs on the fold's R factor, which gives the same fits as its rows."""
     for group in alike(settings, but=["size"]):
         with contextlib.suppress(InputError):
-            design = _design(group[0].formula, group[0], data, folds)
-            by_fold, intercept = FoldTriangles(design), design.predictors.blueprint.terms.intercept
-            width, method = len(design.augmented) - 1, group[0].args["method"]
-            sizes = sizes_of(group, width - intercept)
-            cells_per_search = max(width**3, 2**16)
-            for chunk in folds.chunks(cells_per_search) if sizes else ():
-                triangles, trusted = by_fold.of(chunk)
-                if trusted.any():
-                    columns, y = triangles[trusted, :-1, :-1].transpose(0, 2, 1), triangles[trusted, :-1, -1]
-                    chosen = choose_columns(columns, y, intercept, [*sizes.values()], method, is_saturated=False)
-                    betas = np.zeros((len(chunk), len(sizes), width))
-                    betas[trusted] = subset_coefficients(columns, y, chosen)
-                    done = np.repeat(trusted[:, None], len(sizes), axis=1)
-                    tick(int(done.sum()))
-                    yield from design.blocks(list(sizes), chunk, design.augmented[:-1], betas, done)
+            yield from _best_subsets(group, data, folds, tick)
 
 
 def sweep_stepwise(
@@ -52,19 +38,86 @@ def sweep_stepwise(
     """Each fold searches on its R factor of the scope's widest formula."""
     for setting in settings:
         with contextlib.suppress(InputError):
-            scope = fitter.scope_of(setting.formula, data, setting.args)
-            design = _design(scope.widest, setting, data, folds)
-            if not design.predictors.present.all():  # then the rows of the final fit depend on the terms chosen
-                continue
-            by_fold, width = FoldTriangles(design), len(design.augmented) - 1
-            for chunk in folds.chunks(width**2):
-                triangles, done = by_fold.of(chunk)
-                betas, (nobs, complete) = np.zeros((len(chunk), 1, width)), design.sizes(chunk).T
-                for at in np.flatnonzero(done).tolist():
-                    bank = ColumnBank(design.predictors.blueprint)
-                    betas[at] = _chosen_coefficients(scope, bank, triangles[at], nobs[at], complete[at], fitter.k)
-                    tick(1)
-                yield from design.blocks([setting], chunk, design.augmented[:-1], betas, done[:, None])
+            yield from _stepwise(fitter, setting, data, folds, tick)
+
+
+class _FoldTriangles:
+    """The R of a QR factorization of each fold's weighted design and response."""
+
+    def __init__(self, formula: str, setting: Setting, data: Rows, folds: Folds) -> None:
+        model_frame = learn(formula, data, setting.args["context"], setting.args["weights"])
+        self.design = design = RegressionDesign(model_frame, folds, read_response(model_frame, GAUSSIAN), GAUSSIAN)
+        self._is_eligible = design.folds_with_these_columns()
+        augmented = design.augmented()
+        if not 1 < len(augmented) <= folds.train_sizes.max():
+            raise InputError("there are no columns, or too many for the rows of any training part")
+        self.columns = augmented[:-1]
+        self._means = np.zeros(len(augmented))
+        if design.blueprint.terms.intercept:  # centring keeps the cross-products well conditioned
+            self._means[1:] = augmented[1:] @ design.row_weights / design.row_weights.sum()
+        self._products = FoldProducts(folds, design.weighted(augmented - self._means[:, None]))
+
+    def of(self, which: Array) -> tuple[Array, Array]:
+        """The triangles of some folds, (folds, p + 1, p + 1), and which of them can be trusted."""
+        triangles, trusted = _triangles(self._products.of(which), self._means)
+        return triangles, trusted & self._is_eligible[which]
+
+    def blocks(self, settings: list[Setting], which: Array, betas: Array, trusted: Array) -> Iterator[PredictionBlock]:
+        eta = predict_targets(self.design.folds, which, self.columns, betas)
+        return self.design.blocks(settings, which, eta, np.repeat(trusted[:, None], len(settings), axis=1))
+
+
+@np.errstate(all="ignore")
+def _triangles(products: Products, means: Array) -> tuple[Array, Array]:
+    """The R factors and which to trust, from the cross-products of columns that had `means` subtracted."""
+    roots = inverse_roots(products.matrices)
+    is_precise = inflation_of(roots, products.squares) < MostInflation.FOLD_SEARCH
+    triangles = np.array([invert_triangle(root) for root in roots])
+    triangles[:, 0] += triangles[:, :1, 0] * means  # undoes the centring
+    uncentred_squares = (triangles[:, :, 1:-1] ** 2).sum(axis=1)
+    is_unaliased = inflation_of(roots[:, 1:-1, :-1], uncentred_squares) < MostInflation.UNALIASED_IN_SEARCH
+    return triangles, is_precise & is_unaliased
+
+
+def _best_subsets(settings: list[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
+    first = settings[0]
+    by_fold = _FoldTriangles(first.formula, first, data, folds)
+    intercept = by_fold.design.blueprint.terms.intercept
+    width = len(by_fold.columns)
+    sizes = sizes_of(settings, width - intercept)
+    if not sizes:
+        return
+    for which in folds.chunks(max(width**3, 2**16)):
+        triangles, trusted = by_fold.of(which)
+        if not trusted.any():
+            continue
+        columns = triangles[trusted, :-1, :-1].transpose(0, 2, 1)
+        y = triangles[trusted, :-1, -1]
+        chosen = choose_columns(columns, y, intercept, [*sizes.values()], first.args["method"], is_saturated=False)
+        betas = np.zeros((len(which), len(sizes), width))
+        betas[trusted] = subset_coefficients(columns, y, chosen)
+        tick(int(trusted.sum()) * len(sizes))
+        yield from by_fold.blocks(list(sizes), which, betas, trusted)
+
+
+def _stepwise(fitter: Stepwise, setting: Setting, data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
+    scope = fitter.scope_of(setting.formula, data, setting.args)
+    by_fold = _FoldTriangles(scope.widest, setting, data, folds)
+    design = by_fold.design
+    if not design.is_predictable.all():  # then the rows of the final fit depend on the terms chosen
+        return
+    width = len(by_fold.columns)
+    flags = np.column_stack((design.response.usable, design.model_frame.complete))
+    for which in folds.chunks(width**2):
+        triangles, trusted = by_fold.of(which)
+        counts = folds.train_sums(which, flags.sum(axis=0), lambda rows: flags[rows].sum(axis=1)).astype(int)
+        betas = np.zeros((len(which), 1, width))
+        for at in np.flatnonzero(trusted).tolist():
+            nobs, complete = counts[at]
+            bank = ColumnBank(design.blueprint)
+            betas[at] = _chosen_coefficients(scope, bank, triangles[at], nobs, complete, fitter.k)
+            tick(1)
+        yield from by_fold.blocks([setting], which, betas, trusted)
 
 
 def _chosen_coefficients(scope: Scope, bank: ColumnBank, triangle: Array, nobs: int, complete: int, k: float) -> Array:
@@ -76,7 +129,8 @@ def _chosen_coefficients(scope: Scope, bank: ColumnBank, triangle: Array, nobs: 
             raise InputError("a smaller model codes its factors by other columns")
         return reduced
 
-    judge, beta = LinearJudge(bank, reduce, nobs, complete, k), np.zeros(bank.width)
+    judge = LinearJudge(bank, reduce, nobs, complete, k)
     list(search(scope, judge))
+    beta = np.zeros(bank.width)
     beta[judge.current.positions] = judge.current.beta
     return beta

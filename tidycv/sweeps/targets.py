@@ -7,17 +7,22 @@ from tidycv.core.running.threads import thread_map
 from tidycv.resample.folds import Folds, Stack, stacks
 
 
-def predict_targets(folds: Folds, which: Array, columns: Array, betas: Array, out: Array, skipped: int = 0) -> None:
-    """Write `betas @ columns` at the targets of some ascending folds.
+def predict_targets(folds: Folds, which: Array, columns: Array, betas: Array, out: Array | None = None) -> Array:
+    """`betas @ columns` at the targets of some ascending folds.
 
-    `columns` is (p, n), and `betas` (folds, settings, p). `out` is (settings, targets), in the order of `folds.rows`
-    but without the first `skipped` of those.
+    columns: (p, n). betas: (folds, settings, p). The result is (settings, targets), in the order of `folds.rows`.
+    It is `out`, which has a place for the targets of every fold, or else a new array for just this run of folds.
     """
+    skipped = 0
+    if out is None:
+        out = np.empty((betas.shape[1], folds.lengths[which].sum()))
+        skipped = folds.offsets[which[0]]
 
     @np.errstate(all="ignore")
     def write(stack: Stack) -> None:
-        own, starts = betas[np.searchsorted(which, stack.positions)], folds.offsets[stack.positions]
-        starts, length = starts + (stack.start - skipped), len(stack.stretches[0])
+        own = betas[np.searchsorted(which, stack.positions)]
+        starts = folds.offsets[stack.positions] + stack.start - skipped
+        length = len(stack.stretches[0])
         gathered = columns.take(stack.rows, axis=1, mode="clip").transpose(1, 0, 2)
         if length < 256:
             out[:, starts[:, None] + np.arange(length)] = (own @ gathered).transpose(1, 0, 2)
@@ -27,3 +32,4 @@ def predict_targets(folds: Folds, which: Array, columns: Array, betas: Array, ou
 
     work = stacks(folds.targets, which, max(1, 2**19 // max(betas.shape[1:])))
     list(thread_map(write, work, folds.lengths[which].sum() * len(columns)))
+    return out

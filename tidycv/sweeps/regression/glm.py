@@ -5,27 +5,27 @@ each fold is iterated until it has converged on its own rows. A fold that does n
 """
 
 from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from tidycv.core.arrays import Array, distinct_rows
 from tidycv.core.rows import Rows
 from tidycv.linalg.batches import Batch, LevelBatch, nan_if_singular, sums_by_level
-from tidycv.linalg.newton import Optimum, maximize
-from tidycv.linalg.qr import cross_products
+from tidycv.linalg.newton import maximize
 from tidycv.linalg.tolerances import MostInflation
 from tidycv.models.calling import unless_refused
 from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike
 from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.glm import warn_of_separation
+from tidycv.models.regression.solving.absorbed import Absorbed
 from tidycv.models.regression.solving.optimum import damped_roots, find_optimum, null_start
 from tidycv.resample.folds import Folds
-from tidycv.sweeps.products import are_acceptable, fold_products, held_out_products, rounding_scale
-from tidycv.sweeps.regression.estimates import can_estimate, estimates_of, training_batch
-from tidycv.sweeps.regression.full_design import FullDesign
-from tidycv.sweeps.regression.lm import least_squares
-from tidycv.sweeps.regression.unions import full_designs
-from tidycv.sweeps.targets import predict_targets
+from tidycv.sweeps.products import FoldProducts, Products
+from tidycv.sweeps.regression.basis import Basis, are_acceptable
+from tidycv.sweeps.regression.fits import SweptFits, training_batch
+from tidycv.sweeps.regression.lm import LeastSquares
+from tidycv.sweeps.regression.unions import bases_for
 
 _MOST_STEPS = 30
 
@@ -33,138 +33,150 @@ _MOST_STEPS = 30
 def sweep_glm(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
     for group in alike(settings, but=["formula"]):
         family = unless_refused(resolve_family, group[0].args["family"], group[0].args["link"])
-        for full in full_designs(group, data, folds, family) if family and family.has_one_optimum else ():
+        if not (family and family.has_one_optimum):
+            continue
+        for basis in bases_for(group, data, folds, family):
             if family.is_linear:
-                yield from least_squares(full, folds, tick, "glm")
+                yield from LeastSquares(basis).run(tick).blocks("glm")
             # Without an intercept, a fit can fail to start, or can converge on a single class.
-            elif full.blueprints[0].terms.intercept:
-                sweep = _Sweep(full, folds, tick)
-                with np.errstate(all="ignore"):
-                    (sweep.by_level if full.absorbed else sweep.in_stacks if folds.are_small else sweep.on_all_rows)()
-                yield from full.finish(folds, sweep.eta, sweep.done, estimates_of(full, folds, sweep.betas, "glm"))
+            elif basis.blueprints[0].terms.intercept:
+                yield from _NewtonFits(basis, tick).run().blocks("glm")
 
 
-class _Sweep:
-    """Fills `eta`, `done` and `betas`. In each batch, problem number `fold * settings + setting` is one fit."""
+class _NewtonFits(SweptFits):
+    """The fits of any other family. In each batch, problem number `fold * settings + setting` is one fit."""
 
-    def __init__(self, full: FullDesign, folds: Folds, tick: Tick) -> None:
-        self.full, self.folds, self.tick, self.count = full, folds, tick, len(full.settings)
-        self.p = len(full.columns)
-        self.eta = np.empty((self.count, len(folds.rows)))
-        self.done = np.zeros((len(folds), self.count), dtype=bool)
-        self.betas = np.zeros((len(folds), self.count, self.p)) if can_estimate(full, folds) else None
+    def __init__(self, basis: Basis, tick: Tick) -> None:
+        super().__init__(basis)
+        self.design = basis.design
+        self.family = basis.design.family
+        self.tick = tick
+        self.count = len(basis.settings)
+        self.p = len(basis.columns)
+
+    @np.errstate(all="ignore")
+    def run(self) -> Self:
+        if self.basis.absorbed:
+            self._by_level(self.basis.absorbed)
+        elif self.folds.are_small:
+            self._in_stacks()
+        else:
+            self._on_all_rows()
+        return self
 
     def _problems(self, folds: int) -> dict:
         """The arguments that make a batch of every setting on each of so many lines."""
 
         def roots_of(hessians: Array, which: Array) -> Array:
-            return nan_if_singular(self.full.spans.roots_of(hessians, which % self.count), hessians)
+            return nan_if_singular(self.basis.spans.roots_of(hessians, which % self.count), hessians)
 
         return {"lines": np.repeat(np.arange(folds), self.count), "roots_of": roots_of}
 
-    def _solve(self, which: Array, batch: Batch, starts: Array, live: Array) -> Optimum:
-        """Fit the `live` (folds, settings) problems of some folds, and predict their targets."""
-        least_gain = 1e-11 * self.full.row_weights.max() * self.full.family.can_separate
+    def _solve(self, which: Array, batch: Batch, starts: Array, live: Array) -> Array:
+        """Fit the `live` (folds, settings) problems of some folds. Returns (folds, settings, parameters)."""
+        least_gain = 1e-11 * self.design.row_weights.max() * self.family.can_separate
         found = maximize(batch, starts, np.flatnonzero(live), most_steps=_MOST_STEPS, least_gain=least_gain)
-        betas = found.beta[:, : self.p].reshape(len(which), self.count, self.p)
-        self.done[which] = found.converged.reshape(live.shape)
-        predict_targets(self.folds, which, self.full.columns, betas, self.eta)
-        if self.betas is not None:
-            self.betas[which] = betas
+        parameters = found.beta.reshape(*live.shape, -1)
+        self.record(which, parameters[:, :, : self.p], found.converged.reshape(live.shape))
         self.tick(live.size)
-        return found
+        return parameters
 
-    def on_all_rows(self) -> None:
+    def _eta(self, betas: Array) -> Array:
+        """The linear predictors on all rows, without any absorbed factor."""
+        eta = betas @ self.basis.columns
+        return eta if self.design.offset is None else eta + self.design.offset
+
+    def _on_all_rows(self) -> None:
         """Each fold is a line of weights on the distinct rows, and starts with the Hessian of the fit to them all."""
-        full, folds, merged = self.full, self.folds, _Merged(self.full)
-        y, weights = merged.pool(full.row_weights[None])
-        whole = Batch(full.family, merged.columns, y, weights, merged.offset, roots_of=damped_roots)
-        if not (found := unless_refused(find_optimum, whole, full.family, 1e-3)):
+        basis, design, spans = self.basis, self.design, self.basis.spans
+        merged = _Merged(basis)
+        whole = merged.batch(design.row_weights[None], roots_of=damped_roots)
+        found = unless_refused(find_optimum, whole, self.family, 1e-3)
+        if not found:
             return
-        anchor, settings = found.beta[0], np.arange(self.count)
-        curvature = full.family.curvature(full.y, anchor @ full.columns + (0 if full.offset is None else full.offset))
-        weighted = full.columns * np.sqrt(np.where(full.row_weights > 0, full.row_weights * curvature, 0))
-        by_fold = held_out_products(folds, weighted)
-        total = cross_products(weighted) if by_fold is None else by_fold.sum(axis=0)
+        anchor = found.beta[0]
+        curvature = design.row_weights * self.family.curvature(design.y, self._eta(anchor))
+        hessians = FoldProducts(self.folds, basis.columns * np.sqrt(np.where(design.row_weights > 0, curvature, 0)))
         # Each formula starts at the point of its own span that is nearest to the anchor.
-        roots = full.spans.roots(total[None])
-        starts = full.spans.sums(roots * (anchor @ total @ roots[:, :, None]))[0]
-        for which in folds.chunks(max(merged.columns.shape[1], 4 * self.count * self.p**2, len(full.y) // 2)):
-            products = fold_products(folds, which, weighted, total) if by_fold is None else total - by_fold[which]
-            roots = full.spans.roots(products)
-            live = (
-                full.inflation(roots, products, rounding_scale(folds, which, products, total))
-                < MostInflation.FOLD_NEWTON
-            )
-            counts = folds.counts(which)
-            y, weights = merged.pool(counts if full.weights is None else counts * full.weights)
-            batch = Batch(full.family, merged.columns, y, weights, merged.offset, **self._problems(len(which)))
-            batch.roots = full.spans.cut(roots[:, full.spans.groups], settings).reshape(batch.roots.shape)
+        roots = spans.roots(hessians.total[None])
+        starts = spans.sums(roots * (anchor @ hessians.total @ roots[:, :, None]))[0]
+        for which in self.folds.chunks(max(merged.columns.shape[1], 4 * self.count * self.p**2, len(design.y) // 2)):
+            products = hessians.of(which)
+            roots = spans.roots(products.matrices)
+            live = basis.inflation(roots, products) < MostInflation.FOLD_NEWTON
+            counts = self.folds.counts(which)
+            weights = counts if design.weights is None else counts * design.weights
+            batch = merged.batch(weights, **self._problems(len(which)))
+            batch.roots = spans.cut(roots[:, spans.groups], np.arange(self.count)).reshape(batch.roots.shape)
             batch.origin = np.tile(anchor, (live.size, 1))
             self._solve(which, batch, np.tile(starts, (len(which), 1)), live)
 
-    def in_stacks(self) -> None:
+    def _in_stacks(self) -> None:
         """Small training parts, as in a fit per group, are stacked. Each starts from its own mean."""
-        full = self.full
+        basis = self.basis
+        constant = basis.columns[0, self.design.row_weights.argmax()]
         for which, rows, counts in self.folds.training_rows(self.p * self.count):
-            batch = training_batch(full, rows, counts, **self._problems(len(which)))
-            products = (batch.columns * batch.weights[:, None]) @ batch.columns.transpose(0, 2, 1)
-            inflation = full.inflation(full.spans.roots(products), products, products.diagonal(axis1=1, axis2=2))
-            starts = np.zeros((inflation.size, self.p))
-            level = null_start(full.family, batch.y, batch.weights, batch.offset)[:, 0]
-            starts[:, 0] = np.repeat(level, self.count) / full.columns[0, full.row_weights.argmax()]
-            self._solve(which, batch, starts, inflation < MostInflation.FOLD_NEWTON)
+            batch = training_batch(basis, rows, counts, **self._problems(len(which)))
+            matrices = (batch.columns * batch.weights[:, None]) @ batch.columns.transpose(0, 2, 1)
+            products = Products(matrices, matrices.diagonal(axis1=1, axis2=2))
+            live = basis.inflation(basis.spans.roots(matrices), products) < MostInflation.FOLD_NEWTON
+            level = null_start(self.family, batch.y, batch.weights, batch.offset)[:, 0]
+            starts = np.zeros((live.size, self.p))
+            starts[:, 0] = np.repeat(level, self.count) / constant
+            self._solve(which, batch, starts, live)
 
-    def by_level(self) -> None:
+    def _by_level(self, absorbed: Absorbed) -> None:
         """The absorbed factor has an effect per level. Levels without events are set aside, as in a single fit."""
-        full, folds, absorbed, family = self.full, self.folds, self.full.absorbed, self.full.family
-        assert absorbed
+        basis, design, family = self.basis, self.design, self.family
+        codes = basis.codes
 
         def batch_of(weights: Array) -> tuple[LevelBatch, Array]:
-            edges = absorbed.edges(full.codes, family, full.y, weights)
-            inside = weights * (edges == 0).take(full.codes, axis=1) if edges.any() else weights
-            arrays = family, full.columns, full.y, inside, full.offset
-            return LevelBatch(full.codes, absorbed.levels, *arrays, **self._problems(len(weights))), edges
+            edges = absorbed.edges(codes, family, design.y, weights)
+            inside = weights * (edges == 0).take(codes, axis=1) if edges.any() else weights
+            arrays = basis.columns, design.y, inside, design.offset
+            return LevelBatch(codes, absorbed.levels, family, *arrays, **self._problems(len(weights))), edges
 
         starts = np.zeros((self.count, self.p + absorbed.levels))
-        starts[:, self.p :] = null_start(family, full.y, full.row_weights, full.offset)
-        anchors = maximize(batch_of(full.row_weights[None])[0], starts, tolerance=1e-3, most_steps=_MOST_STEPS)
+        starts[:, self.p :] = null_start(family, design.y, design.row_weights, design.offset)
+        whole, _ = batch_of(design.row_weights[None])
+        anchors = maximize(whole, starts, tolerance=1e-3, most_steps=_MOST_STEPS)
         starts[anchors.converged] = anchors.beta[anchors.converged]
-        for which in folds.chunks(max(len(full.y), 2 * self.count * (self.p + 1) * absorbed.levels)):
-            counts = folds.counts(which) * (full.row_weights > 0)
-            rows, weights = sums_by_level(full.codes, absorbed.levels, counts), counts * full.row_weights
+        for which in self.folds.chunks(max(len(codes), 2 * self.count * (self.p + 1) * absorbed.levels)):
+            counts = self.folds.counts(which) * (design.row_weights > 0)
+            rows = sums_by_level(codes, absorbed.levels, counts)
+            weights = counts * design.row_weights
             batch, edges = batch_of(weights)
-            live = np.repeat((are_acceptable(rows) & batch.weights.any(axis=1))[:, None], self.count, axis=1)
-            beta = self._solve(which, batch, np.tile(starts, (len(which), 1)), live).beta.reshape(*live.shape, -1)
-            effects = beta[:, :, self.p :]
-            for at in np.flatnonzero(edges.any(axis=1)):
-                rest = beta[at, :, : self.p] @ full.columns + (0 if full.offset is None else full.offset)
-                effects[at] = np.where(
-                    edges[at], absorbed.at_edges(full.codes, family, full.y, rest, weights[at], edges[at]), effects[at]
-                )
-            full.add_levels(folds, which, effects, rows == 0, self.eta, self.done)
-            for setting in np.flatnonzero(self.done[which][edges.any(axis=1)].any(axis=0)):
-                warn_of_separation(full.settings[setting].formula)
+            can_fit = are_acceptable(rows) & batch.weights.any(axis=1)
+            live = np.repeat(can_fit[:, None], self.count, axis=1)
+            parameters = self._solve(which, batch, np.tile(starts, (len(which), 1)), live)
+            slopes, effects = parameters[:, :, : self.p], parameters[:, :, self.p :]
+            is_separated = edges.any(axis=1)
+            for at in np.flatnonzero(is_separated):
+                at_edges = absorbed.at_edges(codes, family, design.y, self._eta(slopes[at]), weights[at], edges[at])
+                effects[at] = np.where(edges[at], at_edges, effects[at])
+            basis.add_levels(which, effects, rows == 0, self.eta, self.done)
+            for setting in np.flatnonzero(self.done[which[is_separated]].any(axis=0)):
+                warn_of_separation(basis.settings[setting].formula)
 
 
 class _Merged:
-    """The distinct rows of a design. Rows that are alike act as one, with their summed weight and mean response."""
+    """The distinct rows of a basis. Rows that are alike act as one, with their summed weight and mean response."""
 
-    def __init__(self, full: FullDesign) -> None:
-        self.y, self.columns, self.offset = full.y, full.columns, full.offset
-        first, self.inverse = distinct_rows(
-            full.columns if full.offset is None else np.vstack([full.columns, full.offset])
-        )
-        if len(first) < len(self.y):
-            self.columns, self.offset = (
-                full.columns.take(first, axis=1),
-                None if full.offset is None else full.offset[first],
-            )
+    def __init__(self, basis: Basis) -> None:
+        self.design = basis.design
+        self.columns, self.offset = basis.columns, basis.design.offset
+        lines = self.columns if self.offset is None else np.vstack([self.columns, self.offset])
+        first, self.inverse = distinct_rows(lines)
+        if len(first) < len(self.inverse):
+            self.columns = self.columns.take(first, axis=1)
+            self.offset = None if self.offset is None else self.offset[first]
 
-    def pool(self, row_weights: Array) -> tuple[Array, Array]:
-        """For each line of weights, the responses and weights of the distinct rows."""
+    def batch(self, row_weights: Array, **options: Any) -> Batch:
+        """The GLMs on the distinct rows, for some lines of weights on all rows."""
+        y, weights = self.design.y, row_weights
         count = self.columns.shape[1]
-        if count == len(self.y):
-            return self.y[None], row_weights
-        weights, sums = (sums_by_level(self.inverse, count, values) for values in (row_weights, row_weights * self.y))
-        return np.divide(sums, weights, out=np.full(sums.shape, self.y[0]), where=weights > 0), weights
+        if count < len(y):
+            weights = sums_by_level(self.inverse, count, row_weights)
+            sums = sums_by_level(self.inverse, count, row_weights * y)
+            y = np.divide(sums, weights, out=np.full(sums.shape, y[0]), where=weights > 0)
+        return Batch(self.design.family, self.columns, y, weights, self.offset, **options)

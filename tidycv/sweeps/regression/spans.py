@@ -50,10 +50,9 @@ class Spans:
 
     def roots_of(self, products: Array, formulas: Array) -> Array:
         """The inverse root for each pair of cross-products (B, p, p) and a formula, with zeros past its width."""
-        rotations = None if self.rotations is None else self.rotations[self.groups[formulas]]
-        return self.cut(
-            inverse_roots(products) if rotations is None else self._rotated_roots(products, rotations), formulas
-        )
+        if self.rotations is None:
+            return self.cut(inverse_roots(products), formulas)
+        return self.cut(self._rotated_roots(products, self.rotations[self.groups[formulas]]), formulas)
 
     def cut(self, roots: Array, formulas: Array) -> Array:
         return np.where(np.arange(roots.shape[-1]) < self.widths[formulas, None, None], roots, 0)
@@ -61,9 +60,8 @@ class Spans:
     @staticmethod
     def _rotated_roots(products: Array, rotations: Array) -> Array:
         rotated = rotations.swapaxes(-1, -2) @ products @ rotations
-        rotated += (
-            np.eye(rotated.shape[-1]) * (np.abs(rotations).sum(axis=-2) == 0)[..., None]
-        )  # a one for each padding column
+        is_padding = np.abs(rotations).sum(axis=-2) == 0
+        rotated += np.eye(rotated.shape[-1]) * is_padding[..., None]
         return rotations @ inverse_roots(rotated.reshape(-1, *rotated.shape[-2:])).reshape(rotated.shape)
 
     def sums(self, values: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Build as few designs on all rows as will serve many formulas.
+"""Build as few bases on all rows as will serve many formulas.
 
 The formulas are tried together, as the union of their columns. Where that fails, as when one is wrong or two have
 columns that depend on each other, they are tried in halves. A formula that fails alone is left out of the sweep.
@@ -20,15 +20,16 @@ from tidycv.formula.syntax.terms import Coding
 from tidycv.models.protocol import Setting
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.absorbed import Absorbed
-from tidycv.models.regression.solving.formula_groups import Group, formula_groups, learn_union, variables_of
+from tidycv.models.regression.solving.formula_groups import Group, Parts, formula_groups, learn_union, variables_of
 from tidycv.models.regression.solving.problem import Response, read_response
 from tidycv.resample.folds import Folds
-from tidycv.sweeps.regression.full_design import FullDesign
-from tidycv.sweeps.regression.union_design import Parts, build_design
+from tidycv.sweeps.design import RegressionDesign
+from tidycv.sweeps.regression.basis import Basis
+from tidycv.sweeps.regression.union_basis import build_basis
 
 
-def full_designs(settings: Sequence[Setting], data: Rows, folds: Folds, family: Family) -> Iterator[FullDesign]:
-    """Designs for settings that differ only in their formula. Some settings may get none."""
+def bases_for(settings: Sequence[Setting], data: Rows, folds: Folds, family: Family) -> Iterator[Basis]:
+    """Bases for settings that differ only in their formula. Some settings may get none."""
     pending = []
     for group in formula_groups(settings, data):
         if hopeful := [(setting, terms) for setting, terms in group.items() if not learns_knots(terms)]:
@@ -40,7 +41,7 @@ def full_designs(settings: Sequence[Setting], data: Rows, folds: Folds, family: 
                 found = _serve(group, data, folds, family)
         except InputError:
             found = _halves(group)
-        if isinstance(found, FullDesign):
+        if isinstance(found, Basis):
             pass_on(notices)
             yield found
         else:
@@ -52,8 +53,8 @@ def _halves(group: Group) -> list[Group]:
     return [dict(items[:middle]), dict(items[middle:])] if middle else []
 
 
-def _serve(group: Group, data: Rows, folds: Folds, family: Family) -> FullDesign | list[Group]:
-    """One design for the whole group, or else smaller groups to try."""
+def _serve(group: Group, data: Rows, folds: Folds, family: Family) -> Basis | list[Group]:
+    """One basis for the whole group, or else smaller groups to try."""
     variables = variables_of(group)
     if len(variables) > 16 + 3 * np.mean([len(own.variables) for own in group.values()]):
         return _halves(group)  # each formula would pay for a union that it hardly uses
@@ -64,7 +65,8 @@ def _serve(group: Group, data: Rows, folds: Folds, family: Family) -> FullDesign
     sharing = _able_to_share(parts, model_frame, response, family)
     if len(parts) == len(group) and len(sharing) == 1:
         [(_, absorbed)] = sharing
-        return build_design(union, parts, model_frame, response, family, folds, absorbed) or _halves(group)
+        design = RegressionDesign(model_frame, folds, response, family)
+        return build_basis(design, union, parts, absorbed) or _halves(group)
     if len(group) == 1:
         return []
     # A formula that failed only beside the others may yet do alone.

@@ -117,10 +117,9 @@ class Backend:
             return None if failed else root
         mu, (low, high) = self.family.mean(eta), self.family.distribution.bounds
         squares = sums_of_squares(basis, self.problem.weigh(self.family.information(eta)))
-        is_exact = (covariance.diagonal() * squares < MostInflation.STATSMODELS_COVARIANCE).all() and not (
-            np.minimum(mu - low, high - mu) < 1e-10
-        ).any()
-        return root if is_exact else None
+        is_precise = (covariance.diagonal() * squares < MostInflation.STATSMODELS_COVARIANCE).all()
+        is_clipped = (np.minimum(mu - low, high - mu) < 1e-10).any()
+        return root if is_precise and not is_clipped else None
 
     def _fit_lm(self, columns: Array, method: str) -> Any:
         with capture_warnings():  # the rank has been settled by R's rule, and the answer is checked

@@ -93,10 +93,8 @@ class _LevelFit:
         squares = sums_of_squares(self.columns, self.batch.weights[0])
         self.batch.weights = self.problem.prior[None]
         self.batch.refresh(ONLY, self.beta[None], expected=True)
-        if (
-            inflation_of(self.transform, squares[kept]) > MostInflation.BY_LEVEL
-            or not np.isfinite(self.batch.roots).all()
-        ):
+        inflation = inflation_of(self.transform, squares[kept])
+        if inflation > MostInflation.BY_LEVEL or not np.isfinite(self.batch.roots).all():
             return None
         positions = np.concatenate((others[kept], own))
         to_coefficients = self._to_coefficients()[np.argsort(positions)]

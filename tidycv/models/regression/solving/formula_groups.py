@@ -6,6 +6,7 @@ from typing import Any
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import warn
 from tidycv.formula.model_frame import ModelFrame, check_dot, learn
+from tidycv.formula.span import Part
 from tidycv.formula.syntax.parser import Node
 from tidycv.formula.syntax.sizes import poly_family
 from tidycv.formula.syntax.terms import Terms, terms_of
@@ -14,6 +15,7 @@ from tidycv.models.calling import unless_refused
 from tidycv.models.protocol import Setting
 
 Group = dict[Setting, Terms]
+Parts = dict[Setting, Part]
 
 
 def formula_groups(settings: Sequence[Setting], data: Rows) -> list[Group]:
