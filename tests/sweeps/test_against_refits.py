@@ -284,17 +284,21 @@ def test_a_formula_keeps_the_rows_that_only_another_lacks():
     assert assert_sweep_is_exact(tc.crossv_kfold(data, 3, seed=1), tc.lm, formulas) == 6  # the first, and the aliased
 
 
+@pytest.mark.parametrize("curve", ["ns", "poly"])
 @pytest.mark.parametrize("also", [[], [0]])
-def test_a_gap_in_one_formula_costs_another_no_level(also):
+def test_a_gap_in_one_formula_costs_another_no_level(also, curve):
     """As with the year of a garage, which is missing wherever its type is "none"."""
     data = sample_data().with_columns(holes=pl.when((pl.col("g") != "a") & ~pl.int_range(60).is_in(also)).then("z"))
-    assert_sweep_is_exact(tc.crossv_kfold(data, 3, seed=1), tc.lm, ["y ~ ns(x, 3) + g", "y ~ ns(x, 3) + holes"])
+    formulas = [f"y ~ {curve}(x, 3) + g", f"y ~ {curve}(x, 3) + holes"]
+    assert_sweep_is_exact(tc.crossv_kfold(data, 3, seed=1), tc.lm, formulas)
 
 
-def test_a_gap_in_one_formula_hides_no_infinite_value_from_another():
+@pytest.mark.parametrize("curve", ["ns", "poly"])
+def test_a_gap_in_one_formula_hides_no_infinite_value_from_another(curve):
     is_odd = pl.int_range(60) == 7
     data = sample_data().with_columns(holes=pl.when(~is_odd).then("w"), z=pl.when(~is_odd).then("z").otherwise(np.inf))
-    assert_sweep_is_exact(tc.crossv_kfold(data, 3, seed=1), tc.lm, ["y ~ ns(x, 2) + z", "y ~ ns(x, 3) + holes"])
+    formulas = [f"y ~ {curve}(x, 2) + z", f"y ~ {curve}(x, 3) + holes"]
+    assert_sweep_is_exact(tc.crossv_kfold(data, 3, seed=1), tc.lm, formulas)
 
 
 def test_a_formula_with_two_degrees_of_one_poly_is_fitted():

@@ -66,6 +66,23 @@ def test_glmnet_is_swept(scheme, formula, args, left_over):
     assert left_over["by sweep"] == 0
 
 
+@pytest.mark.parametrize(("fitter", "args"), [(tc.glmnet, {"penalty": 0.1}), (tc.regsubsets, {"size": 2})])
+@pytest.mark.parametrize("odd", [pl.col("z") + np.inf, pl.col("g") + " once"])
+def test_a_doubtful_row_costs_only_the_fold_that_predicts_it(fitter, args, odd, left_over):
+    is_odd, name = pl.int_range(pl.len()) == 7, odd.meta.output_name()
+    data = sample_data().with_columns(pl.col("g").cast(str))
+    data = data.with_columns(pl.when(is_odd).then(odd).otherwise(name), pl.when(~is_odd).then("y"))
+    assert_as_refitted(SCHEMES["kfold"](data), fitter, "y ~ x + z + g", **args)
+    assert left_over["by sweep"] == 1
+
+
+@pytest.mark.parametrize(("fitter", "args"), [(tc.glmnet, {"penalty": 0.1}), (tc.regsubsets, {"size": 2})])
+@pytest.mark.parametrize("right", ["x + z + once", "0 + once + x + z", "x + z + I(x > 99)"])
+def test_a_boolean_that_is_constant_in_a_fold_is_fitted_as_a_refit_would(fitter, args, right):
+    data = sample_data().with_columns(once=pl.int_range(pl.len()) == 7)
+    assert_as_refitted(SCHEMES["kfold"](data), fitter, f"y ~ {right}", **args)
+
+
 @pytest.mark.parametrize(("mixture", "family"), [(1, "gaussian"), (0, "gaussian"), (0.5, "binomial"), (0, "binomial")])
 def test_glmnet_is_swept_with_more_columns_than_rows(mixture, family, left_over):
     x = np.random.default_rng(0).normal(size=(30, 200))

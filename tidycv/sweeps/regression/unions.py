@@ -14,13 +14,20 @@ from tidycv.core.checks import InputError
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, pass_on
 from tidycv.formula.model_frame import ModelFrame
-from tidycv.formula.span import Union, has_fixed_span, in_union, learns_knots
+from tidycv.formula.span import has_fixed_span, in_union, learns_knots
 from tidycv.formula.syntax.sizes import size_of
 from tidycv.formula.syntax.terms import Coding
 from tidycv.models.protocol import Setting
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.absorbed import Absorbed
-from tidycv.models.regression.solving.formula_groups import Group, Parts, formula_groups, learn_union, variables_of
+from tidycv.models.regression.solving.formula_groups import (
+    Gaps,
+    Group,
+    Parts,
+    formula_groups,
+    learn_union,
+    variables_of,
+)
 from tidycv.models.regression.solving.problem import Response, read_response
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.design import RegressionDesign
@@ -49,7 +56,8 @@ def bases_for(settings: Sequence[Setting], data: Rows, folds: Folds, family: Fam
 
 
 def _halves(group: Group) -> list[Group]:
-    items, middle = list(group.items()), len(group) // 2
+    items = list(group.items())
+    middle = len(items) // 2
     return [dict(items[:middle]), dict(items[middle:])] if middle else []
 
 
@@ -58,10 +66,9 @@ def _serve(group: Group, data: Rows, folds: Folds, family: Family) -> Basis | li
     variables = variables_of(group)
     if len(variables) > 16 + 3 * np.mean([len(own.variables) for own in group.values()]):
         return _halves(group)  # each formula would pay for a union that it hardly uses
-    model_frame = learn_union(group, variables, data)
-    response, union = read_response(model_frame, family), Union(model_frame.predictors.blueprint)
-    found = {setting: union.part(setting.formula, own) for setting, own in group.items()}
-    parts = {setting: part for setting, part in found.items() if part and has_fixed_span(part[0])}
+    model_frame, union, parts = learn_union(group, variables, data)
+    response = read_response(model_frame, family)
+    parts = {setting: part for setting, part in parts.items() if has_fixed_span(part[0])}
     sharing = _able_to_share(parts, model_frame, response, family)
     if len(parts) == len(group) and len(sharing) == 1:
         [(_, absorbed)] = sharing
@@ -76,29 +83,28 @@ def _serve(group: Group, data: Rows, folds: Folds, family: Family) -> Basis | li
 
 def _able_to_share(
     parts: Parts, model_frame: ModelFrame, response: Response, family: Family
-) -> dict[tuple[frozenset[int], Absorbed | None], list[Setting]]:
-    """The settings by their variables with gaps, which decide their rows, and by the factor that they absorb."""
-    predictors, factors = model_frame.predictors, model_frame.predictors.blueprint.factors
-    with_gaps = frozenset(predictors.gaps())
+) -> dict[tuple[frozenset, Absorbed | None], list[Setting]]:
+    """The settings by their gaps, and by the factor that they absorb."""
+    factors = model_frame.predictors.blueprint.factors
+    gaps = Gaps(model_frame.predictors)
 
     @cache
     def absorbed(codings: tuple[Coding, ...]) -> Absorbed | None:
         return _absorbed(list(codings), model_frame, response, family)
 
-    sharing: dict[tuple[frozenset[int], Absorbed | None], list[Setting]] = {}
+    sharing: dict[tuple[frozenset, Absorbed | None], list[Setting]] = {}
     for setting, (blueprint, places) in parts.items():
         codings = in_union(blueprint, places) if factors else ()
         deciding = tuple(coding for coding in codings if not coding or any(at in factors for at, _ in coding))
-        sharing.setdefault((with_gaps.intersection(places), absorbed(deciding)), []).append(setting)
+        sharing.setdefault((gaps.of(places), absorbed(deciding)), []).append(setting)
     return sharing
 
 
 def _absorbed(codings: list[Coding], model_frame: ModelFrame, response: Response, family: Family) -> Absorbed | None:
     rows = rows_unless_all(response.usable)
     found = Absorbed.find(codings, model_frame.predictors, family, at_rows(response.y, rows), rows)
+    if found is None:
+        return None
     # A level whose rows all have weight 0 gives an aliased column, which sums by level cannot mimic.
-    return (
-        found
-        if found and np.bincount(found.codes(model_frame.predictors, rows), minlength=found.levels).all()
-        else None
-    )
+    counts = np.bincount(found.codes(model_frame.predictors, rows), minlength=found.levels)
+    return found if counts.all() else None

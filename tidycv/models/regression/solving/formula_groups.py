@@ -1,12 +1,15 @@
 """Formulas that differ only in their terms, so that one formula with all their variables can serve them all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import warn
+from tidycv.formula.blueprint import PredictorValues
 from tidycv.formula.model_frame import ModelFrame, check_dot, learn
-from tidycv.formula.span import Part
+from tidycv.formula.span import Part, Union
 from tidycv.formula.syntax.parser import Node
 from tidycv.formula.syntax.sizes import poly_family
 from tidycv.formula.syntax.terms import Terms, terms_of
@@ -44,14 +47,39 @@ def variables_of(group: Group) -> list[Node]:
     return list(tops.values())
 
 
-def learn_union(group: Group, variables: list[Node], data: Rows) -> ModelFrame:
-    """Learn a formula with all the `variables`, and with what the group shares. It warns as the group would."""
+def learn_union(group: Group, variables: list[Node], data: Rows) -> tuple[ModelFrame, Union, Parts]:
+    """Learn a formula with all the `variables`, and find each setting's part of it, where it has one.
+
+    It warns as the group would.
+    """
     first, terms = next(iter(group.items()))
     formula = first.formula
     if len(group) > 1 and terms.response:
         texts = [node.text if node.kind in ("name", "call") else f"({node.text})" for node in variables]
         formula = write_formula(terms.response.text, texts, terms.carried, terms.intercept)
         formula += "".join(f" - {node.text}" for node in terms.removed)
-        for note in {note: None for own in group.values() for note in own.notes}:
+        for note in dict.fromkeys(note for own in group.values() for note in own.notes):
             warn(note)
-    return learn(formula, data, first.args["context"], first.args["weights"])
+    model_frame = learn(formula, data, first.args["context"], first.args["weights"])
+    union = Union(model_frame.predictors.blueprint)
+    parts = {setting: part for setting, own in group.items() if (part := union.part(setting.formula, own))}
+    return model_frame, union, parts
+
+
+class Gaps:
+    """The gaps in a union's variables. Formulas have the same rows and levels if they have the same gaps.
+
+    Two variables that are missing in the same rows have one gap between them. That does not hold where one of those
+    rows is doubtful, since the gap of one variable can cost another a level, or hide its infinite value.
+    """
+
+    def __init__(self, predictors: PredictorValues) -> None:
+        is_doubtful = predictors.doubtful_rows()[np.flatnonzero(~predictors.present)]
+        self._by_variable: dict[int, int | bytes] = {
+            at: at if is_doubtful[flags].any() else flags.tobytes() for at, flags in predictors.gaps().items()
+        }
+        self.of_union = self.of(self._by_variable)
+
+    def of(self, places: Iterable[int]) -> frozenset[int | bytes]:
+        """The gaps of the variables at some places in the union."""
+        return frozenset(self._by_variable[at] for at in places if at in self._by_variable)
