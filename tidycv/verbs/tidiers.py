@@ -9,7 +9,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, brief
 from tidycv.core.frames import DataLike, as_frame, floats
 from tidycv.core.rows import Rows
-from tidycv.core.running.notices import announce, gather_notices
+from tidycv.core.running.notices import announce, gather_notices, warn
 from tidycv.core.schema import label_columns
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.models.any_model import predict_as, require_model, scored_on
@@ -63,8 +63,18 @@ def tidy(
         return model.tidy()
     else:
         table = as_table(inference.table(Fit.of(model)))
+        if "p_value" in table.columns and _was_searched(model):
+            warn(
+                "a search chose these terms on the same rows, so their p-values are too small and their intervals too "
+                "narrow; for valid ones, fit the chosen formula to rows that the search did not see"
+            )
     ratios = [name for name in ("estimate", "conf_low", "conf_high") if exponentiate and name in table.columns]
     return table.with_columns(pl.col(name).exp() for name in ratios)
+
+
+def _was_searched(model: Any) -> bool:
+    """Whether `stepwise` or `regsubsets` chose the model's terms."""
+    return hasattr(model, "path") or getattr(layers(model)[-1], "positions", None) is not None
 
 
 def _tidy_results(results: pl.DataFrame, inference: Inference) -> pl.DataFrame:

@@ -59,7 +59,9 @@ def test_from_an_empty_model_the_dot_of_a_scope_is_every_column():
 def test_the_model_acts_as_the_chosen_fit():
     data = sample_data()
     model = pickle.loads(pickle.dumps(tc.stepwise(tc.lm)("y ~ x + z + w", data)))
-    assert tc.tidy(model).equals(tc.tidy(tc.lm("y ~ x + z", data)))
+    with pytest.warns(UserWarning, match="a search chose"):
+        table = tc.tidy(model)
+    assert table.equals(tc.tidy(tc.lm("y ~ x + z", data)))
     assert "- w" in repr(model)
     assert "too small" in model.summary()
 

@@ -53,7 +53,9 @@ def test_an_exact_fit_does_not_prolong_the_search():
 
 def test_the_model_is_an_lm_whose_summary_warns_of_selection():
     model, plain = tc.regsubsets("y ~ w + x + z", sample_data(), size=2), tc.lm("y ~ x + z", sample_data())
-    assert_close(tc.tidy(model)["std_error"], tc.tidy(plain)["std_error"])
+    with pytest.warns(UserWarning, match="a search chose"):
+        table = tc.tidy(model)
+    assert_close(table["std_error"], tc.tidy(plain)["std_error"])
     assert "too small" in model.summary()
 
 
