@@ -21,7 +21,7 @@ def test_importance_is_the_loss_from_shuffling_one_held_out_column(fitter, formu
         losses.append((np.mean(shuffled) - metric(model, test)) * (1 if metric.direction == "minimize" else -1))
     table = tc.permutation_importance(results, metric, repeats=2, seed=4)
     assert table["importance"].is_sorted(descending=True)
-    assert_close(table.filter(variable="z").row(0)[1:], [np.mean(losses), np.std(losses, ddof=1) / 3**0.5])
+    assert_close(table.filter(variable="z").row(0)[1:], [np.mean(losses), 2 * np.std(losses, ddof=1) / 3**0.5])
 
 
 def test_several_candidates_and_a_users_model():
@@ -72,3 +72,12 @@ def test_a_term_that_is_also_an_offset_has_no_importance():
     with pytest.warns(UserWarning, match="also an offset"):
         table = tc.permutation_importance(results, tc.rmse, seed=1)
     assert table.filter(pl.col("importance").is_null())["variable"].to_list() == ["w"]
+
+
+def test_the_error_of_an_importance_is_about_its_spread_over_data_sets():
+    found = []
+    for x, noise in np.random.default_rng(0).normal(size=(100, 2, 150)):
+        results = tc.map_models(tc.crossv_kfold({"x": x, "y": x / 2 + noise}, 3, seed=1), tc.lm, "y ~ x")
+        found.append(tc.permutation_importance(results, tc.rmse, seed=1).row(0)[1:])
+    importance, std_err = np.array(found).T
+    assert 0.8 < np.sqrt(np.mean(std_err**2)) / importance.std() < 1.4

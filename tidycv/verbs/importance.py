@@ -48,7 +48,7 @@ def permutation_importance(
 
     Returns `variable`, `importance` and `std_err`, after `candidate` if there are several. Each fit's model predicts
     its held-out rows again, `repeats` times for each column that it reads. `importance` is the mean over the
-    resamples, and `std_err` is over them too, as in `collect_metrics`.
+    resamples, and `std_err` allows for the luck of both the held-out and the training rows.
 
     >>> data = tc.datasets.cubic(100).with_columns(noise=tc.Rng(1).rnorm(100))
     >>> results = tc.crossv_kfold(data, seed=1).pipe(tc.map_models, tc.lm, "y ~ noise + poly(x, 3)")
@@ -65,7 +65,7 @@ def permutation_importance(
         fits = np.flatnonzero((summary.group == candidate) & (stacked.scored_lengths > 0))
         with gather_notices():  # they were given when the results were made
             losses = [_losses(stacked, fit, metric, shuffles) for fit in fits.tolist()]
-        table = _table(losses, dependence_of(stacked, fits))
+        table = _table(losses, dependence_of(stacked, fits), _widening(stacked, fits))
         tables.append(table.select(pl.lit(stacked.label(first)).alias("candidate"), pl.all()))
     table = pl.concat(tables)
     if len(lost := table.filter(pl.col("importance").is_null())["variable"].unique(maintain_order=True)):
@@ -77,13 +77,23 @@ def permutation_importance(
     return table if len(tables) > 1 else table.drop("candidate")
 
 
-def _table(fits: list[dict[str, float | None]], dependence: Dependence | None) -> pl.DataFrame:
+def _widening(stacked: StackedPredictions, fits: Array) -> float:
+    """How much larger the error of an importance is than the spread over the resamples shows.
+
+    An importance is about a product: the effect that the training rows found, times the effect in the held-out rows.
+    Each is as unsure as the other, but the resamples share their training rows, and so show only the second. Where
+    every row plays both parts, the two errors add. In windows of time they are nearly independent.
+    """
+    return 2**0.5 if set(stacked.kinds(fits)) == {"windows"} else 2.0
+
+
+def _table(fits: list[dict[str, float | None]], dependence: Dependence | None, widening: float) -> pl.DataFrame:
     """Summarize the losses of one candidate's fits. A fit loses nothing by a column that it does not read."""
     names = list(dict.fromkeys(name for losses in fits for name in losses))
     values = np.array([[losses.get(name) or 0.0 for name in names] for losses in fits])
     values[:, [all(losses.get(name) is None for losses in fits) for name in names]] = np.nan
     mean = values.mean(axis=0)
-    std_err = dependence.std_err((values - mean).T) if dependence else np.full(len(names), np.nan)
+    std_err = widening * dependence.std_err((values - mean).T) if dependence else np.full(len(names), np.nan)
     numbers = floats("importance", mean), floats("std_err", std_err)
     table = pl.DataFrame([pl.Series("variable", names, pl.String), *numbers])
     return table.sort("importance", descending=True, nulls_last=True, maintain_order=True)
