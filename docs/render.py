@@ -26,6 +26,7 @@ MANUAL = [
     "selecting",
     "reporting",
     "judging",
+    "calibration",
     "saving",
     "workers",
     "speed",

@@ -10,6 +10,11 @@ from simulations.runner import HEADER, chosen, table_rows
 SUBJECTS = [
     "scores",
     "coefficients",
+    "robust",
+    "terms",
+    "predictions",
+    "selection",
+    "resampling",
 ]
 
 
