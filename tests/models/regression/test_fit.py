@@ -211,6 +211,15 @@ def test_a_fit_that_left_statsmodels_out_has_it_fit_on_first_use(fitter, kind, m
     assert_close(model.statsmodels.params, model.coef.values())
 
 
+@pytest.mark.parametrize(("fitter", "kind"), [(tc.lm, sm.OLS), (tc.glm, sm.GLM)])
+def test_the_constructors_fit_to_a_basis_is_not_made_again(fitter, kind, monkeypatch):
+    real, fits = kind.fit, []
+    monkeypatch.setattr(kind, "fit", lambda *given, **options: fits.append(real(*given, **options)) or fits[-1])
+    model = fitter("y ~ poly(I(9 * x + 2000), 3, raw = TRUE)", DATA)
+    with pytest.warns(UserWarning, match="fit to a basis"):
+        assert model.statsmodels is fits[0]
+
+
 @pytest.mark.parametrize("size", [1e10, 1e12, 1e14, 1e16])
 def test_statsmodels_robust_errors_are_right_in_any_units_or_belong_to_a_basis(size):
     with quiet():

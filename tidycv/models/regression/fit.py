@@ -22,7 +22,7 @@ from tidycv.models.regression.coefficients import Coefficients, dense
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.inference import diagnostics
 from tidycv.models.regression.measures import Measures
-from tidycv.models.regression.solving.backend import Backend, with_names
+from tidycv.models.regression.solving.backend import Backend, StatsmodelsFit, with_names
 from tidycv.models.regression.solving.problem import Problem, problem_of, proportions, read_response
 from tidycv.models.regression.solving.solve import Solution, solve
 
@@ -39,7 +39,7 @@ class Regression(Coefficients):
     most_cells = 10_000_000
     is_lm = False  # R's defaults differ between lm and a gaussian glm
     notes: tuple[str, ...] = ()
-    _results: Any = None  # statsmodels' own fit, if it is right as it stands
+    _made: StatsmodelsFit | None = None  # by the constructor
 
     def __init__(
         self,
@@ -72,11 +72,11 @@ class Regression(Coefficients):
         """Have statsmodels fit the model, and take its estimates unless they are not at the optimum."""
         if found.separated or not found.converged:
             return
-        if fitted := self._backend().fit(dense(found.whitener), found.squares):
-            self.beta, self.eta = fitted.beta, fitted.eta
-            if fitted.root is not None:
-                self.root = fitted.root
-                self._results = fitted.results if fitted.transform is None else None
+        self._made = made = self._backend().fit(dense(found.whitener), found.squares)
+        if made.beta is not None and made.eta is not None:
+            self.beta, self.eta = made.beta, made.eta
+        if made.root is not None:
+            self.root = made.root
 
     def _backend(self) -> Backend:
         return Backend(self.problem, self.family, self.kept_columns(), self.beta, self.eta, self.is_lm)
@@ -102,10 +102,11 @@ class Regression(Coefficients):
         assert self.blueprint.terms.response
         if not len(self.kept):
             raise InputError(f"{self.title} has no coefficients, and statsmodels needs at least one; add a term")
-        results, has_coefficients = self._results, True
-        if results is None:
+        if self._made and self._made.is_right_as_it_stands:
+            results, has_coefficients = self._made.results, True
+        else:
             with one_blas_thread():
-                results, has_coefficients = self._backend().results(dense(self.root), self.dispersion)
+                results, has_coefficients = self._backend().results(self._made, dense(self.root), self.dispersion)
             self.problem.release()
         if not has_coefficients:
             warn(
@@ -181,7 +182,7 @@ class Regression(Coefficients):
         raise InputError(f"data is not the {self.n_given:,} rows that {self.title} was fitted to; pass those rows")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_results", "statsmodels")}
+        return {name: value for name, value in vars(self).items() if name not in ("_made", "statsmodels")}
 
     # Measures of the fit
 

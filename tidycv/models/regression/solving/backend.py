@@ -21,16 +21,21 @@ from tidycv.models.regression.solving.problem import Problem
 
 @dataclass(frozen=True, eq=False)
 class StatsmodelsFit:
-    """statsmodels' `results`, on the columns or on the basis `transform.T @ columns`, and their estimates.
+    """statsmodels' `results` on the columns or `on_basis` of them, or None if it failed.
 
-    `beta` is in terms of the columns. So is `root`, a root of the unscaled covariance, or None if that is inexact.
+    `beta`, in terms of the columns, and `eta` are None unless the fit is at the optimum. `root` is a root of the
+    unscaled covariance of `beta`, and is None unless that is exact too.
     """
 
     results: Any
-    transform: Array | None
-    beta: Array
-    eta: Array
-    root: Array | None
+    on_basis: bool
+    beta: Array | None = None
+    eta: Array | None = None
+    root: Array | None = None
+
+    @property
+    def is_right_as_it_stands(self) -> bool:
+        return self.root is not None and not self.on_basis
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,29 +49,31 @@ class Backend:
     eta: Array
     is_lm: bool
 
-    def fit(self, whitener: Array, squares: Array | None) -> StatsmodelsFit | None:
+    def fit(self, whitener: Array, squares: Array | None) -> StatsmodelsFit:
         """The fit on the columns if they are plainly sound, and else on the basis `whitener.T @ columns`.
 
-        `squares` are the columns' sums of squares, if known. None means that statsmodels left the optimum.
+        `squares` are the columns' sums of squares, if known.
         """
-        squares = sums_of_squares(self.columns, self.problem.prior) if squares is None else squares
-        is_sound = inflation_of(whitener, squares) < MostInflation.STATSMODELS_COLUMNS
-        is_sound &= squares.sum() * (whitener**2).sum() < 1e14
-        return self._fit(None if is_sound else whitener)
+        if squares is None:
+            squares = sums_of_squares(self.columns, self.problem.prior)
+        is_independent = inflation_of(whitener, squares) < MostInflation.STATSMODELS_COLUMNS
+        has_like_sizes = squares.sum() * (whitener**2).sum() < 1e14  # this bounds the squared condition number
+        return self._fit(None if is_independent and has_like_sizes else whitener)
 
     @np.errstate(all="ignore")
-    def results(self, root: Array, dispersion: float) -> tuple[Any, bool]:
+    def results(self, made: StatsmodelsFit | None, root: Array, dispersion: float) -> tuple[Any, bool]:
         """The best results that statsmodels can give, and whether their parameters are the coefficients.
 
-        `root @ root.T` is the unscaled covariance of `beta`, which they should reproduce.
+        `made` is what `fit` gave, if it was called. `root @ root.T` is the unscaled covariance of `beta`.
         """
-        for method in ("pinv", "qr"):  # the first copes better with collinear columns, the second with unlike units
-            if (own := self._fit(None, method)) and self._reproduces(own, root, dispersion):
-                return own.results, True
-        triangle = rq(root, mode="r", check_finite=False)  # it keeps an intercept as the first column of the basis
-        if self.is_lm:
-            return self._fit_lm(triangle.T @ self.columns, "pinv"), False
-        if (on_basis := self._fit(triangle)) and on_basis.root is not None:
+        by_svd = made if made and not made.on_basis else self._fit(None)
+        if self._reproduces(by_svd, root, dispersion):
+            return by_svd.results, True
+        by_qr = self._fit(None, "qr")  # it copes better with unlike units, and worse with collinear columns
+        if self._reproduces(by_qr, root, dispersion):
+            return by_qr.results, True
+        on_basis = made if made and made.on_basis else self._fit(root)
+        if self.is_lm or on_basis.root is not None:
             return on_basis.results, False
         # Extreme means spoil its weights. With no step it stays at the optimum, and leaves the covariance to us.
         held = self._fit_glm(self.columns, self.beta, method="bfgs", maxiter=0, skip_hessian=True)
@@ -75,7 +82,10 @@ class Backend:
 
     def _reproduces(self, fit: StatsmodelsFit, root: Array, dispersion: float) -> bool:
         """Whether a fit has our rank, and our coefficients and variances to six digits."""
-        variances, results = (root**2).sum(axis=1), fit.results
+        if fit.beta is None:
+            return False
+        results = fit.results
+        variances = (root**2).sum(axis=1)
         # A coefficient of 0 is judged by its standard error, and in an exact fit by the rounding of the response.
         sigma = np.fmax(np.sqrt(dispersion), 1e-6 * np.linalg.norm(self.eta) * self.family.is_linear)
         return bool(
@@ -87,35 +97,40 @@ class Backend:
         )
 
     @np.errstate(all="ignore")
-    def _fit(self, transform: Array | None, method: str = "pinv") -> StatsmodelsFit | None:
+    def _fit(self, whitener: Array | None, method: str = "pinv") -> StatsmodelsFit:
+        """The fit on the columns, or on a basis that is as well conditioned as `whitener.T @ columns`."""
         problem, family = self.problem, self.family
-        basis = self.columns if transform is None else transform.T @ self.columns
+        on_basis = whitener is not None
+        transform, basis = np.eye(len(self.beta)), self.columns
+        if on_basis:
+            transform = rq(whitener, mode="r", check_finite=False)  # a triangle keeps an intercept as the first column
+            basis = transform.T @ self.columns
         try:
             if self.is_lm:
                 results = self._fit_lm(basis, method)
             else:
-                start = self.beta if transform is None else np.linalg.solve(transform, self.beta)
-                results = self._fit_glm(
-                    basis, start, maxiter=1, tol=np.inf, wls_method="lstsq" if method == "pinv" else method
-                )
+                start = np.linalg.solve(transform, self.beta) if on_basis else self.beta
+                solver = "lstsq" if method == "pinv" else method
+                results = self._fit_glm(basis, start, maxiter=1, tol=np.inf, wls_method=solver)
         except ValueError:  # its weights overflow or its deviance is NaN, where means are extreme
-            return None
-        beta = results.params if transform is None else transform @ results.params
+            return StatsmodelsFit(None, on_basis)
+        beta = transform @ results.params
         eta = problem.linear_predictors(beta, self.columns)
         room = largest(problem.augmented[-1]) if family.is_linear else family.room(self.eta)
         if not largest((eta - self.eta) / (room if np.any(room) else 1)) <= 1e-6:
-            return None
+            return StatsmodelsFit(results, on_basis)
         root = self._exact_root(results.normalized_cov_params, basis, eta)
-        return StatsmodelsFit(
-            results, transform, beta, eta, root if root is None or transform is None else transform @ root
-        )
+        return StatsmodelsFit(results, on_basis, beta, eta, None if root is None else transform @ root)
 
     def _exact_root(self, covariance: Array, basis: Array, eta: Array) -> Array | None:
         """A root of statsmodels' covariance, unless it clipped a mean or the means' weights spoil the conditioning."""
         root, failed = lapack.dpotrf(covariance, lower=True)
-        if failed or self.family.is_linear:
-            return None if failed else root
-        mu, (low, high) = self.family.mean(eta), self.family.distribution.bounds
+        if failed:
+            return None
+        if self.family.is_linear:
+            return root
+        mu = self.family.mean(eta)
+        low, high = self.family.distribution.bounds
         squares = sums_of_squares(basis, self.problem.weigh(self.family.information(eta)))
         is_precise = (covariance.diagonal() * squares < MostInflation.STATSMODELS_COVARIANCE).all()
         is_clipped = (np.minimum(mu - low, high - mu) < 1e-10).any()
@@ -150,7 +165,8 @@ def _least_squares_model(problem: Problem, columns: Array) -> Any:
     with importing():
         from statsmodels.regression.linear_model import OLS, WLS
 
-    y, has_constant = problem.augmented[-1], problem.blueprint.terms.intercept
+    y = problem.augmented[-1]
+    has_constant = problem.blueprint.terms.intercept
     if problem.weights is None:
         return OLS(y, columns.T, hasconst=has_constant)
     return WLS(y, columns.T, problem.weights, hasconst=has_constant)
@@ -161,7 +177,8 @@ def _glm(problem: Problem, family: Family, columns: Array) -> Any:
     with importing():
         from statsmodels.genmod.generalized_linear_model import GLM
 
-    (y, weights), has_constant = _response(problem, family), problem.blueprint.terms.intercept
+    y, weights = _response(problem, family)
+    has_constant = problem.blueprint.terms.intercept
     return GLM(y, columns.T, _family(family), problem.offset, var_weights=weights, hasconst=has_constant)
 
 
@@ -171,18 +188,15 @@ def _family(family: Family) -> Any:
 
     if family.custom is not None:
         return family.custom
-    return getattr(families, family.distribution.statsmodels)(
-        getattr(families.links, family.link.statsmodels)(), check_link=False
-    )
+    link = getattr(families.links, family.link.statsmodels)()
+    return getattr(families, family.distribution.statsmodels)(link, check_link=False)
 
 
 def _response(problem: Problem, family: Family) -> tuple[Array, Array | None]:
     """The response and its weights. statsmodels' binomial likelihood is only right when it is given the counts."""
-    if (
-        family.name != "binomial"
-        or problem.weights is None
-        or (problem.trials is None and np.isin(problem.y, (0, 1)).all())
-    ):
+    if family.name != "binomial" or problem.weights is None:
+        return problem.y, problem.weights
+    if problem.trials is None and np.isin(problem.y, (0, 1)).all():
         return problem.y, problem.weights
     trials = problem.weights if problem.trials is None else problem.trials
     return np.column_stack([problem.y, 1 - problem.y]) * trials[:, None], problem.weights / trials
