@@ -17,7 +17,7 @@ from tidycv.formula.model_frame import learn
 from tidycv.models.base import spread
 from tidycv.models.neighbors.knn import groups_over_k
 from tidycv.models.neighbors.leave_one_out import leave_one_out
-from tidycv.models.neighbors.space import Neighborhood, Options, Space, as_prediction, as_votes, read_response
+from tidycv.models.neighbors.space import Neighborhood, Options, Space, as_prediction, as_votes, response_to_vote_on
 from tidycv.models.protocol import PredictionBlock, Setting
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.design import SharedDesign
@@ -47,7 +47,7 @@ class _Sweep:
         self.folds = folds = design.folds
         self.ks = ks
         self.space = Space(design.blueprint, options)
-        self.classes, y = read_response(design.model_frame)
+        self.classes, y = response_to_vote_on(design.model_frame)
         self.votes = as_votes(y, self.classes)
         self.complete = design.model_frame.complete
         self.is_predictable = design.is_predictable

@@ -18,7 +18,7 @@ from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.base import FormulaModel, spread
 from tidycv.models.habits import hints_at_r_arguments
-from tidycv.models.neighbors.space import Neighborhood, Options, Space, as_prediction, as_votes, read_response
+from tidycv.models.neighbors.space import Neighborhood, Options, Space, as_prediction, as_votes, response_to_vote_on
 from tidycv.models.neighbors.ties import Queries
 from tidycv.models.prediction import Prediction
 from tidycv.models.protocol import Setting, alike, offers
@@ -38,7 +38,7 @@ class NearestNeighbors(FormulaModel):
             raise InputError(f"k={k} is more than the {self.nobs:,} complete training rows; use k <= {self.nobs}")
         self.k, self.options, self.rows = k, options, model_frame.rows
         features = self._space.features(model_frame.predictors, self.rows)
-        self.classes, y = read_response(model_frame)
+        self.classes, y = response_to_vote_on(model_frame)
         self.y = at_rows(y, self.rows)
         with one_blas_thread():
             first, self.point_of_row = distinct_rows(features)

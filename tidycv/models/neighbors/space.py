@@ -65,7 +65,7 @@ class Space:
         return predictors.with_numbers(self.ranks).matrix(rows, self.codings)
 
 
-def read_response(model_frame: ModelFrame) -> tuple[Classes | None, Array]:
+def response_to_vote_on(model_frame: ModelFrame) -> tuple[Classes | None, Array]:
     """The classes, if the response has any, and a copy of each row's class code or number."""
     response, node = model_frame.response, model_frame.predictors.blueprint.terms.response
     assert response and node
