@@ -1,4 +1,4 @@
-"""Newton's method for a batch of GLMs. It serves every sweep, and finds the optimum of each single fit.
+"""Newton's method for a batch of GLMs. It serves the sweep of `glm`, and finds the optimum of each single fit.
 
 Each iteration takes `step = inverse(hessian) @ gradient` for all problems at once, and shortens the steps that do
 not help. A Hessian costs far more than a gradient, so it is kept while it makes quick progress, and corrected by

@@ -140,7 +140,12 @@ class _Newton:
             length = (np.abs(target - self.beta) * self.reach).max(initial=0)
             self._step_towards(target, penalty)
             # Under an old Hessian the steps shrink by a steady ratio, which tells how large an error is left.
-            ratio = 0.1 if is_exact else max(length / last_length, 0.01) if last_length < np.inf else 0.05
+            if is_exact:
+                ratio = 0.1
+            elif last_length < np.inf:
+                ratio = max(length / last_length, 0.01)
+            else:
+                ratio = 0.05
             if length * min(ratio, 1) < _TOLERANCE:
                 target[(np.abs(target) < 1e-11) & (problem.shrinkage.lasso > 0)] = 0  # on the point of entering
                 self.fits.append((penalty, target, self.solver.slope))

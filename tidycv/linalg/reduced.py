@@ -42,10 +42,12 @@ class SubsetFit:
     def __init__(self, problem: Reduced, positions: Array) -> None:
         self.problem, self.positions = problem, positions
         columns = problem.columns[positions]
-        qr = factorize(np.vstack((columns, problem.y)), None, ALIASED) if problem.y.size else None
-        self.rank, self.effects = (len(qr.kept), qr.effects) if qr else (0, problem.y)
-        self.kept = columns[qr.kept] if qr else columns[:0]
-        self.duals = invert_triangle(qr.r) if qr else np.empty((0, 0))
+        if problem.y.size:
+            qr = factorize(np.vstack((columns, problem.y)), None, ALIASED)
+            self.kept, self.effects, self.duals = columns[qr.kept], qr.effects, invert_triangle(qr.r)
+        else:
+            self.kept, self.effects, self.duals = columns[:0], problem.y, np.empty((0, 0))
+        self.rank = len(self.kept)
         self.beta = self.duals @ self.effects
         self.residuals = problem.y - self.beta @ self.kept
         self.rss = problem.rss + float(self.residuals @ self.residuals)

@@ -72,7 +72,7 @@ class Regression(Coefficients):
         """Have statsmodels fit the model, and take its estimates unless they are not at the optimum."""
         if found.separated or not found.converged:
             return
-        self._made = made = self._backend().fit(dense(found.whitener), found.squares)
+        self._made = made = self._backend().fit(dense(found.whitener))
         if made.beta is not None and made.eta is not None:
             self.beta, self.eta = made.beta, made.eta
         if made.root is not None:

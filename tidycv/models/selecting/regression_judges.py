@@ -70,7 +70,11 @@ class LinearJudge:
     """
 
     def __init__(self, bank: ColumnBank, reduce: Callable[[], Reduced], nobs: int, n: int, k: float) -> None:
-        self._bank, self._reduce, self._reduced, self.nobs, self._n, self._k = bank, reduce, reduce(), nobs, n, k
+        self._bank = bank
+        self._reduce = reduce
+        self._reduced = reduce()
+        self.nobs, self._n = nobs, n
+        self._k = k
         # Exact fits differ only by rounding, so they count as equally good.
         self._least_rss = 1e-26 * (self._reduced.y @ self._reduced.y) + 1e-300
 
@@ -89,7 +93,8 @@ class LinearJudge:
         return SubsetFit(self._reduced, _positions(places, self._terms))
 
     def visit(self, terms: TermList) -> Judged:
-        self._terms, self._places, self._has_drops = terms, self._bank.coded_as_in(terms), False
+        self._terms, self._places = terms, self._bank.coded_as_in(terms)
+        self._has_drops = False
         self.current = fit = self._fit(self._places)
         self._current_aic = float(self._aic(fit.rss, fit.rank))
         return Judged(self.nobs - fit.rank, fit.rss, self._current_aic)
@@ -146,15 +151,18 @@ class GeneralizedJudge:
     def visit(self, terms: TermList) -> Judged:
         self._terms, self._places = terms, self._bank.coded_as_in(terms)
         measures = self._measures(_positions(self._places, terms))
-        self._dispersion, parameters = float(measures.dispersion), self._n - measures.df_residual
+        self._dispersion = float(measures.dispersion)
+        parameters = self._n - measures.df_residual
         aic = measures.of_glm(self._n)["aic"] + (self._k - 2) * parameters
         return Judged(measures.df_residual, float(measures.deviance), float(aic))
 
     def dropping(self, terms: TermList) -> tuple[Array, Array]:
         """A term that cannot be the best to drop gets only a lower bound, from a larger model that lacks it too."""
         base = frozenset(_positions(self._places, self._terms).tolist())
-        trials, base_rank = [base.difference(self._places[term]) for term in terms], self._fit(base)[1]
-        ranks, rises = np.array([len(trial) for trial in trials]), np.full(len(trials), -np.inf)
+        _, base_rank = self._fit(base)
+        trials = [base.difference(self._places[term]) for term in terms]
+        ranks = np.array([len(trial) for trial in trials])
+        rises = np.full(len(trials), -np.inf)
         if base_rank == len(base) and self._family.has_one_optimum:
             for at, trial in enumerate(trials):
                 floor = max(deviance for larger, (deviance, _) in self._known.items() if trial <= larger)

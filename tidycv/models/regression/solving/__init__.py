@@ -1,1 +1,1 @@
-"""How the estimates of one regression are found."""
+"""How the estimates of regressions on one set of rows are found."""

@@ -49,13 +49,9 @@ class Backend:
     eta: Array
     is_lm: bool
 
-    def fit(self, whitener: Array, squares: Array | None) -> StatsmodelsFit:
-        """The fit on the columns if they are plainly sound, and else on the basis `whitener.T @ columns`.
-
-        `squares` are the columns' sums of squares, if known.
-        """
-        if squares is None:
-            squares = sums_of_squares(self.columns, self.problem.prior)
+    def fit(self, whitener: Array) -> StatsmodelsFit:
+        """The fit on the columns if they are plainly sound, and else on the basis `whitener.T @ columns`."""
+        squares = sums_of_squares(self.columns, self.problem.prior)
         is_independent = inflation_of(whitener, squares) < MostInflation.STATSMODELS_COLUMNS
         has_like_sizes = squares.sum() * (whitener**2).sum() < 1e14  # this bounds the squared condition number
         return self._fit(None if is_independent and has_like_sizes else whitener)

@@ -12,13 +12,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.running.notices import importing
 from tidycv.linalg.batches import LevelBatch
 from tidycv.linalg.newton import Optimum, maximize
-from tidycv.linalg.qr import (
-    Aliasing,
-    factorize,
-    inflation_of,
-    invert_triangle,
-    sums_of_squares,
-)
+from tidycv.linalg.qr import Aliasing, factorize, inflation_of, invert_triangle, sums_of_squares
 from tidycv.linalg.tolerances import MostInflation
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.absorbed import Absorbed
@@ -45,7 +39,8 @@ def solve_by_level(problem: Problem, family: Family, absorbed: Absorbed) -> Solu
     separated = bool(fit.edges.any())
     if not fit.is_settled:
         # As for any GLM, there is separation if the rows that are not at the edge cannot determine the slopes.
-        if not (extreme := at_the_edge(problem, family, fit.eta) & (fit.edges[codes] == 0)).any():
+        extreme = at_the_edge(problem, family, fit.eta) & (fit.edges[codes] == 0)
+        if not extreme.any():
             return None
         rest = _LevelFit(problem, family, absorbed, codes, columns, problem.prior * ~extreme)
         if len(rest.qr.kept) < len(fit.qr.kept) or not np.bincount(codes, ~extreme).all():
@@ -68,7 +63,8 @@ class _LevelFit:
         self.edges = absorbed.edges(codes, family, problem.y, problem.prior[None])[0]
         self.qr = factorize(np.vstack([centred, problem.y]), weights, 1e-13)
         self.transform = invert_triangle(self.qr.r)
-        basis, p = self.transform.T @ centred[self.qr.kept], len(self.qr.kept)
+        basis = self.transform.T @ centred[self.qr.kept]
+        p = len(basis)
         arrays = basis, problem.y, weights * (self.edges[codes] == 0), problem.offset
         self.batch = batch = LevelBatch(codes, absorbed.levels, family, *arrays, roots_of=damped_roots)
         batch.most_inflation = np.inf
@@ -89,7 +85,8 @@ class _LevelFit:
 
     def solution(self, separated: bool) -> Solution | None:
         """The fit in R's terms. Near R's limit for an aliased column, the dense fit must decide, so that gives None."""
-        kept, (others, own) = self.qr.kept, self.absorbed.positions(self.problem.blueprint)
+        kept = self.qr.kept
+        others, own = self.absorbed.positions(self.problem.blueprint)
         squares = sums_of_squares(self.columns, self.batch.weights[0])
         self.batch.weights = self.problem.prior[None]
         self.batch.refresh(ONLY, self.beta[None], expected=True)

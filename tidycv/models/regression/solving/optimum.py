@@ -9,13 +9,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
 from tidycv.linalg.batches import Batch
 from tidycv.linalg.newton import Optimum, maximize
-from tidycv.linalg.qr import (
-    Aliasing,
-    cross_products,
-    inflation_of,
-    inverse_roots,
-    sums_of_squares,
-)
+from tidycv.linalg.qr import Aliasing, cross_products, inflation_of, inverse_roots, sums_of_squares
 from tidycv.linalg.tolerances import MostInflation
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.absorbed import Absorbed
@@ -30,8 +24,7 @@ class Solution:
     """`beta` holds the coefficients of the `kept` columns, and `eta` the linear predictors.
 
     `whitener.T @ columns` is a well-conditioned basis of the kept columns. `root @ root.T` is the covariance of `beta`
-    over the dispersion. With an `absorbed` factor both are sparse. `root` and the columns' weighted sums of `squares`
-    are given if they came at no cost.
+    over the dispersion. With an `absorbed` factor both are sparse. `root` is given if it came at no cost.
     """
 
     beta: Array
@@ -44,7 +37,6 @@ class Solution:
     converged: bool = True
     separated: bool = False
     iterations: int = 1
-    squares: Array | None = None
 
 
 def is_stationary(problem: Problem, family: Family, columns: Any, eta: Array) -> bool:
@@ -65,7 +57,8 @@ def find_optimum(batch: Batch, family: Family, tolerance: float = 1e-9) -> Optim
             return found
     with np.errstate(all="ignore"):
         starts = [(batch.deviance(ONLY, start)[0], start) for start in _starts(batch, family)]
-    if not (starts := [pair for pair in starts if np.isfinite(pair[0])]):
+    starts = [(deviance, start) for deviance, start in starts if np.isfinite(deviance)]
+    if not starts:
         raise InputError(
             f"no coefficients keep the means of family {family.name} with the {family.link_name} link in range; "
             "add an intercept, or use another link"
@@ -77,7 +70,10 @@ def find_optimum(batch: Batch, family: Family, tolerance: float = 1e-9) -> Optim
         if family.has_one_optimum:
             return found
         # Here starts can lead to different optima, so each is followed.
-        if (deviance := batch.deviance(ONLY, found.beta)[0] * (1 - 1e-9 * found.converged[0])) < lowest or not best:
+        deviance = batch.deviance(ONLY, found.beta)[0]
+        if found.converged[0]:  # it wins a tie
+            deviance *= 1 - 1e-9
+        if best is None or deviance < lowest:
             best, lowest = found, deviance
     assert best
     return best
@@ -131,10 +127,9 @@ def null_start(family: Family, y: Array, weights: Array, offset: Array | None) -
         mean = np.where(mean <= 0, 0.1 * (np.abs(y).max() or 1), np.where(mean >= high, 0.9, mean))
     if offset is None:
         return family.link.forward(mean)
-    offset, counted = np.broadcast_to(offset, weights.shape), {"axis": -1, "keepdims": True, "where": weights > 0}
     if family.has_units:  # the linear predictor must stay positive
-        return family.link.forward(mean) - offset.min(initial=np.inf, **counted)  # type: ignore[call-overload]
-    return family.link.forward(mean) - offset.max(initial=-np.inf, **counted)  # type: ignore[call-overload]
+        return family.link.forward(mean) - np.where(weights > 0, offset, np.inf).min(axis=-1, keepdims=True)
+    return family.link.forward(mean) - np.where(weights > 0, offset, -np.inf).max(axis=-1, keepdims=True)
 
 
 def damped_roots(hessians: Array, which: Array | None = None) -> Array:

@@ -40,13 +40,12 @@ def proportions(counts: Array) -> Array:
 def read_response(model_frame: ModelFrame, family: Family) -> Response:
     """The response of a regression, checked against the range of its family."""
     value: Variable | None = model_frame.response
-    node, data, weights = (
-        model_frame.predictors.blueprint.terms.response,
-        model_frame.predictors.data,
-        model_frame.weights,
-    )
+    node = model_frame.predictors.blueprint.terms.response
+    data = model_frame.predictors.data
+    weights = model_frame.weights
     assert value and node
-    binomial, classes, trials = family.base == "binomial", None, None
+    binomial = family.base == "binomial"
+    classes = trials = None
     if isinstance(value, Factor):
         classes = Classes.of(value, model_frame.rows)
         if not binomial:
@@ -65,7 +64,8 @@ def read_response(model_frame: ModelFrame, family: Family) -> Response:
             raise SpecError(f"the response {node.text} has several columns; only a binomial glm takes cbind(yes, no)")
         if (negative := (value.values < 0).any(axis=0) & model_frame.complete).any():
             raise data.row_error(negative, f"{node.text} has a negative count", "give successes and failures")
-        y, trials = proportions(value.values), value.values.sum(axis=0)
+        y = proportions(value.values)
+        trials = value.values.sum(axis=0)
         weights = trials if weights is None else weights * trials
     else:
         y = value.values
@@ -73,12 +73,7 @@ def read_response(model_frame: ModelFrame, family: Family) -> Response:
     usable = model_frame.complete if weights is None else model_frame.complete & (weights > 0)
     if not usable.any():
         raise InputError("every complete row has a weight of 0; give some rows a positive weight")
-    low, high = family.distribution.bounds
-    if low > -np.inf and (outside := usable & ((y <= low if family.positive else y < low) | (y > high))).any():
-        rule = "between 0 and 1" if binomial else "that is positive" if family.positive else "that is not negative"
-        fix = f"write factor({node.text}) for classes" if binomial else "drop such rows, or choose another family"
-        problem = f"family {family.name} needs a response {rule}, but {node.text} is {y[outside][0]:g}"
-        raise data.row_error(outside, problem, fix)
+    _check_range(y, usable, family, data, node.text)
     if family.name in ("poisson", "binomial") and not classes:
         assert not isinstance(value, Factor)
         is_proportion = binomial and trials is None and weights is not None
@@ -86,6 +81,23 @@ def read_response(model_frame: ModelFrame, family: Family) -> Response:
         if (np.abs(counts - np.round(counts))[..., usable] > 1e-3).any():
             warn(f"{node.text} does not hold whole counts; give weights= or an offset, or use quasi{family.name}")
     return Response(y, weights, usable, classes, trials)
+
+
+def _check_range(y: Array, usable: Array, family: Family, data: Rows, name: str) -> None:
+    low, high = family.distribution.bounds
+    if low == -np.inf:
+        return
+    too_low = y <= low if family.positive else y < low
+    outside = usable & (too_low | (y > high))
+    if not outside.any():
+        return
+    if family.base == "binomial":
+        rule = "between 0 and 1"
+        fix = f"write factor({name}) for classes"
+    else:
+        rule = "that is positive" if family.positive else "that is not negative"
+        fix = "drop such rows, or choose another family"
+    raise data.row_error(outside, f"family {family.name} needs a response {rule}, but {name} is {y[outside][0]:g}", fix)
 
 
 @dataclass(eq=False)
@@ -181,10 +193,13 @@ def problem_of(
 ) -> Problem:
     """The problem, in arrays of its own, so that later edits to the user's arrays do not reach it."""
     predictors, rows = model_frame.predictors, rows_unless_all(response.usable)
-    parts = (response.y, response.weights, predictors.offset, response.trials)
-    y, weights, offset, trials = (
-        part if part is None else part.copy() if rows is None else part[rows] for part in parts
-    )
+
+    def own(values: Array | None) -> Array | None:
+        if values is None:
+            return None
+        return values.copy() if rows is None else values[rows]
+
+    y, weights, offset, trials = map(own, (response.y, response.weights, predictors.offset, response.trials))
     assert y is not None
     data = predictors.data.bare()
     if data.rows is None:  # a resample has its own copy already

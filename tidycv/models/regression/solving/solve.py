@@ -10,11 +10,7 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.linalg.batches import Batch
-from tidycv.linalg.qr import (
-    factorize,
-    invert_triangle,
-    working_basis,
-)
+from tidycv.linalg.qr import factorize, invert_triangle, working_basis
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.absorbed import Absorbed
 from tidycv.models.regression.solving.by_level import solve_by_level
@@ -37,31 +33,22 @@ def solve(problem: Problem, family: Family, tolerance: float) -> Solution:
         if absorbed and (solution := solve_by_level(problem, family, absorbed)):
             return solution
     qr = factorize(problem.augmented, problem.weights, tolerance)
-    whitener, columns = invert_triangle(qr.r), problem.columns[qr.kept] if qr.aliasing else problem.columns
-    squares = qr.products.diagonal()[qr.kept]
+    whitener = invert_triangle(qr.r)
+    columns = problem.columns[qr.kept] if qr.aliasing else problem.columns
     if family.is_linear or not len(qr.kept):
-        eta = problem.linear_predictors(beta := whitener @ qr.effects, columns)
-        return Solution(beta, eta, qr.kept, whitener, whitener, qr.aliasing, squares=squares)
+        beta = whitener @ qr.effects
+        return Solution(beta, problem.linear_predictors(beta, columns), qr.kept, whitener, whitener, qr.aliasing)
     basis, transform = working_basis(problem.columns, qr)
     batch = Batch(family, basis, problem.y, problem.prior, problem.offset, roots_of=damped_roots)
     found = find_optimum(batch, family)
-    beta, eta = found.beta[0], problem.linear_predictors(found.beta[0], basis)
+    eta = problem.linear_predictors(found.beta[0], basis)
+    beta = found.beta[0] if transform is None else transform @ found.beta[0]
     converged = bool(found.converged[0]) and is_stationary(problem, family, basis, eta)
-    beta = beta if transform is None else transform @ beta
-    solution = Solution(
-        beta,
-        eta,
-        qr.kept,
-        whitener,
-        None,
-        qr.aliasing,
-        converged=converged,
-        iterations=found.iterations,
-        squares=squares,
-    )
-    return (
-        solution if converged and not is_singular(batch, family, eta) else _diagnose(problem, family, columns, solution)
-    )
+    solution = Solution(beta, eta, qr.kept, whitener, aliasing=qr.aliasing)
+    solution = replace(solution, converged=converged, iterations=found.iterations)
+    if converged and not is_singular(batch, family, eta):
+        return solution
+    return _diagnose(problem, family, columns, solution)
 
 
 def _diagnose(problem: Problem, family: Family, columns: Array, solution: Solution) -> Solution:
@@ -75,7 +62,8 @@ def _diagnose(problem: Problem, family: Family, columns: Array, solution: Soluti
     if len(inside) == len(y):
         return solution
     rest = np.vstack([columns, y])[:, inside]
-    if not len(inside) or len((qr := factorize(rest, weights[inside], 1e-11)).aliased):
+    qr = factorize(rest, weights[inside], 1e-11) if len(inside) else None
+    if qr is None or qr.aliasing:
         return replace(solution, converged=True, separated=True)
     basis, transform = working_basis(rest[:-1], qr)
     offset = None if problem.offset is None else problem.offset[inside]
