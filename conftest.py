@@ -1,5 +1,8 @@
 """The names that doctests use, and seeded, quick property tests."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,4 +18,4 @@ settings.load_profile("quick")
 
 @pytest.fixture(autouse=True)
 def _doctest_names(doctest_namespace):
-    doctest_namespace.update(tc=tc, pl=pl, caret=tc.caret)
+    doctest_namespace.update(tc=tc, pl=pl, caret=tc.caret, dataclass=dataclass, Callable=Callable)

@@ -67,6 +67,8 @@ def test_a_vignette_runs_and_saves_its_plots(name, finding, capsys):
 @pytest.mark.parametrize("name", [name for name in tc.__all__ if not inspect.ismodule(getattr(tc, name))])
 def test_every_public_name_has_an_example(name):
     thing = getattr(tc, name)
+    if inspect.isclass(thing) and issubclass(thing, tc.InputError):
+        thing = tc.InputError  # its example serves for them all
     example = doctest.DocTestParser().get_doctest(thing.__doc__, {"tc": tc, "pl": pl}, name, None, 0)
     assert example.examples
     if isinstance(thing, tc.Metric):  # pytest collects the doctests of functions and classes, but not of instances

@@ -1,6 +1,9 @@
 """Validate and choose models with R formulas, R's random stream and polars frames."""
 
+from importlib.metadata import version as _version
+
 from tidycv import caret, datasets
+from tidycv.core.checks import InputError, KindError, MissingColumn, NotOffered, RowError, SpecError
 from tidycv.core.rng import Rng
 from tidycv.core.rows import Resample
 from tidycv.core.scheme import Scheme
@@ -43,6 +46,7 @@ from tidycv.metrics.summaries import add_metrics, collect_metrics, collect_predi
 from tidycv.models.adapters.estimator import estimator
 from tidycv.models.adapters.original_scale import original_scale
 from tidycv.models.adapters.workflow import workflow
+from tidycv.models.adapters.wrapping import WrappedModel, Wrapper
 from tidycv.models.design_model import DesignModel
 from tidycv.models.neighbors.knn import knn
 from tidycv.models.regression.glm import glm
@@ -64,7 +68,7 @@ from tidycv.recipes.prepared import PreparedRecipe
 from tidycv.recipes.recipe import Recipe, recipe
 from tidycv.recipes.step import tune
 from tidycv.resample.bootstrap import bootstrap
-from tidycv.resample.cells import index_pairs
+from tidycv.resample.cells import index_pairs, new_resamples
 from tidycv.resample.kfold import crossv_kfold, crossv_loo
 from tidycv.resample.leakage import check_leakage
 from tidycv.resample.manual import crossv_manual
@@ -73,6 +77,7 @@ from tidycv.resample.periods import sliding_period
 from tidycv.resample.permute import permute
 from tidycv.resample.split import Split, initial_split, manual_split, validation_set
 from tidycv.resample.time import initial_time_split, rolling_origin
+from tidycv.resample.units import units_of
 from tidycv.selection.compare import compare_models
 from tidycv.selection.select import last_fit, select_best, select_one_se
 from tidycv.selection.thresholds import at_threshold
@@ -88,18 +93,26 @@ from tidycv.verbs.terms import add1, drop1, vif
 from tidycv.verbs.tidiers import augment, glance, tidy
 from tidycv.verbs.updating import update
 
-__version__ = "0.1.0"
+__version__ = _version("tidycv")
 __all__ = [
     "Candidate",
     "Design",
     "DesignModel",
+    "InputError",
+    "KindError",
     "Metric",
+    "MissingColumn",
+    "NotOffered",
     "PreparedRecipe",
     "Recipe",
     "Resample",
     "Rng",
+    "RowError",
     "Scheme",
+    "SpecError",
     "Split",
+    "WrappedModel",
+    "Wrapper",
     "accuracy",
     "add1",
     "add_metrics",
@@ -163,6 +176,7 @@ __all__ = [
     "model_matrix",
     "mse",
     "multinom",
+    "new_resamples",
     "original_scale",
     "penalty_grid",
     "permutation_importance",
@@ -208,6 +222,7 @@ __all__ = [
     "tune",
     "tuned",
     "typical",
+    "units_of",
     "update",
     "validation_set",
     "vif",

@@ -18,7 +18,7 @@ import tidycv as tc
 from tidycv.caret.training import Trained
 from tidycv.core.stored import BY_NAME
 from tidycv.fitting.lazy_model import LazyModel
-from tidycv.models.base import Model, Proxy
+from tidycv.models.base import Forwarding, Model
 from tidycv.models.calling import Adapter
 from tidycv.models.regression.fit import Regression
 from tidycv.recipes.step import Change, Rule, Step
@@ -104,10 +104,10 @@ def descendants(cls):
 
 
 def test_every_built_in_class_has_a_stored_kind():
-    found = set().union(*map(descendants, (Model, Proxy, Adapter, Step, Change, Rule)))
+    found = set().union(*map(descendants, (Model, Forwarding, Adapter, Step, Change, Rule)))
     own = {cls for cls in found if cls.__module__.startswith("tidycv.") and not inspect.isabstract(cls)}
     lacking = {cls.__name__ for cls in own - {kind.cls for kind in built_in_kinds()}}
-    bases = {"Step", "_OnLevels", "_NewLevel", "_Sampling", "CoefficientModel"}
+    bases = {"Step", "_OnLevels", "_NewLevel", "_Sampling", "LinearPredictorModel", "WrappedModel", "ChosenModel"}
     made_for_each_fit = {"_ModelMatrix", "_Center", "_Scale", "_FindCorrelation", "_Components"}  # by caret's fitter
     assert lacking - bases - made_for_each_fit == {"LazyModel"}, "decorate it with @stored"
     # A LazyModel has none, since its fit is stored in its place.

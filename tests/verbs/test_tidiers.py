@@ -49,7 +49,7 @@ def test_coefficients_alone_give_estimates_and_refuse_the_rest():
     for call, message in (
         (lambda: tc.tidy(model, 0.9), "no covariance"),
         (lambda: tc.glance(model), r"\.glance"),
-        (lambda: tc.augment(model), r"augment\(model, data\)"),
+        (lambda: tc.augment(model), "pass them as data="),
         (lambda: tc.add_predictions(DATA, model, se=True), r"\.vcov"),
         (lambda: tc.add_residuals(DATA, model, type="pearson"), r"\.residuals"),
     ):

@@ -12,9 +12,10 @@ from tidycv.core.checks import SpecError, one_of
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices
+from tidycv.core.stored import stored
 from tidycv.fitting.grid import Grid, grid_rows
-from tidycv.models.any_model import scored_on
-from tidycv.models.calling import Parameters, Wrapper, call_fitter, parameters_of, predict_many
+from tidycv.models.adapters.wrapping import Wrapper
+from tidycv.models.calling import Parameters, call_fitter, parameters_of, predict_many
 from tidycv.models.neighbors.knn import knn
 from tidycv.models.protocol import Fitter, Setting
 from tidycv.models.regression.glm import glm
@@ -30,11 +31,14 @@ def _in_our_names(args: Mapping[str, Any]) -> dict[str, Any]:
     return {_OUR_NAMES.get(name, name): value for name, value in args.items()}
 
 
+@stored("caret_glmnet_fitter")
 @dataclass(frozen=True, repr=False)
 class Glmnet(Wrapper):
     """`glmnet`, which also takes its mixture and penalty under caret's names, `alpha` and `lambda`."""
 
     fitter: Fitter = glmnet
+
+    takes_rows = True
 
     def __repr__(self) -> str:
         return "glmnet"
@@ -94,7 +98,7 @@ def _penalties(formula: str, data: Rows, length: int, has_classes: bool, context
     """The penalties of a short path at a mixture of 0.5, without the two ends of that path."""
     args = {"mixture": 0.5, "family": "binomial" if has_classes else "gaussian", "context": context}
     penalties = penalty_grid(formula, data, n=length + 2, **args)["penalty"].to_list()
-    deviances = [_deviance(scored_on(glmnet(formula, data, penalty=penalty, **args), data)) for penalty in penalties]
+    deviances = [_deviance(glmnet(formula, data, penalty=penalty, **args).scored(data)) for penalty in penalties]
     return penalties[1 : _path_length(np.array(deviances), has_classes) - 1]
 
 

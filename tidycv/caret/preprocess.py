@@ -20,7 +20,8 @@ from tidycv.formula.syntax.parser import Node, parse_response
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import quote_name
 from tidycv.models.adapters.workflow import Workflow
-from tidycv.models.calling import Wrapper, name_of
+from tidycv.models.adapters.wrapping import Wrapper
+from tidycv.models.calling import name_of
 from tidycv.models.protocol import Fitter, Setting, identities
 from tidycv.models.scored import Scored
 from tidycv.recipes.columns import ANY_KIND, Table, finite_numbers, numbered_names
@@ -159,12 +160,16 @@ def _steps(methods: tuple[str, ...]) -> list[Step]:
     return [step for method, step in steps.items() if method in wanted]
 
 
+@stored("caret_preprocess_fitter")
 @dataclass(frozen=True, repr=False, eq=False)
 class Preprocessed(Wrapper):
     """As in caret, the formula is expanded first, and the steps act on its columns, dummy columns included."""
 
     fitter: Fitter
     methods: tuple[str, ...]
+
+    takes_rows = True
+    changes_rows = True
 
     def __repr__(self) -> str:
         return f"preprocessed({', '.join([*self.methods, name_of(self.fitter)])})"

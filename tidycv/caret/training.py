@@ -17,6 +17,7 @@ from tidycv.core.rng import Rng, Seed, as_rng, repeatable
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.schema import beside
+from tidycv.core.stored import stored
 from tidycv.fitting.candidate import make_candidates
 from tidycv.fitting.grid import Grid, grid_rows
 from tidycv.fitting.many import map_models
@@ -28,9 +29,9 @@ from tidycv.metrics.metric import Metric
 from tidycv.metrics.numeric import mae, rmse, rsquare_cor
 from tidycv.metrics.ranks import roc_auc
 from tidycv.metrics.summaries import Summary
-from tidycv.models.any_model import predict_as
-from tidycv.models.base import Model, Proxy, unwrap
+from tidycv.models.adapters.wrapping import ChosenModel
 from tidycv.models.calling import name_of
+from tidycv.models.foreign import adapt_to_keep
 from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.inference.summary import aligned
 from tidycv.models.left_side import left_side
@@ -45,8 +46,9 @@ _FOR_TWO_CLASSES = ("ROC", "Sens", "Spec")
 _R_NAMES = {"trControl": "control=", "tuneGrid": "grid=", "tuneLength": "tune_length=", "preProcess": "preprocess="}
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Trained(Proxy):
+@stored("caret", omit=["resamples"])
+@dataclass(repr=False, eq=False)
+class Trained(ChosenModel):
     """The result of `train`: `.results`, `.resamples` (the results frame), `.best_tune` and `.final_model`.
 
     It goes wherever a model goes, and then acts as its final model. A pickle leaves out `.resamples`, which holds
@@ -60,31 +62,31 @@ class Trained(Proxy):
     control: Control
     metric: str
     results: pl.DataFrame
-    resamples: pl.DataFrame | None
     best_tune: dict[str, Any]
-    final_model: Any
+    resamples: pl.DataFrame | None = None
 
-    def unwrap(self) -> Any:
-        return self.final_model
+    for_users = "best_tune final_model resamples results"
+
+    @property
+    def final_model(self) -> Any:
+        return self.model
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"resamples": None}
+        return super().__getstate__() | {"resamples": None}
 
     @hints_at_r_arguments
-    def predict(self, data: DataLike, type: str = "raw") -> Any:
-        """The final model's numbers or classes.
+    def predict(self, data: DataLike, type: str | None = "raw", *, unseen: str = "error") -> Any:
+        """The final model's numbers or classes, for the rows of `data`.
 
         `type="prob"` gives a frame of class probabilities, and `type="response"` that of the second of two classes.
+        A level unseen in training is an error, or null with `unseen="null"`.
         """
-        fit = unwrap(self.final_model)
-        if type == "response":
-            return predict_as(fit, Rows.of(data, empty=True), type)
         if type == "raw":
-            return fit.predict(data, "class") if isinstance(fit, Model) and fit.classes else fit.predict(data)
-        return self.final_model.predict(data, type=type)
+            type = "class" if self.classes else None
+        return super().predict(data, type, unseen=unseen)
 
     def __repr__(self) -> str:
-        used = f", {self.final_model.nobs:,} rows" if hasattr(self.final_model, "nobs") else ""
+        used = f", {self.nobs:,} rows" if hasattr(self.inner, "nobs") else ""
         lines = [self.title + used, f"Resampling: {self.control.describe()}"]
         if self.results.height:
             shown = self.results[[name for name in self.results.columns if not name.endswith("SD")]]
@@ -150,7 +152,9 @@ def train(
             best, *others = make_candidates(fitter, formula, grid, args, units.frame.columns)
         if others:
             raise SpecError("method='none' cannot choose between grid rows; give a grid of one row")
-        return Trained(title, control, chosen, pl.DataFrame(), None, best.params, best.fit(data))
+        return Trained(
+            adapt_to_keep(best.fit(data), best.origin(data)), title, control, chosen, pl.DataFrame(), best.params
+        )
     resamples = control.resamples(units, y, Rng(own_seed, rng.sample_kind))
     with repeatable(own_seed):  # whatever the fits draw, the final one included, then follows from the seed
         results = map_models(resamples, fitter, formula, grid=grid, **args)
@@ -159,7 +163,8 @@ def train(
     tied = [ranking.candidate(int(at)) for at in ranking.within(ranking.loss[ranking.best])]
     best = min(tied, key=lambda candidate: tie_order(method, candidate.params))
     table = _table(ranking, metrics, names, pooled)
-    return Trained(title, control, chosen, table, results, best.params, best.fit(data))
+    final = adapt_to_keep(best.fit(data), best.origin(data))
+    return Trained(final, title, control, chosen, table, best.params, results)
 
 
 def _outcome(formula: str, units: SamplingUnits, context: Any) -> pl.Series:

@@ -7,7 +7,14 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """tidycv refuses some input on purpose. Code that may recover from bad input catches this, and so hides no bug."""
+    """tidycv refuses some input on purpose. Code that may recover from bad input catches this, and so hides no bug.
+
+    >>> try:
+    ...     tc.lm("y ~ absent", {"y": [1, 2]})
+    ... except tc.InputError as error:
+    ...     type(error).__name__
+    'MissingColumn'
+    """
 
 
 class SpecError(InputError):
@@ -16,6 +23,18 @@ class SpecError(InputError):
 
 class KindError(SpecError, TypeError):
     """An argument or a column is the wrong kind of thing."""
+
+
+class NotOffered(KindError):
+    """A model lacks the capability that a verb needs."""
+
+
+class MissingColumn(SpecError):
+    """The data has no column of this `name`."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
 
 
 class RowError(InputError):

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array, complement
-from tidycv.core.checks import KindError, SpecError, brief, listing, suggest
+from tidycv.core.checks import KindError, MissingColumn, SpecError, brief, listing, suggest
 from tidycv.core.running.threads import thread_map
 from tidycv.core.text import label_of
 
@@ -149,9 +149,9 @@ def _from_columns(columns: list[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame(named)
 
 
-def no_such_column(name: str, columns: Sequence[str], role: str) -> SpecError:
+def no_such_column(name: str, columns: Sequence[str], role: str) -> MissingColumn:
     """The error for a name that the data lacks, with the likeliest cause."""
-    return SpecError(f"{role} {brief(name)} is not a column of the data; {_why_absent(name, columns)}")
+    return MissingColumn(f"{role} {brief(name)} is not a column of the data; {_why_absent(name, columns)}", name)
 
 
 def _why_absent(name: str, columns: Sequence[str]) -> str:

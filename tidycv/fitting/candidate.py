@@ -11,15 +11,16 @@ from typing import Any
 from tidycv.core.checks import SpecError, brief, suggest
 from tidycv.core.frames import DataLike
 from tidycv.core.rng import Rng, fix_seed, repeatable
-from tidycv.core.rows import Resample
+from tidycv.core.rows import Resample, Rows
 from tidycv.core.schema import RESULTS_COLUMNS
 from tidycv.core.stored import stored
 from tidycv.fitting.grid import Grid, grid_rows, shown_value
 from tidycv.formula.model_frame import checked_context
 from tidycv.formula.syntax.writing import names_in, write_in
 from tidycv.models.calling import Parameters, call_fitter, name_of, parameters_of
+from tidycv.models.foreign import Origin
 from tidycv.models.habits import refuse_habits
-from tidycv.models.protocol import Fitter, Setting, identities, offered
+from tidycv.models.protocol import FittedModel, Fitter, Setting, identities, offered
 from tidycv.resample.copies import handing_out
 
 Formulas = str | Sequence[str] | Mapping[str, str] | None
@@ -54,8 +55,12 @@ class Candidate:
             defaults = {} if self.fitter is None else parameters_of(self.fitter).defaults
         return Setting(self.formula, defaults | self.args)
 
-    def fit(self, data: DataLike) -> Any:
-        """Fit this candidate to `data`."""
+    def origin(self, data: DataLike) -> Origin:
+        """How its fit to `data` came about."""
+        return Origin(self.formula, Rows.of(data), self.args.get("context"))
+
+    def fit(self, data: DataLike) -> FittedModel:
+        """Fit this candidate to `data`, and give the model as its fitter returns it."""
         if self.fitter is None:
             raise ValueError(
                 f"{self.label} came from results without a model column, so its fitter is unknown; "

@@ -1,13 +1,14 @@
 """What stands in a results frame's `model` column."""
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tidycv.core.rows import Resample
 from tidycv.core.running.notices import gather_notices
 from tidycv.fitting.candidate import Candidate
-from tidycv.models.base import Proxy
+from tidycv.models.base import Model
+from tidycv.models.foreign import Deferred, adapt
 from tidycv.models.protocol import Estimates
 
 
@@ -19,7 +20,7 @@ def unpack(value: Any) -> Any:
     return pickle.loads(value) if isinstance(value, Packed) else value
 
 
-class LazyModel(Proxy):
+class LazyModel(Deferred):
     """Acts as the fit of `.candidate` to `.train`, which is made on first use unless it was kept.
 
     If a sweep made its predictions, `swept()` gives that sweep's `Estimates`, in which this fit is number `fold`.
@@ -45,8 +46,19 @@ class LazyModel(Proxy):
             return self.candidate.fit(self.train if data is None else data)
 
     def unwrap(self) -> Any:
+        """The fit, as its fitter returned it."""
         self.kept_fit = self.build()
         return self.kept_fit
+
+    def adapted(self) -> Model:
+        fit = self.unwrap()
+        return fit if isinstance(fit, Model) else adapt(fit, self.candidate.origin(self.train))
+
+    def passed_on(self, name: str) -> Any:
+        return getattr(self.unwrap(), name)
+
+    def __dir__(self) -> Iterable[str]:
+        return {*dir(self.unwrap()), "candidate", "train"}
 
     @property
     def formula(self) -> str:

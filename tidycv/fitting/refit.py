@@ -17,8 +17,9 @@ from tidycv.core.running.notices import importing
 from tidycv.core.running.threads import one_blas_thread
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.lazy_model import Packed
-from tidycv.models.any_model import Origin, scored_on
+from tidycv.models.base import Model
 from tidycv.models.calling import shortcut_answers
+from tidycv.models.foreign import adapt
 from tidycv.models.protocol import offered
 from tidycv.models.scored import Scored
 from tidycv.sweeps.table import sweep_of
@@ -95,33 +96,34 @@ class _Batch:
         with repeatable(candidates[0].seed), one_blas_thread() if sweep_of(fitter) else nullcontext():
             answers = shortcut_answers(fitter, [candidate.setting for candidate in candidates], train, new)
         parts = [np.arange(*ends) for ends in pairwise(offsets_of([len(target) for target in targets]))]
-        return {
-            candidate: Refit([scored] if len(parts) == 1 else list(map(scored.take, parts)), self._kept(model))
-            for candidate, (scored, model) in zip(candidates, answers, strict=True)
-            if scored is not None and scored.prediction.undefined is None
-        }
+        refits = {}
+        for candidate, answer in zip(candidates, answers, strict=True):
+            if answer and answer.scored.prediction.undefined is None:
+                scored = [answer.scored] if len(parts) == 1 else list(map(answer.scored.take, parts))
+                refits[candidate] = Refit(scored, self._kept(answer.model))
+        return refits
 
     def refit(self, candidate: Candidate, train: Rows, targets: list[Rows]) -> Refit:
         if known := self.known_failure(candidate, train):
             return Refit([known] * len(targets))
         try:
             model = candidate.fit(train)
+            adapted = adapt(model, candidate.origin(train))
         except Exception as error:
             failure = self._failure(error)
             # Only a fitter with a sweep promises that its refusals do not depend on something learned from the rows.
             if isinstance(error, SpecError | RowError) and sweep_of(candidate.fitter):
                 self.hopeless[candidate] = failure, getattr(error, "row", None)
             return Refit([failure] * len(targets))
-        origin = Origin(candidate.formula, train, candidate.args.get("context"))
-        parts = [self._predict(model, target, origin) if len(target) else None for target in targets]
+        parts = [self._predict(adapted, target) if len(target) else None for target in targets]
         return Refit(parts, self._kept(model))
 
     def _kept(self, model: Any) -> Any:
         return None if model is None or not self.keep else _pack(model) if self.remote else model
 
-    def _predict(self, model: Any, target: Rows, origin: Origin) -> Scored | Failure:
+    def _predict(self, model: Model, target: Rows) -> Scored | Failure:
         try:
-            return scored_on(model, target, "warn", origin).require_defined(target)
+            return model.scored(target, "warn").require_defined(target)
         except Exception as error:
             return self._failure(error)
 

@@ -254,3 +254,8 @@ def working_basis(columns: Array, qr: QRFactor, out: Array | None = None) -> tup
 
     list(thread_map(write, blocks(columns.shape[1], len(columns)), columns.size))
     return basis, transform
+
+
+def dense(matrix: Any) -> Array:
+    """A NumPy or a sparse array, as a NumPy array."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

@@ -17,6 +17,7 @@ from tidycv.metrics.fields import Fields, as_two_classes, weight_field
 from tidycv.metrics.pooling import LEAVE_ONE_OUT_BIAS
 from tidycv.metrics.ranks import tally, tally_events
 from tidycv.metrics.stacked import StackedPredictions, held_out
+from tidycv.models.protocol import Predicts, has
 
 
 def _by_candidate(
@@ -70,7 +71,7 @@ def confusion_matrix(results: Any, data: DataLike = None, *, weights: str | None
     >>> tc.confusion_matrix(tc.knn("g ~ x", data, k=1), data)["n"].to_list()
     [2, 0, 0, 3]
     """
-    if hasattr(results, "predict") != (data is not None):
+    if has(results, Predicts) != (data is not None):
         raise SpecError("call confusion_matrix(model, data), or confusion_matrix(results) without data")
     if data is not None:
         return _confusion(as_two_classes(complete_predictions(results, data, "confusion_matrix", weights)), weights)

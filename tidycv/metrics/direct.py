@@ -11,7 +11,8 @@ from tidycv.core.rows import Rows
 from tidycv.core.variables import missing
 from tidycv.fitting.predictions import scored_frame
 from tidycv.metrics.fields import weight_field
-from tidycv.models.any_model import scored_on
+from tidycv.models.foreign import adapt
+from tidycv.models.protocol import HasFormula, HasPredictors, has
 from tidycv.models.scored import Scored, warn_of_unscored
 
 
@@ -22,14 +23,16 @@ def weights_for(data: Rows, column: str) -> pl.Series:
 
 def scored_for(verb: str, model: Any, data: Rows) -> Scored:
     """A model's predictions and their truth. An undefined prediction is an error; unscored rows get a warning."""
-    scored = scored_on(model, data).require_defined(data)
+    fit = adapt(model)
+    scored = fit.scored(data).require_defined(data)
     unscored = missing(scored.truth) | scored.prediction.missing()
     if unscored.all():
         raise InputError(f"{verb} has nothing to score: every row lacks its truth or its prediction")
     if unscored.any():
         # The formula of a model that prepares its own predictors does not name the columns of the data.
-        others = ["."] if hasattr(model, "predictors") else []
-        warn_of_unscored([getattr(model, "formula", "~ .")], data, unscored, ~scored.prediction.missing(), others)
+        others = ["."] if has(fit, HasPredictors) else []
+        formula = fit.formula if has(fit, HasFormula) else "~ ."
+        warn_of_unscored([formula], data, unscored, ~scored.prediction.missing(), others)
     return scored
 
 

@@ -14,6 +14,7 @@ from tidycv.core.frames import DataLike
 from tidycv.core.signatures import signature_of
 from tidycv.metrics.direct import complete_predictions
 from tidycv.metrics.fields import Fields, as_two_classes, by_fit, field, lacks_probability, weight_field
+from tidycv.models.protocol import Predicts, has
 
 
 class Domain(NamedTuple):
@@ -181,7 +182,7 @@ class Metric:
 
     def __call__(self, model: Any, data: DataLike) -> float | None:
         """The score of a model on `data`. Rows with a missing value are left out, with a warning."""
-        if not hasattr(model, "predict") and not hasattr(model, "fit"):
+        if not has(model, Predicts) and (has(data, Predicts) or isinstance(model, str | pl.Expr) or np.iterable(model)):
             raise KindError(f"call {self.name}(model, data); for two columns, use {self.name}.expr(truth, pred)")
         return self.score(complete_predictions(model, data, self.name, self.weights, ranks=self.reads_ranks))
 

@@ -22,7 +22,7 @@ from tidycv.metrics.direct import require_weights, weights_for
 from tidycv.metrics.fields import by_fit, field, is_zero_one, lacks_probability
 from tidycv.metrics.metric import Metric, ready_for, require_metrics
 from tidycv.metrics.numeric import mae, rmse
-from tidycv.models.any_model import Origin, scored_on
+from tidycv.models.foreign import adapt
 from tidycv.models.prediction import Classes
 from tidycv.models.scored import Scored
 
@@ -154,9 +154,8 @@ class StackedPredictions:
 
     def predictor(self, fit: int) -> Callable[[Rows], Scored]:
         """A function that predicts other rows with the model of one fit."""
-        model = self.results["model"][fit]
-        origin = Origin(model.formula, Rows.of(self.results["train"][fit]), model.candidate.args.get("context"))
-        return lambda data: scored_on(model, data, "null", origin)
+        model = adapt(self.results["model"][fit])
+        return lambda data: model.scored(data, "null")
 
     @cached_property
     def gives_only_classes(self) -> Array:

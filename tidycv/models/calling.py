@@ -2,16 +2,18 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 from tidycv.core.checks import InputError, KindError, brief
 from tidycv.core.frames import DataLike, as_frame
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, pass_on
 from tidycv.core.signatures import signature_of
-from tidycv.models.any_model import Origin, read_predictions, scored_on
-from tidycv.models.protocol import Fitter, Setting, offered
+from tidycv.models.foreign import ForeignModel, Origin, adapt
+from tidycv.models.protocol import Fitter, Predicts, Setting, has, offered
 from tidycv.models.scored import Scored
 
 HELD = object()  # the default of a parameter whose value the fitter holds itself, as an estimator does
@@ -46,30 +48,15 @@ class Adapter(ABC):
     def parameters(self) -> Parameters: ...
 
 
-class Wrapper(Adapter):
-    """An adapter round another `fitter`, whose parameters and offers it passes through."""
-
-    fitter: Fitter
-
-    def parameters(self) -> Parameters:
-        return parameters_of(self.fitter)
-
-    @property
-    def simpler(self) -> Mapping[str, str]:
-        return offered(self.fitter, "simpler", {})
-
-    @property
-    def default_formula(self) -> str | None:
-        return offered(self.fitter, "default_formula")
-
-
 def parameters_of(fitter: Fitter) -> Parameters:
     if isinstance(fitter, Adapter):
         return fitter.parameters()
     if not callable(fitter):
         hint = "; wrap a scikit-learn estimator in tc.estimator()" if hasattr(fitter, "fit") else ", such as tc.lm"
         raise KindError(f"fitter must be a function of a formula and data, not {brief(fitter)}{hint}")
-    found = list(signature_of(fitter, follow_wrapped=False).parameters.values())
+    # A user's decorator may change the parameters of what it wraps. Those of tidycv's own fitters do not.
+    is_built_in = offered(fitter.func if isinstance(fitter, partial) else fitter, "takes_rows", False)
+    found = list(signature_of(fitter, follow_wrapped=is_built_in).parameters.values())
     leading = [p for p in found if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)][:2]
     named = [p for p in found if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) and p not in leading]
     return Parameters(((p.name, p.default) for p in named), any(p.kind is p.VAR_KEYWORD for p in found))
@@ -93,31 +80,49 @@ def predict_many(fitter: Fitter, settings: Sequence[Setting], train: Rows, new: 
 
     As for any held-out rows, an unseen level gives a null and a warning.
     """
-    return [scored for scored, _ in shortcut_answers(fitter, settings, train, new)]
+    return [answer and answer.scored for answer in shortcut_answers(fitter, settings, train, new)]
 
 
-def shortcut_answers(
-    fitter: Fitter, settings: Sequence[Setting], train: Rows, new: Rows
-) -> list[tuple[Scored | None, Any]]:
+class Answer(NamedTuple):
+    """What a shortcut gave for one setting, with the model if it gave that."""
+
+    scored: Scored
+    model: Any = None
+
+
+class _Predicted(NamedTuple):
+    """Bare predictions from a user's shortcut, as a model that gives them."""
+
+    values: Any
+
+    def predict(self, data: DataLike) -> Any:
+        return self.values
+
+
+def shortcut_answers(fitter: Fitter, settings: Sequence[Setting], train: Rows, new: Rows) -> list[Answer | None]:
     """`predict_many`, with each model that the shortcut gave."""
     shortcut = offered(fitter, "predict_many")
-    answers = shortcut and unless_refused(
-        shortcut, settings, _as_taken(fitter, train), _as_taken(fitter, new, empty=True)
-    )
+    if shortcut is None:
+        return [None] * len(settings)
+    answers = unless_refused(shortcut, settings, _as_taken(fitter, train), _as_taken(fitter, new, empty=True))
     if answers is None:
-        return [(None, None)] * len(settings)
+        return [None] * len(settings)
     _check_answers(fitter, answers, len(settings), len(new))
+    return [
+        unless_refused(_read, setting, answer, train, new) for setting, answer in zip(settings, answers, strict=True)
+    ]
 
-    def read(setting: Setting, answer: Any) -> tuple[Scored | None, Any]:
-        origin = Origin(setting.formula, train, setting.args.get("context"))
-        if isinstance(answer, Scored):
-            return answer.checked(new), None
-        if hasattr(answer, "predict"):
-            return scored_on(answer, new, "warn", origin), answer
-        return read_predictions(answer, new, origin), None
 
-    pairs = zip(settings, answers, strict=True)
-    return [(answer is not None and unless_refused(read, setting, answer)) or (None, None) for setting, answer in pairs]
+def _read(setting: Setting, answer: Any, train: Rows, new: Rows) -> Answer | None:
+    if answer is None:
+        return None
+    if isinstance(answer, Scored):
+        return Answer(answer.checked(new))
+    origin = Origin(setting.formula, train, setting.args.get("context"))
+    if has(answer, Predicts):
+        return Answer(adapt(answer, origin).scored(new, "warn"), answer)
+    # Without a model to ask about the training rows, zeros and ones count as classes.
+    return Answer(replace(ForeignModel(_Predicted(answer)).taught_by(origin), origin=None).scored(new))
 
 
 def _check_answers(fitter: Fitter, answers: Sequence[Any], settings: int, rows: int) -> None:

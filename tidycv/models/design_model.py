@@ -8,10 +8,11 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.rows import Rows
 from tidycv.formula.design import Design
-from tidycv.linalg.qr import Aliasing, factorize, invert_triangle
-from tidycv.models.base import FormulaModel, entangled_names, spread, warn_of_inestimable
+from tidycv.linalg.qr import factorize, invert_triangle
+from tidycv.models.base import FormulaModel
 from tidycv.models.inference import summary
 from tidycv.models.prediction import Classes, Prediction
+from tidycv.models.protocol import HasCoefficients, has
 
 
 class DesignModel(FormulaModel):
@@ -30,7 +31,7 @@ class DesignModel(FormulaModel):
     2.0...
     """
 
-    aliasing: Aliasing | None = None
+    for_users = "coef design glance summary"
     notes: tuple[str, ...] = ()
     """Lines for the end of `summary()`."""
 
@@ -54,19 +55,12 @@ class DesignModel(FormulaModel):
             self.aliasing = qr.aliasing
         return qr.kept, invert_triangle(qr.r)
 
-    @property
-    def entangled(self) -> tuple[frozenset[str], frozenset[str]]:
-        return entangled_names(self.aliasing, self.blueprint.names)
-
     def prediction(self, data: Rows, unseen: str) -> Prediction:
-        predictors, rows = self.evaluate(data, unseen)
-        x = predictors.matrix(rows).T
-        offset = np.zeros(len(x)) if predictors.offset is None else predictors.offset[predictors.present]
-        values, is_expected = np.array(self.predict_design(x, offset), dtype=float).T, predictors.present.copy()
-        if self.aliasing and not (estimable := self.aliasing.estimable(x.T)).all():
-            warn_of_inestimable()
-            values[..., ~estimable], is_expected[predictors.present] = np.nan, estimable
-        return Prediction(spread(values, rows, len(data)), self.classes).expected_at(is_expected)
+        def predicted(columns: Array, offset: Array) -> Array:
+            return np.array(self.predict_design(columns.T, offset), dtype=float).T
+
+        values, has_answer = self.from_design(data, unseen, predicted)
+        return Prediction(values, self.classes).expected_at(has_answer)
 
     @property
     def title(self) -> str:
@@ -80,4 +74,4 @@ class DesignModel(FormulaModel):
         return {"nobs": self.nobs}
 
     def __repr__(self) -> str:
-        return summary.in_brief(f"{self.title}, {self.nobs:,} rows", getattr(self, "coef", {}))
+        return summary.in_brief(f"{self.title}, {self.nobs:,} rows", self.coef if has(self, HasCoefficients) else {})

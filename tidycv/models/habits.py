@@ -30,12 +30,11 @@ def refuse_habits(function: str, given: Iterable[str], taken: Collection[str]) -
 
 def hints_at_r_arguments(function: Function) -> Function:
     """Make a function refuse an argument of R's, such as `subset=`, with what to write instead. `offers` goes above."""
-    signature = signature_of(function)
+    parameters = signature_of(function).parameters
 
     @functools.wraps(function)
     def checked(*arguments: Any, **options: Any) -> Any:
-        refuse_habits(function.__name__, options, signature.parameters)
+        refuse_habits(function.__name__, options, parameters)
         return function(*arguments, **options)
 
-    vars(checked)["__signature__"] = signature  # a fitter's parameters are read without following wrappers
     return cast(Function, checked)

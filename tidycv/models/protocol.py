@@ -1,79 +1,273 @@
 """What a model and a fitter may offer, and what each offer unlocks.
 
 A fitter is any `f(formula, data, **args)` that returns a model, and a model is anything with `.predict(data)`.
-All else on this page is optional. Nothing needs to inherit from these classes: tidycv looks for the attributes, on
-its own models as on anyone's.
+All else on this page is optional. Nothing needs to inherit from these classes: a model has a capability if it has
+each of its attributes, and none of them is None. Verbs ask with `has` or `required`, and ask for nothing else.
+A method that takes `data` gets a polars frame.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeGuard, TypeVar
 
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import KindError, brief, one_of
+from tidycv.core.checks import NotOffered, brief, one_of
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.progress import Tick
 from tidycv.core.variables import Variable
+from tidycv.formula.blueprint import Blueprint
+from tidycv.formula.design import Design
+from tidycv.models.inference.term_tests import TermTests
 from tidycv.models.prediction import Prediction
+from tidycv.recipes.prepared import PreparedRecipe
 from tidycv.resample.folds import Folds
 
 Fitter = Callable[..., Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
+Capability = TypeVar("Capability")
 
 
-class ModelOffers(Protocol):
-    """Everything that a model may offer. Only `predict` is required."""
+def _attributes(capability: type) -> list[str]:
+    return [name for name in (*capability.__annotations__, *vars(capability)) if name[0] != "_"]
+
+
+def has(model: object, capability: type[Capability]) -> TypeGuard[Capability]:
+    """Whether a model has a capability. Unlike `isinstance`, this sees what a wrapper passes on."""
+    return all(getattr(model, name, None) is not None for name in _attributes(capability))
+
+
+def required(model: object, capability: type[Capability], verb: str) -> Capability:
+    """The model, which must have a capability for `verb` to work."""
+    if not has(model, capability):
+        needed = " and ".join(f".{name}" for name in _attributes(capability))
+        raise NotOffered(f"{verb} needs an lm or glm fit, or another model with {needed}, not {brief(model)}")
+    return model
+
+
+class FittedModel(Protocol):
+    """The type of whatever a fitter returns, for type checkers."""
+
+    formula: str
+
+    def predict(self, data: DataLike, type: str | None = ..., *, unseen: str = ...) -> Any: ...
+
+    def __getattr__(self, name: str) -> Any: ...
+
+
+# Predicting
+
+
+class Predicts(Protocol):
+    """The one capability that every model must have."""
 
     def predict(self, data: pl.DataFrame) -> Any:
         """One value per row: a number, a class, or the probability of the second of two classes."""
 
+
+class HasFormula(Protocol):
     formula: str
     """Its left side gives the truth for residuals and metrics, and its right side the axes of `plot_fit`."""
 
+
+class HasResponse(Protocol):
     def response(self, data: pl.DataFrame) -> Any:
         """The truth for each row, where that is not the left side of the formula."""
 
+
+class HasResponseLabel(Protocol):
+    response_label: str
+    """What the model predicts, where that is not the left side of the formula."""
+
+
+class HasProbabilities(Protocol):
     def probabilities(self, data: pl.DataFrame) -> DataLike:
         """A column for each class, under its name. Unlocks `log_loss`, `roc_auc` and the curves."""
 
-    coef: Mapping[str, float | None]
-    """Each coefficient under its name, with None for one that cannot be estimated. Unlocks `tidy`."""
 
-    vcov: Array
-    """The covariance of the coefficients that are not None. Adds errors, tests and intervals to `tidy`."""
-
-    std_error: Array
-    """The roots of the diagonal of `vcov`, for a model whose `vcov` would be too large to form."""
-
-    df_test: float
-    """The degrees of freedom of those tests and intervals. Without it they use the normal distribution."""
-
-    coef_labels: Mapping[str, Sequence[Any]]
-    """The columns that name the rows of `tidy`, where the keys of `coef` are not enough."""
-
-    design: Any
-    """The `Design` that it was fitted on. With `vcov`, unlocks the intervals of predictions that are linear in it."""
-
-    def glance(self) -> Mapping[str, Any]:
-        """Measures of the fit, by name. Unlocks `glance`, and with `aic` also `stepwise`."""
-
+class HasUncertainty(Protocol):
     def uncertainty(self, data: pl.DataFrame, **request: Any) -> Mapping[str, Array]:
-        """Standard errors and intervals of predictions that are not linear in `coef`: see `add_predictions`."""
+        """Predictions under the key "", and as requested "_se", "_lower" and "_upper". Unlocks intervals and bands.
 
-    def influence(self) -> Mapping[str, Array]:
-        """More columns for `augment`, with a value for each of `.training_rows`."""
+        `request` holds `se`, `interval`, `level`, `type` and `unseen`, as in `add_predictions`.
+        """
 
-    def refit(self, formula: str, data: DataLike, **args: Any) -> Any:
-        """The same kind of fit, with another formula. `args` may hold `weights` and `context`. Unlocks `update`."""
 
+class HasResiduals(Protocol):
     def residuals(self, data: pl.DataFrame, *, type: str, unseen: str) -> Array:
         """Unlocks `add_residuals(type="deviance")` and `type="pearson"`."""
 
+
+# What it reads
+
+
+class HasDesign(Protocol):
+    design: Design
+    """The design that it was fitted on. With a covariance, unlocks the intervals of predictions that are linear."""
+
+
+class HasBlueprint(Protocol):
+    blueprint: Blueprint
+    """What its formula learned from the rows. A model with a design has one."""
+
+
+class HasPredictors(Protocol):
+    predictors: Sequence[str]
+    """The columns that it reads, where its formula is about others that it makes of them."""
+
+
+class HasRecipe(Protocol):
+    recipe: PreparedRecipe
+    """The steps by which it makes those columns."""
+
+
+class HasWeights(Protocol):
+    weights_name: str
+    """The column that weighted its rows. `update` and the tests of terms keep it."""
+
+
+class HasExposure(Protocol):
+    exposure: str
+    """A column that it reads besides those of its formula, and by which it multiplies a rate."""
+
+
+# Coefficients
+
+
+class HasCoefficients(Protocol):
+    coef: Mapping[str, float | None]
+    """Each coefficient under its name, with None for one that cannot be estimated. Unlocks `tidy`."""
+
+
+class HasCoefficientLabels(Protocol):
+    coef_labels: Mapping[str, Sequence[Any]]
+    """The columns that name the rows of `tidy`, where the keys of `coef` are not enough."""
+
+
+class HasColumnTerms(Protocol):
+    column_terms: Array
+    """For each coefficient, the position of its term, where the model has only some columns of its design."""
+
+
+class HasCovariance(Protocol):
+    vcov: Array
+    """The covariance of the coefficients that are not None. Adds errors, tests and intervals to `tidy`."""
+
+
+class HasCovarianceRoot(Protocol):
+    covariance_root: Any
+    """A matrix R, dense or sparse, with `vcov = R @ R.T`. It keeps more digits, and can take far less room."""
+
+
+class HasTestDf(Protocol):
+    df_test: float
+    """The degrees of freedom of tests and intervals. Without it they use the normal distribution."""
+
+
+class HasExactIntervals(Protocol):
+    has_exact_intervals: Literal[True]
+    """Its t intervals are also its profile intervals, as those of a linear model are."""
+
+
+class HasAliases(Protocol):
+    entangled: tuple[frozenset[str], frozenset[str]]
+    """The aliased columns, and the columns whose coefficients have taken in their effects."""
+
+
+class ChoseItsTerms(Protocol):
+    chose_terms: Literal[True]
+    """A search chose its terms. `tidy` warns of that, and of many fits gives 0 for a term that only others have."""
+
+
+class HasGlance(Protocol):
+    def glance(self) -> Mapping[str, Any]:
+        """Measures of the fit, by name. Unlocks `glance`, and with `aic` also `stepwise`."""
+
+
+class HasSummary(Protocol):
+    def summary(self) -> str:
+        """A report, as text."""
+
+
+# Refitting
+
+
+class Refits(Protocol):
+    def refit(self, formula: str, data: pl.DataFrame, **args: Any) -> Any:
+        """The same kind of fit, with another formula. `args` may hold `weights` and `context`. Unlocks `update`.
+
+        With `log_lik` and `aic` in `glance`, it also unlocks likelihood-ratio `anova`, `drop1` and `add1`.
+        """
+
+
+# What needs the training rows
+
+
+class HasTrainingRows(Protocol):
+    training_rows: DataLike
+    """The rows that it was given. Without them, the verbs below need `data=`."""
+
+
+class DropsRows(Protocol):
     def without_rows(self) -> Any:
-        """A copy without its training rows, which workflows and `save` keep. `with_rows(data)` undoes it."""
+        """A copy without its training rows, which workflows keep."""
+
+
+class TakesRowsBack(Protocol):
+    def with_rows(self, data: DataLike) -> Any:
+        """A copy that holds its training rows again. It refuses any other rows with an `InputError`."""
+
+
+class HasInfluence(Protocol):
+    def influence(self) -> Mapping[str, Array]:
+        """More columns for `augment`, with a value for each training row."""
+
+
+class HasRobustErrors(Protocol):
+    """Unlocks `tidy(vcov=, cluster=)`. Both methods give the errors of the coefficients that are not None."""
+
+    def used_rows(self) -> Array:
+        """The position among the training rows of each row that the fit used."""
+
+    def robust_errors(self, kind: str) -> Array: ...
+
+    def clustered_errors(self, ways: Sequence[Array], kind: str | None) -> tuple[Array, int]:
+        """Each of `ways` has a cluster's code for each used row. Also gives the degrees of freedom."""
+
+
+class HasProfile(Protocol):
+    def profile_bounds(self, level: float) -> Array:
+        """The lower and the upper bounds of the coefficients that are not None. Unlocks `conf_method="profile"`."""
+
+
+class HasTermTests(Protocol):
+    def term_tests(self) -> TermTests:
+        """Tests of its own for `anova`, `drop1` and `add1`, in place of likelihood ratios by `refit`."""
+
+
+class Diagnostics(NamedTuple):
+    """What `plot_diagnostics` draws. Each array has a value for each of `rows`, among the training rows."""
+
+    title: str
+    is_linear: bool
+    rank: int
+    rows: Array
+    linear_predictor: Array
+    residual: Array  # Pearson's, unless the model is linear
+    std_pearson: Array
+    std_deviance: Array
+    hat: Array
+    cooks: Array
+
+
+class HasDiagnostics(Protocol):
+    def diagnostics(self) -> Diagnostics:
+        """Unlocks `plot_diagnostics`."""
+
+
+# Fitters
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +343,12 @@ class FitterOffers(Protocol):
     default_formula: str
     """The formula of `map_models` and `fit_with` when they are given none."""
 
+    training_columns: Sequence[str]
+    """Columns that it reads while it fits, besides those of its formula and arguments. A workflow passes them on."""
+
+    changes_rows: bool
+    """True if it fits its formula to other rows or columns than it is given, as a workflow does."""
+
     takes_rows: bool
     """True to get `Rows` in place of polars frames. `design` reads those without converting a column twice."""
 
@@ -166,7 +366,7 @@ def offers(**attributes: Any) -> Callable[[Function], Function]:
     """Decorate a fitter with some of `FitterOffers`."""
 
     for name in attributes:
-        one_of("an offer", name, [*FitterOffers.__annotations__, *(key for key in vars(FitterOffers) if key[0] != "_")])
+        one_of("an offer", name, _attributes(FitterOffers))
 
     def decorate(fitter: Function) -> Function:
         vars(fitter).update(attributes)
@@ -183,13 +383,6 @@ def offered_by(fitter: Fitter, name: str) -> Callable[[Function], Function]:
         return shortcut
 
     return decorate
-
-
-def required(model: Any, name: str, verb: str) -> Any:
-    """What a model offers under a name, without which `verb` cannot work."""
-    if (found := getattr(model, name, None)) is None:
-        raise KindError(f"{verb} needs a model with .{name}, such as an lm or glm fit, not {brief(model)}")
-    return found
 
 
 def identities(values: Iterable[Any]) -> tuple[Any, ...]:

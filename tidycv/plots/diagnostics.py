@@ -9,10 +9,11 @@ from scipy import special
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, whole_number
 from tidycv.core.frames import DataLike
-from tidycv.models.regression.inference.diagnostics import influence, smooth, training_residuals
+from tidycv.models.inference.lowess import smooth
+from tidycv.models.protocol import Diagnostics, HasDiagnostics, required
 from tidycv.plots.scatter import point_style, thinned
 from tidycv.plots.style import BLUE, GREY, RED, canvas, caption, plain, plotnine
-from tidycv.verbs.fits import Fit, training_of
+from tidycv.verbs.fits import Fit
 
 if TYPE_CHECKING:
     from plotnine import ggplot
@@ -42,9 +43,12 @@ def plot_diagnostics(model: Any, data: DataLike = None, *, labels: int = 3) -> "
     p9 = plotnine()
     if isinstance(model, pl.DataFrame):
         raise KindError("plot_diagnostics draws one model; take it from the results, as in results['model'][0]")
-    training, labels = training_of(Fit.of(model), "plot_diagnostics", data), whole_number("labels", labels, 0)
-    fit, rows = training.regression, training.data.idx[training.used]
-    panels, is_drawn = _panels(fit)
+    fit, labels = Fit.of(model), whole_number("labels", labels, 0)
+    required(fit.inner, HasDiagnostics, "plot_diagnostics")
+    training = fit.training("plot_diagnostics", data)
+    found: Diagnostics = training.inner.diagnostics()
+    rows = training.data.idx[training.places[found.rows]]
+    panels, is_drawn = _panels(found)
     titles = pl.Enum([panel.title for panel in panels])
 
     def table(panel: _Panel, x: Array, y: Array, **more: Any) -> pl.DataFrame:
@@ -59,7 +63,7 @@ def plot_diagnostics(model: Any, data: DataLike = None, *, labels: int = 3) -> "
         marks += [_placed(worst.head(labels), panel)] if labels else []
         guides += [table(panel, *line).with_columns(line=at) for at, line in enumerate(panel.guides)]
         if panel.is_smoothed and np.ptp(panel.x) > 1e-9 * np.abs(panel.x).max():
-            curves.append(table(panel, *smooth(panel.x, panel.y, robust=fit.is_lm)))
+            curves.append(table(panel, *smooth(panel.x, panel.y, robust=found.is_linear)))
 
     plot = canvas(pl.concat(points), (9, 7), x="x", y="y") + p9.geom_point(color=BLUE, **point_style(len(points[0])))
     plot += p9.geom_line(p9.aes(group="line"), pl.concat(guides).to_pandas(), color=GREY, linetype="dashed")
@@ -70,33 +74,30 @@ def plot_diagnostics(model: Any, data: DataLike = None, *, labels: int = 3) -> "
     lost = f"Rows left out for a leverage of 1: {(~is_drawn).sum():,}." if not is_drawn.all() else ""
     contours = "Dashed curves: Cook's distance of 0.5 and 1." if len(panels[-1].guides) > 1 else ""
     notes = caption("Labels are row numbers, from 0." if labels else "", contours, lost, note)
-    return plot + p9.facet_wrap("panel", scales="free") + p9.labs(x="", y="", title=plain(fit.title), caption=notes)
+    return plot + p9.facet_wrap("panel", scales="free") + p9.labs(x="", y="", title=plain(found.title), caption=notes)
 
 
 @np.errstate(all="ignore")
-def _panels(fit: Any) -> tuple[list[_Panel], Array]:
+def _panels(found: Diagnostics) -> tuple[list[_Panel], Array]:
     """The panels, and which rows of the fit they show. A row of leverage 1 has no standardized residual."""
-    found = influence(fit)
-    fit.problem.release()
-    is_drawn = np.isfinite(found["std_resid"])
+    is_drawn = np.isfinite(found.std_deviance)
     if is_drawn.sum() < 2:
-        raise InputError(f"{fit.title} fits its rows exactly, so it has no residuals to draw; use fewer terms")
-    hat, cooks, deviance = (found[name][is_drawn] for name in ("hat", "cooksd", "std_resid"))
-    eta, pearson = fit.eta[is_drawn], training_residuals(fit, "pearson")[is_drawn]
-    standard = pearson / np.sqrt(fit.dispersion * (1 - hat))
-    raw = fit.problem.y[is_drawn] - eta if fit.is_lm else pearson
-    kind, along = ("residual", "fitted value") if fit.is_lm else ("Pearson residual", "linear predictor")
+        raise InputError(f"{found.title} fits its rows exactly, so it has no residuals to draw; use fewer terms")
+    eta, raw = found.linear_predictor[is_drawn], found.residual[is_drawn]
+    standard, deviance = found.std_pearson[is_drawn], found.std_deviance[is_drawn]
+    hat, cooks = found.hat[is_drawn], found.cooks[is_drawn]
+    kind, along = ("residual", "fitted value") if found.is_linear else ("Pearson residual", "linear predictor")
     root = np.sqrt(np.abs(standard))
     return [
         _Panel(f"Residuals vs fitted\n{kind} against {along}", eta, raw, np.abs(raw), [_zero_line(eta)]),
-        _quantile_panel(deviance, is_half=not fit.is_lm),
+        _quantile_panel(deviance, is_half=not found.is_linear),
         _Panel(f"Scale-location\nroot of |std. {kind}| against {along}", eta, root, root, []),
         _Panel(
             f"Residuals vs leverage\nstd. {kind} against leverage",
             hat,
             standard,
             cooks,
-            [_zero_line(np.append(hat, 0)), *_cook_contours(hat, standard, len(fit.beta))],
+            [_zero_line(np.append(hat, 0)), *_cook_contours(hat, standard, found.rank)],
         ),
     ], is_drawn
 

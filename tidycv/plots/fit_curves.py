@@ -14,8 +14,7 @@ from tidycv.core.frames import nan_as_null
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices
 from tidycv.core.variables import from_series
-from tidycv.models.any_model import predict_as
-from tidycv.models.base import unwrap
+from tidycv.models.base import Model
 from tidycv.models.prediction import Prediction
 from tidycv.plots.scatter import DODGE, axis_values, is_discrete
 from tidycv.plots.style import BLUE, RED, as_pandas, colour_scale
@@ -49,7 +48,7 @@ class FitCurves:
     is the prediction for `frame`, and `shown` is the number of its rows that are drawn as points.
     """
 
-    model: Any
+    model: Model
     frame: pl.DataFrame
     predictors: dict[str, bool]
     x: str
@@ -109,8 +108,8 @@ class FitCurves:
         y, classes = table[name], self.on_data.classes
         if classes and not self.on_data.has_prob:
             y = pl.Series(classes.codes(from_series(y))).replace(-1, None)
-        elif classes and (hasattr(self.model, "probabilities") or not y.dtype.is_float()):
-            y = predict_as(unwrap(self.model), Rows(grid), "prob", "null")[:, -1]
+        elif classes and not self.band:
+            y = self.model.predict_as(Rows(grid), "response", "null")
         bounds = {"ymin": table[f"{name}_lower"], "ymax": table[f"{name}_upper"]} if self.band else {}
         return {"y": nan_as_null(y.cast(pl.Float64)), **bounds}
 

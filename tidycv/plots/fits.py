@@ -4,16 +4,18 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from tidycv.core.checks import SpecError
+from tidycv.core.checks import NotOffered, SpecError
 from tidycv.core.frames import DataLike, as_frame, column, floats, nan_as_null, to_floats
 from tidycv.core.rows import Rows
-from tidycv.core.running.notices import importing
+from tidycv.core.running.notices import gather_notices, importing
 from tidycv.formula.syntax.parser import parse_response
-from tidycv.models.any_model import scored_on
-from tidycv.models.inference.intervals import has_intervals
+from tidycv.models.base import Model
+from tidycv.models.foreign import adapt
+from tidycv.models.protocol import HasExposure, HasFormula, HasResponseLabel, has
 from tidycv.plots.scatter import axis_values, is_discrete, scatter
 from tidycv.plots.style import BLUE, GREY, PALETTE, caption, categories, plain, plotnine, short, with_colours
 from tidycv.verbs.grids import predictors_of
+from tidycv.verbs.predictions import add_predictions
 
 if TYPE_CHECKING:
     from plotnine import ggplot
@@ -56,17 +58,17 @@ def plot_fit(
     with importing():
         from tidycv.plots.fit_curves import FitCurves
 
-    p9, frame = plotnine(), as_frame(data)
+    p9, frame, model = plotnine(), as_frame(data), adapt(model)
     along, predictors = column(frame, x, "x").alias(""), predictors_of(frame, model)
-    if isinstance(exposure := getattr(model, "exposure", None), str):
-        predictors = {exposure: False} | predictors
+    if has(model, HasExposure):
+        predictors = {model.exposure: False} | predictors
     if x not in predictors:
         raise SpecError(f"x={x!r} is not a predictor of {model.formula!r}; choose from {list(predictors)}")
-    scored = scored_on(model, Rows(frame), "null")
+    scored = model.scored(Rows(frame), "null")
     truth, classes = scored.numeric_truth(), scored.prediction.classes
     colours = None if color is None else _colours(column(frame, color, "color").alias(""), predictors.get(color))
     plot, note = scatter(frame, along, truth, "#444444" if colours is None else colours)
-    band = interval if has_intervals(model) else None
+    band = interval if interval and _has_interval(model, frame, interval) else None
     curves = FitCurves(model, frame, predictors, x, color, colours, band, level, scored.prediction, len(plot.data))
     plot += curves.layers()
     if colours is not None:
@@ -75,9 +77,18 @@ def plot_fit(
     notes = [f"{'Bars' if predictors[x] else 'Band'}: {level * 100:g}% {band} interval."] if band else []
     if held := [f"{name} = {short(values[0], 4)}" for name, values in curves.held_at(frame).items()]:
         notes.append(f"Held at {', '.join(held)}, or under facets at each panel's own typical values.")
-    y_label = getattr(model, "response_label", None) or parse_response(model.formula).text
+    y_label = model.response_label if has(model, HasResponseLabel) else parse_response(model.formula).text
     y_label = f"probability that {y_label} is {classes.labels[1]}" if classes else y_label
     return plot + p9.labs(x=plain(x), y=plain(y_label, 50), title=plain(model.formula), caption=caption(*notes, note))
+
+
+def _has_interval(model: Model, frame: pl.DataFrame, interval: str) -> bool:
+    try:
+        with gather_notices():
+            add_predictions(frame.head(1), model, interval=interval, unseen="null")
+    except NotOffered:
+        return False
+    return True
 
 
 def _colours(values: pl.Series, as_levels: bool | None) -> pl.Series:
@@ -100,10 +111,10 @@ def plot_residuals(model: Any, data: DataLike, x: str | None = None) -> "ggplot"
     'residual'
     """
     p9 = plotnine()
-    frame = as_frame(data)
-    scored = scored_on(model, Rows(frame))
+    frame, model = as_frame(data), adapt(model)
+    scored = model.scored(Rows(frame))
     residuals = scored.residuals()
     along = floats("x", scored.numeric_truth() - residuals) if x is None else column(frame, x, "x")
     plot, note = scatter(frame, along.alias(""), residuals, BLUE)
-    title = plain(getattr(model, "formula", ""))
+    title = plain(model.formula if has(model, HasFormula) else "")
     return plot + geom_ref_line(h=0) + p9.labs(x=plain(x or "prediction"), y="residual", title=title, caption=note)

@@ -102,9 +102,16 @@ def new_resamples(
     repeats: int = 1,
     scheme: Scheme = FOLDS,
 ) -> pl.DataFrame:
-    """A resamples frame, in which `ids` names the resamples of one repeat.
+    """The resamples frame of a scheme of your own. `crossv_manual` does the same, and checks the row numbers.
 
-    A side that is not given holds all the other rows, apart from wholly empty ones.
+    `frame` is the data, as `units_of(data).frame` gives it. `train` and `test` have an array of row numbers for each
+    resample; a side that is not given holds all the other rows, apart from wholly empty ones. `ids` names the
+    resamples of one of the `repeats`. `scheme` says how they were drawn, and so how to estimate the errors of scores.
+
+    >>> units = tc.units_of({"g": list("aabb")}, "g")
+    >>> test = [units.rows(np.array([unit])) for unit in range(units.count)]
+    >>> tc.new_resamples(units.frame, ["A", "B"], test=test, scheme=tc.Scheme("folds", units.group))["train"][0].idx
+    array([2, 3])
     """
     if repeats > 1:
         ids = [f"{repeat}.{name}" for repeat in numbered("Repeat", repeats) for name in ids]

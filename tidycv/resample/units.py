@@ -85,9 +85,14 @@ def row_units(frame: pl.DataFrame) -> SamplingUnits:
 
 
 def units_of(data: DataLike, group: Columns | None = None) -> SamplingUnits:
-    """The units of `data`, without its wholly empty rows.
+    """What a scheme should draw from `data`: its rows, or the groups that the columns `group` define.
 
-    The copies of a row in a bootstrap sample form one unit, or they would land on both sides of a split.
+    The result has `.frame`, `.count`, `.group`, and `.rows(units)`, which gives the row numbers of an array of units.
+    Wholly empty rows are left out. The copies of a row in a bootstrap sample form one unit, or they would land on both
+    sides of a split. See `new_resamples`.
+
+    >>> tc.units_of({"g": list("aab")}, "g").count
+    2
     """
     rows = row_units(own_frame(data))
     if group is not None:

@@ -10,6 +10,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, listing
 from tidycv.core.schema import as_results
 from tidycv.fitting.candidate import Candidate
+from tidycv.fitting.lazy_model import LazyModel
 from tidycv.metrics.comparable import differ_only_in_threshold, objection
 from tidycv.metrics.metric import Metric, require_metrics
 from tidycv.metrics.pooling import pooling_bias
@@ -68,7 +69,7 @@ class Ranking:
         """What a candidate's models were fitted by, if the results still have their `model` column."""
         results = self.stacked.results
         model = results["model"][int(self.summary.first[at])] if "model" in results.columns else None
-        return getattr(model, "candidate", None)
+        return model.candidate if isinstance(model, LazyModel) else None
 
     def candidate(self, at: int) -> Candidate:
         """One candidate, under the label that it has in the results."""

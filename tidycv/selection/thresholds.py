@@ -15,7 +15,8 @@ from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.lazy_model import LazyModel
 from tidycv.metrics.fields import Fields, as_two_classes
 from tidycv.metrics.stacked import StackedPredictions
-from tidycv.models.adapters.threshold import Thresholded, is_above
+from tidycv.models.adapters.threshold import Thresholded, ThresholdedModel, is_above
+from tidycv.models.foreign import adapt_to_keep
 
 
 def at_threshold(results: pl.DataFrame, thresholds: float | Iterable[float]) -> pl.DataFrame:
@@ -86,5 +87,5 @@ def _models(models: pl.Series, threshold: float) -> pl.Series:
             candidates[own] = replace(own, label=own.label + _suffix(threshold), params=params, fitter=fitter)
         found.append(lazy := LazyModel(candidates[own], model.train, model.swept, model.fold))
         if model.kept_fit is not None:
-            lazy.kept_fit = fitter.wrap(model.unwrap(), own.formula, model.train, own.args)
+            lazy.kept_fit = ThresholdedModel(adapt_to_keep(model.unwrap(), own.origin(model.train)), threshold)
     return objects("model", found)

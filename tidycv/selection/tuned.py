@@ -1,52 +1,58 @@
 """Fitters that tune themselves, for nested cross-validation."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
 from tidycv.core.checks import KindError, brief
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
+from tidycv.core.stored import stored
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.grid import Grid, grid_rows, shown_value
 from tidycv.fitting.many import map_models
 from tidycv.metrics.metric import Metric, require_metrics
-from tidycv.models.adapters.wrapping import without_rows
-from tidycv.models.base import Proxy
-from tidycv.models.calling import Parameters, Wrapper, name_of, parameters_of
+from tidycv.models.adapters.wrapping import ChosenModel, Wrapper
+from tidycv.models.calling import Parameters, name_of, parameters_of
+from tidycv.models.foreign import adapt_to_keep
 from tidycv.models.protocol import Fitter
 from tidycv.resample.copies import handing_out
 from tidycv.selection.select import select_best
 
 
-class TunedModel(Proxy):
+@stored("tuned")
+@dataclass(eq=False, repr=False)
+class TunedModel(ChosenModel):
     """Acts as `.model`, the fit of `.best`, which is the candidate that won on the inner resamples."""
 
-    def __init__(self, best: Candidate, model: Any) -> None:
-        self.best, self.model = best, model
+    best: Candidate
 
-    def unwrap(self) -> Any:
-        return self.model
-
-    def without_rows(self) -> "TunedModel":
-        return TunedModel(replace(self.best, chosen_on=()), without_rows(self.model))
+    for_users = "best"
 
     @property
-    def formula(self) -> str:
+    def formula(self) -> str:  # type: ignore[override]
         return self.best.formula
 
+    def without_rows(self) -> Self:
+        return replace(super().without_rows(), best=replace(self.best, chosen_on=()))
+
     def __repr__(self) -> str:
-        return f"tuned to {self.model!r}"
+        return f"tuned to {self.inner!r}"
 
 
+@stored("tuned_fitter")
 @dataclass(frozen=True, repr=False, eq=False)
 class Tuned(Wrapper):
+    """The fitter that `tuned` makes."""
+
     fitter: Fitter
     grid: Grid
     resampler: Callable[[Any], pl.DataFrame]
     metric: Metric
+
+    takes_rows = True
 
     def __repr__(self) -> str:
         rows = grid_rows(self.grid)
@@ -63,16 +69,20 @@ class Tuned(Wrapper):
         tuned_here = grid_rows(self.grid)[0]
         return {name: way for name, way in super().simpler.items() if name not in tuned_here}
 
+    @property
+    def training_columns(self) -> Sequence[str]:
+        return [*super().training_columns, *filter(None, [self.metric.weights])]
+
     def __call__(self, formula: str, data: DataLike, **params: Any) -> TunedModel:
         data = Rows.of(data)
         with handing_out(data):
             resamples = self.resampler(data.to_polars())
         results = map_models(resamples, self.fitter, formula, grid=self.grid, n_jobs=1, progress=False, **params)
         best = select_best(results, self.metric)
-        return TunedModel(best, best.fit(data))
+        return TunedModel(adapt_to_keep(best.fit(data), best.origin(data)), best)
 
 
-def tuned(fitter: Fitter, *, grid: Grid, resampler: Callable[[Any], pl.DataFrame], metric: Metric) -> Fitter:
+def tuned(fitter: Fitter, *, grid: Grid, resampler: Callable[[Any], pl.DataFrame], metric: Metric) -> Tuned:
     """Make a fitter that picks its best grid row on `resampler(data)`, then fits that to all of `data`.
 
     Its model has `.best`. Passing it to `map_models` is nested cross-validation: the score is that of the whole

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, is_dataclass
-from typing import Annotated, Any
+from typing import Any
 
 from tidycv.core.conforms import conforms
-
-AnyModel = Annotated[Any, lambda value: hasattr(value, "predict")]
-AnyFitter = Annotated[Any, callable]
 
 
 def require(condition: Any, problem: str) -> None:

@@ -11,20 +11,36 @@ from tidycv.core.stored import MEMBER_KINDS
 
 Fields = dict[str, Any]
 
-_RENAMED_KINDS: dict[str, str] = {}
+_RENAMED_KINDS = {"custom_classifier": "foreign", "custom_workflow": "workflow"}
 
 # For each kind, the new name of each field that has one, or None for a field that is gone.
 _RENAMED_FIELDS: dict[str, dict[str, str | None]] = {
+    "caret": {"final_model": "inner"},
     "classes": {"type": "kind"},
+    "custom_classifier": {"formula": "fitted_formula", "response": "left", "classes": "response_classes"},
     "design": {"formula": "blueprint"},
     "design_columns": {"formula": "blueprint"},
+    "original_scale": {"model": "inner", "response": "original", "nobs": None},
     "prepared_recipe": {"predictors": "kinds"},
     "split": {"train": "train_idx", "valid": "valid_idx", "test": "test_idx"},
+    "stepwise": {"model": "inner"},
+    "thresholded": {"model": "inner"},
+    "tuned": {"model": "inner"},
     "variable": {"type": "kind"},
+    "workflow": {"model": "inner"},
 }
+
+
+def _custom_workflow(fields: Fields) -> Fields:
+    """What it knew about the response of a user's model now belongs to that model."""
+    inner = {"model": fields.pop("model"), "fitted_formula": fields["formula"], "left": fields.pop("response")}
+    return fields | {"inner": node("foreign", inner)}
+
 
 # For a kind that has another shape, its new fields from its renamed ones. `node` makes a new part.
 _RESHAPED: dict[str, Callable[[Fields], Fields]] = {
+    "custom_classifier": lambda fields: {"is_taught": True, "gives_classes": False} | fields,
+    "custom_workflow": _custom_workflow,
     "datetime": lambda fields: {"offset": None} | fields,
     "time": lambda fields: {"offset": None} | fields,
     "formula": lambda fields: {"specials": []} | fields,

@@ -14,7 +14,7 @@ from tidycv.formula.syntax.terms import Coding
 from tidycv.models.prediction import Prediction
 from tidycv.models.protocol import Estimates, PredictionBlock, Setting
 from tidycv.models.regression.families import Family
-from tidycv.models.regression.fit import as_truth
+from tidycv.models.regression.linear import as_truth
 from tidycv.models.regression.solving.problem import Response
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.products import FoldLevelSums

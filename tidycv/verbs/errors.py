@@ -12,9 +12,9 @@ from tidycv.core.frames import DataLike, as_series, columns_of, has_index, nan_a
 from tidycv.core.levels import group_codes
 from tidycv.core.rows import Rows
 from tidycv.models.inference.wald import coefficient_table, for_every_coefficient
-from tidycv.models.regression.inference.profile import profile_bounds
-from tidycv.models.regression.inference.robust import check_kind, clustered_errors, robust_errors
-from tidycv.verbs.fits import Fit, Training, layers, training_of
+from tidycv.models.protocol import HasExactIntervals, HasProfile, HasRobustErrors, has, required
+from tidycv.models.regression.inference.robust import check_kind
+from tidycv.verbs.fits import Fit, Training
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,27 +42,29 @@ class Inference:
 
     def table(self, fit: Fit) -> dict[str, Any]:
         """The columns of `tidy` for one fit."""
-        # As in R, the profile interval of an lm is its t interval.
-        if not self.is_robust and (self.conf_method == "wald" or getattr(layers(fit.model)[-1], "is_lm", False)):
+        if self.is_robust:
+            return self._robust_table(fit)
+        if self.conf_method == "wald" or has(fit.inner, HasExactIntervals):
             return coefficient_table(fit.model, self.conf_level)
-        argument = "cluster=" if self.cluster is not None else "vcov=" if self.vcov else "conf_method='profile'"
-        training = training_of(fit, f"tidy with {argument}", self.data)
-        regression = training.regression
-        if self.cluster is not None:
-            errors, df = clustered_errors(regression, self._clusters(fit, training), self.vcov)
-            table = coefficient_table(regression, self.conf_level, errors, df)
-        elif self.vcov:
-            table = coefficient_table(regression, self.conf_level, robust_errors(regression, self.vcov))
-        else:
-            table = coefficient_table(regression, self.conf_level)
-            low, high = profile_bounds(regression, self.conf_level or 0.95)
-            table["conf_low"], table["conf_high"] = (for_every_coefficient(regression, side) for side in (low, high))
-        regression.problem.release()
-        return table
+        verb = "tidy with conf_method='profile'"
+        required(fit.inner, HasProfile, verb)
+        inner = fit.training(verb, self.data).inner
+        low, high = (for_every_coefficient(inner, side) for side in inner.profile_bounds(self.conf_level or 0.95))
+        return coefficient_table(inner, self.conf_level) | {"conf_low": low, "conf_high": high}
+
+    def _robust_table(self, fit: Fit) -> dict[str, Any]:
+        verb = "tidy with vcov=" if self.cluster is None else "tidy with cluster="
+        required(fit.inner, HasRobustErrors, verb)
+        training = fit.training(verb, self.data)
+        if self.cluster is None:
+            return coefficient_table(training.inner, self.conf_level, training.inner.robust_errors(self.vcov))
+        errors, df = training.inner.clustered_errors(self._clusters(fit, training), self.vcov)
+        return coefficient_table(training.inner, self.conf_level, errors, df)
 
     def _clusters(self, fit: Fit, training: Training) -> list[Array]:
-        """For each way of clustering, a code for the cluster of each row that the regression used."""
-        data, rows = training.data, training.used
+        """For each way of clustering, a code for the cluster of each row that the fit used."""
+        data = training.data
+        rows = training.places[training.inner.used_rows()]
         if names := _column_names(self.cluster, len(data)):
             return [_codes(values, data.idx[rows]) for values in columns_of(data.frame, names, "cluster")]
         # A fit from a results frame saw only some of the data, and `cluster` describes all of it.

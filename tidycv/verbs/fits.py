@@ -7,89 +7,81 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import InputError, KindError, SpecError, brief
+from tidycv.core.checks import NotOffered, SpecError
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Resample, Rows
 from tidycv.core.running.notices import announce, gather_notices, warn
 from tidycv.core.schema import as_results, beside, label_columns
-from tidycv.models.base import unwrap
+from tidycv.fitting.lazy_model import LazyModel
+from tidycv.formula.blueprint import Blueprint
+from tidycv.models.adapters.wrapping import innermost_training_rows, layers
+from tidycv.models.base import Model
+from tidycv.models.foreign import adapt
+from tidycv.models.inference.likelihood import LikelihoodTests
+from tidycv.models.inference.term_tests import TermTests
+from tidycv.models.protocol import HasBlueprint, HasTermTests, HasTrainingRows, TakesRowsBack, has
+
+
+class Training(NamedTuple):
+    """The `data` that a model was given, and the `inner_rows` that its wrappers made of those for the `inner` fit.
+
+    A recipe may drop or repeat rows, so `places` gives the place in `data` of each inner row.
+    """
+
+    data: Rows
+    inner: Any
+    inner_rows: Rows
+    places: Array
 
 
 class Fit(NamedTuple):
     """A model, with its training cell if it came from a results frame."""
 
-    model: Any
+    model: Model
     train: Resample | None = None
 
     @staticmethod
     def of(model: Any) -> "Fit":
-        return Fit(model, model.train if _is_lazy(model) else None)
-
-
-def _is_lazy(model: Any) -> bool:
-    return hasattr(type(model), "build")
-
-
-def own_attribute(model: Any, name: str) -> Any:
-    """What a model holds under a name, or None. It does not count if a wrapper only passes it on."""
-    return getattr(model, "__dict__", {}).get(name)
-
-
-def layers(model: Any) -> list[Any]:
-    """A model and, if it wraps another as `.model`, those inside it, from the outside in. Proxies are left out."""
-    outer = unwrap(model)
-    inner = own_attribute(outer, "model")
-    return [outer, *layers(inner)] if inner is not None and hasattr(type(outer), "__getattr__") else [outer]
-
-
-def blueprint_of(model: Any) -> Any:
-    """The blueprint of the innermost fit, or None."""
-    fit = layers(model)[-1]
-    return getattr(getattr(fit, "design", fit), "blueprint", None)
-
-
-def recipes_of(model: Any) -> list[Any]:
-    """The prepared recipes in front of the innermost fit, in the order in which they act."""
-    return [recipe for wrapper in layers(model)[:-1] if (recipe := own_attribute(wrapper, "recipe"))]
-
-
-class Training(NamedTuple):
-    """A regression that holds its rows, and the `data` that its outermost wrapper was given.
-
-    A recipe may drop or repeat rows, so `origin` gives the place in `data` of each row that the regression was given.
-    """
-
-    regression: Any
-    data: Rows
-    origin: Array
+        return Fit(adapt(model), model.train if isinstance(model, LazyModel) else None)
 
     @property
-    def used(self) -> Array:
-        """The place in `data` of each row that the regression used."""
-        return self.origin[self.regression.problem_rows]
+    def inner(self) -> Model:
+        """The fit inside any wrappers."""
+        return layers(self.model)[-1]
 
+    @property
+    def blueprint(self) -> Blueprint | None:
+        inner = self.inner
+        return inner.blueprint if has(inner, HasBlueprint) else None
 
-def is_regression(model: Any) -> bool:
-    """Whether the fit inside any wrappers offers its design and its family, as those of `lm` and `glm` do."""
-    return hasattr(layers(model)[-1], "whitened_columns")
+    def rows(self, verb: str, data: DataLike = None) -> Rows:
+        """The rows that the model was given: `data`, its own, or those of its training cell."""
+        if data is not None:
+            return Rows.of(data)
+        if has(self.model, HasTrainingRows):
+            return Rows.of(self.model.training_rows)
+        if self.train is None:
+            raise NotOffered(f"{verb} needs the training rows, which this model does not keep; pass them as data=")
+        return Rows.of(self.train)
 
+    def training(self, verb: str, data: DataLike = None) -> Training:
+        """The inner fit with its rows. If it can take rows back, it has checked that they are its own."""
+        given = self.rows(verb, data)
+        rows, places = innermost_training_rows(self.model, given)
+        inner = self.inner
+        holds_them = has(inner, HasTrainingRows) and inner.training_rows is rows
+        if has(inner, TakesRowsBack) and not holds_them:
+            return Training(given, inner.with_rows(rows.to_polars()), rows, places)
+        return Training(given, inner, rows, places)
 
-def training_of(fit: Fit, verb: str, data: DataLike = None) -> Training:
-    """The regression inside a model, with its rows: those given as `data`, its own, or those of its training cell."""
-    if not is_regression(fit.model):
-        raise KindError(f"{verb} needs an lm or glm fit, or a results frame of them, not {brief(fit.model)}")
-    regression = layers(fit.model)[-1]
-    if data is None and regression.has_rows:
-        return Training(regression, regression.training_rows, np.arange(regression.n_given))
-    if data is None and fit.train is None:
-        raise InputError(f"{verb} needs the training rows, which this model does not keep; pass them as data=")
-    given = rows = Rows.of(fit.train if data is None else data)
-    origin = np.arange(len(given))
-    for recipe in recipes_of(fit.model):
-        with gather_notices():  # they were given when the model was fitted
-            baked = recipe.apply(rows, training=True, unseen="null")
-        rows, origin = Rows(baked.frame), origin[baked.origin]
-    return Training(regression.with_rows(rows), given, origin)
+    def likelihood_tests(self, verb: str, data: DataLike) -> TermTests:
+        return LikelihoodTests(self.inner, verb, lambda: self.training(verb, data).inner_rows)
+
+    def term_tests(self, verb: str, data: DataLike) -> TermTests:
+        """The inner fit's own tests of its terms, or else likelihood ratios."""
+        if has(self.inner, HasTermTests):
+            return self.training(verb, data).inner.term_tests()
+        return self.likelihood_tests(verb, data)
 
 
 def fitted_rows(results: pl.DataFrame, data: DataLike = None) -> pl.DataFrame:
@@ -109,11 +101,13 @@ def fits_in(rows: pl.DataFrame, places: Iterable[int] | None = None) -> Iterator
     models, wholes = rows["model"].to_list(), dict[int, Rows]()
     cells = rows["train"].to_list() if "train" in rows.columns else [None] * len(models)
     for at in range(len(models)) if places is None else places:
-        if _is_lazy(model := models[at]):
+        model = models[at]
+        if isinstance(model, LazyModel):
             whole = wholes.setdefault(id(model.train.data), Rows(model.train.data))
-            yield Fit(model.build(whole.subset(model.train.idx)), model.train)
+            train = whole.subset(model.train.idx)
+            yield Fit(adapt(model.build(train), model.candidate.origin(train)), model.train)
         else:
-            yield Fit(model, cells[at])
+            yield Fit(adapt(model), cells[at])
 
 
 def labelled(rows: pl.DataFrame, owners: Array, table: pl.DataFrame) -> pl.DataFrame:

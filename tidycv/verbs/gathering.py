@@ -14,6 +14,7 @@ from tidycv.core.frames import DataLike, as_frame
 from tidycv.core.levels import as_factor, group_codes
 from tidycv.core.running.notices import warn
 from tidycv.core.schema import as_results, label_columns
+from tidycv.models.protocol import HasProbabilities, has
 from tidycv.verbs.predictions import add_predictions, add_residuals
 
 Add = Callable[[pl.DataFrame, Any], pl.DataFrame]
@@ -102,7 +103,7 @@ def _predicted(frame: pl.DataFrame, named: dict[str, Any], var: str, type: str |
         return tables
     if type is None:
         # A user's classifier may give its classes as the numbers 0.0 and 1.0.
-        others = {name: m for name, m in named.items() if name not in numeric or hasattr(m, "probabilities")}
+        others = {name: m for name, m in named.items() if name not in numeric or has(m, HasProbabilities)}
         tables |= _added(frame, others, partial(add_predictions, var=var, type="response"))
     for name, table in tables.items():
         if _holds_classes(table[var]):

@@ -7,12 +7,14 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array, quantiles
-from tidycv.core.checks import SpecError, brief, proportion, whole_number
+from tidycv.core.checks import NotOffered, SpecError, brief, proportion, whole_number
 from tidycv.core.frames import DataLike, as_frame, as_series, column, nan_as_null, to_floats
 from tidycv.core.levels import as_factor, is_text
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import quote_name
 from tidycv.formula.syntax.writing import reformulate
+from tidycv.models.foreign import adapt
+from tidycv.models.protocol import HasBlueprint, HasFormula, HasPredictors, has
 
 _MOST_ROWS = 100_000_000
 _FACTORS = ("factor", "as.factor", "ordered", "C")
@@ -136,12 +138,13 @@ def data_grid(data: DataLike, /, *columns: str, model: Any = None, **values: Any
 
 def predictors_of(frame: pl.DataFrame, model: Any) -> dict[str, bool]:
     """The columns that a model's formula reads on its right side, and whether each serves as levels."""
-    if not isinstance(formula := getattr(model, "formula", None), str):
-        raise TypeError(f"model must be a fit with a .formula, not {brief(model)}")
-    blueprint = getattr(getattr(model, "design", model), "blueprint", None)
-    if (raw := getattr(model, "predictors", None)) is not None:  # a workflow's formula reads baked columns
-        formula = reformulate(map(quote_name, raw))
-    terms = blueprint.terms if blueprint else terms_of(formula, frame.columns)
+    fit = adapt(model)
+    if not has(fit, HasFormula):
+        raise NotOffered(f"model must be a fit with a .formula, not {brief(model)}")
+    if has(fit, HasPredictors):  # a workflow's formula reads baked columns
+        terms = terms_of(reformulate(map(quote_name, fit.predictors)), ())
+    else:
+        terms = fit.blueprint.terms if has(fit, HasBlueprint) else terms_of(fit.formula, frame.columns)
     nodes = [part for node in (*terms.predictors, *terms.offsets) for part in node.walk()]
     coded = {node.args[0].value for node in nodes if node.kind == "call" and node.value in _FACTORS and node.args}
     coded.update(terms.groups)

@@ -22,8 +22,9 @@ from tidycv.metrics.metric import Metric, ready_for, require_metrics
 from tidycv.metrics.stacked import StackedPredictions, held_out
 from tidycv.metrics.standard_errors import Dependence, dependence_of
 from tidycv.metrics.summaries import Summary
+from tidycv.models.protocol import HasExposure, has
 from tidycv.models.scored import Scored
-from tidycv.verbs.fits import blueprint_of
+from tidycv.verbs.fits import Fit
 from tidycv.verbs.grids import predictors_of
 
 _BATCH_ROWS = 250_000
@@ -158,11 +159,11 @@ def _variables(frame: pl.DataFrame, model: Any) -> dict[str, bool]:
     An offset or an exposure says how much each row is at risk, and must stay with its row. So a column that is both
     in an offset and in a term cannot be shuffled.
     """
-    predictors, blueprint = predictors_of(frame, model), blueprint_of(model)
+    predictors, blueprint = predictors_of(frame, model), Fit.of(model).blueprint
     terms = blueprint.terms if blueprint else terms_of(model.formula, frame.columns)
     fixed = {name for node in terms.offsets for name in node.names()}
-    if isinstance(exposure := getattr(model, "exposure", None), str):
-        fixed.add(exposure)
+    if has(model, HasExposure):
+        fixed.add(model.exposure)
     in_terms = {name for node in terms.predictors for name in node.names()}
     return {name: name not in fixed for name in predictors if name in in_terms or name not in fixed}
 

@@ -13,11 +13,12 @@ from tidycv.core.frames import to_floats
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, warn
 from tidycv.formula.syntax.parser import Node
+from tidycv.models.foreign import adapt
+from tidycv.models.protocol import HasBlueprint, has
 from tidycv.models.regression.coefficients import column_terms
 from tidycv.recipes.levels import Dummies
 from tidycv.recipes.prepared import PreparedRecipe
-from tidycv.verbs.fits import own_attribute, recipes_of
-from tidycv.verbs.stacking import Columns, Part
+from tidycv.verbs.stacking import Columns, Part, recipes_of
 
 Variables = dict[str, set[Node]]
 """For each column of a design, the variables of its term."""
@@ -209,10 +210,10 @@ def _recoded_by_recipes(parts: list[Part]) -> list[set[str]]:
                 columns.update(names, usual_names)
     # caret's preprocessing codes the factors by a formula of its own.
     designs = {
-        at: blueprint
+        at: step.change.blueprint
         for at, part in enumerate(parts)
         for step in part.steps
-        if (blueprint := own_attribute(step.change, "blueprint"))
+        if has(step.change, HasBlueprint)
     }
     for at, columns in zip(designs, _recoded_columns(list(designs.values())), strict=True):
         recoded[at] |= columns
@@ -239,7 +240,7 @@ def _other_components(parts: list[Part], models: pl.Series) -> Iterator[tuple[Pa
     first = models[int(parts[0].owners[0])]
     whole = Rows(first.train.data)
     with gather_notices():  # they were given when the results were made
-        usual_recipes = recipes_of(first.candidate.fit(whole))
+        usual_recipes = recipes_of(adapt(first.candidate.fit(whole)))
     for part in parts:
         train = models[int(part.owners[0])].train
         rows = Rows(train.data, train.idx[:: 1 + len(train.idx) // _COMPARED_ROWS])

@@ -7,11 +7,11 @@ import polars as pl
 from tidycv.core.checks import KindError, one_of, proportion
 from tidycv.core.frames import DataLike, as_frame, floats
 from tidycv.core.rows import Rows
-from tidycv.models.any_model import predict_as, require_model, scored_on
+from tidycv.models.base import Model, checked_type, checked_unseen
+from tidycv.models.foreign import adapt
 from tidycv.models.habits import hints_at_r_arguments
-from tidycv.models.inference.intervals import has_intervals as has_intervals
 from tidycv.models.inference.intervals import uncertainty_of
-from tidycv.models.protocol import required
+from tidycv.models.protocol import HasResiduals, required
 
 
 @hints_at_r_arguments
@@ -40,14 +40,13 @@ def add_predictions(
     ['x', 'pred', 'pred_lower', 'pred_upper']
     """
     frame, fit = as_frame(data, empty=True), _one_model(model, "predictions")
+    checked_unseen(unseen)
     if se or interval is not None:
-        request = {
-            "type": one_of("type", type or "response", ("response", "link")),
-            "unseen": one_of("unseen", unseen, ("error", "null")),
-        }
-        found = uncertainty_of(fit, Rows(frame), se=se, interval=interval, level=proportion("level", level), **request)
+        scale = one_of("type", type or "response", ("response", "link"))
+        level = proportion("level", level)
+        found = uncertainty_of(fit, Rows(frame), se=se, interval=interval, level=level, type=scale, unseen=unseen)
         return frame.with_columns(floats(var + suffix, values) for suffix, values in found.items())
-    predicted = predict_as(fit, Rows(frame), type, unseen)
+    predicted = fit.predict_as(Rows(frame), checked_type(type), unseen)
     if isinstance(predicted, pl.DataFrame):
         return frame.with_columns(column.alias(f"{var}_{column.name}") for column in predicted)
     return frame.with_columns(predicted.alias(var))
@@ -65,17 +64,17 @@ def add_residuals(
     [-2.0, -1.0, 3.0]
     """
     frame, fit = as_frame(data, empty=True), _one_model(model, "residuals")
-    one_of("unseen", unseen, ("error", "null"))
+    checked_unseen(unseen)
     if one_of("type", type, ("response", "deviance", "pearson")) == "response":
-        return frame.with_columns(floats(var, scored_on(model, Rows(frame), unseen).residuals()))
-    residuals = required(fit, "residuals", f"type={type!r}")
+        return frame.with_columns(floats(var, fit.scored(Rows(frame), unseen).residuals()))
+    residuals = required(fit, HasResiduals, f"type={type!r}").residuals
     return frame.with_columns(floats(var, residuals(frame, type=type, unseen=unseen)))
 
 
-def _one_model(model: Any, what: str) -> Any:
+def _one_model(model: Any, what: str) -> Model:
     if isinstance(model, pl.DataFrame) and "model" in model.columns and "candidate" in model.columns:
         raise KindError(
             f"add_{what} takes one model, not a results frame; use gather_{what}(data, results), "
             "or pick one, as in results['model'][0]"
         )
-    return require_model(model)
+    return adapt(model)

@@ -9,10 +9,12 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.models.prediction import Classes
-from tidycv.models.protocol import Estimates
+from tidycv.fitting.lazy_model import LazyModel
+from tidycv.models.adapters.wrapping import layers
+from tidycv.models.base import Model
+from tidycv.models.protocol import ChoseItsTerms, Estimates, HasAliases, HasRecipe, has
 from tidycv.recipes.prepared import PreparedRecipe, PreparedStep
-from tidycv.verbs.fits import Fit, blueprint_of, fits_in, labelled, layers, recipes_of
+from tidycv.verbs.fits import Fit, fits_in, labelled
 
 Columns = dict[str, Any]
 
@@ -33,22 +35,28 @@ class Part:
     recipes: Sequence[PreparedRecipe] = ()
 
     @staticmethod
-    def of(model: Any, at: int, columns: Columns) -> "Part":
+    def of(fit: Fit, at: int, columns: Columns) -> "Part":
         """The part of the one fit in row `at` of the results."""
-        classes = getattr(layers(model)[-1], "classes", None)
+        inner = fit.inner
         return Part(
             np.full(_height(columns), at),
             columns,
-            blueprint_of(model),
-            entangled=getattr(model, "entangled", Part.entangled),
-            chose_terms=hasattr(model, "path"),
-            classes=classes.labels if isinstance(classes, Classes) else (),
-            recipes=recipes_of(model),
+            fit.blueprint,
+            entangled=inner.entangled if has(inner, HasAliases) else Part.entangled,
+            chose_terms=has(fit.model, ChoseItsTerms),
+            classes=inner.classes.labels if inner.classes else (),
+            recipes=recipes_of(fit.model),
         )
 
     @property
     def steps(self) -> list[PreparedStep]:
         return [step for recipe in self.recipes for step in recipe.steps]
+
+
+def recipes_of(model: Model) -> list[PreparedRecipe]:
+    """The prepared recipes in front of the innermost fit, in the order in which they act."""
+    recipes = [layer.recipe for layer in layers(model)[:-1] if has(layer, HasRecipe)]
+    return list({id(recipe): recipe for recipe in recipes}.values())  # a wrapper passes on that of the model inside it
 
 
 def parts_of(
@@ -59,7 +67,7 @@ def parts_of(
     """The table of each fit. `of_sweep(estimates, folds)` gives those of many, or None if it cannot."""
     models, by_sweep = rows["model"].to_list(), dict[Any, list[int]]()
     for at, model in enumerate(models):
-        swept = model.swept if of_sweep and hasattr(type(model), "swept") else None
+        swept = model.swept if of_sweep and isinstance(model, LazyModel) else None
         by_sweep.setdefault(swept, []).append(at)
     left = by_sweep.pop(None, [])
     for swept, places in by_sweep.items():
@@ -71,7 +79,7 @@ def parts_of(
         else:
             left += places
     for at, fit in zip(left, fits_in(rows, left), strict=True):
-        yield Part.of(fit.model, at, of_fit(fit))
+        yield Part.of(fit, at, of_fit(fit))
 
 
 def _height(columns: Columns) -> int:

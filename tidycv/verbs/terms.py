@@ -6,26 +6,34 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidycv.core.checks import InputError, KindError, SpecError, brief, listing
+from tidycv.core.checks import InputError, KindError, NotOffered, SpecError, brief, listing
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.running.notices import warn
 from tidycv.formula.syntax.marginality import NamedTerm, addable, droppable, named_terms
 from tidycv.formula.syntax.tokens import tokenize
-from tidycv.formula.syntax.writing import scope_terms, update_formula
+from tidycv.formula.syntax.writing import scope_terms, update_formula, written_out
+from tidycv.linalg.qr import dense
 from tidycv.models.habits import hints_at_r_arguments
-from tidycv.models.regression.coefficients import column_terms, dense
-from tidycv.models.regression.inference.diagnostics import variance_inflation
-from tidycv.models.regression.inference.nested import deviance_test, step_aic, with_formulas, with_terms
-from tidycv.models.regression.measures import Measures
-from tidycv.verbs.fits import Fit, blueprint_of, layers, table_of, training_of
-from tidycv.verbs.updating import written_out
+from tidycv.models.inference.collinearity import variance_inflation
+from tidycv.models.inference.term_tests import TermTests
+from tidycv.models.protocol import (
+    HasCoefficientLabels,
+    HasCoefficients,
+    HasColumnTerms,
+    HasCovariance,
+    HasCovarianceRoot,
+    has,
+    required,
+)
+from tidycv.models.regression.coefficients import column_terms
+from tidycv.verbs.fits import Fit, table_of
 
 Scope = str | Sequence[str]
 
 
 @hints_at_r_arguments
 def drop1(model: Any, scope: Scope | None = None, *, data: DataLike = None) -> pl.DataFrame:
-    """Test each term by refitting an `lm` or `glm` without it, as R's `drop1`.
+    """Test each term by refitting the model without it, as R's `drop1`.
 
     Returns `term`, `df`, `deviance`, `aic`, `statistic`, `p_value`; the first row, `<none>`, is the model itself.
     A term that is part of an interaction is not dropped. `scope` picks some terms, as a list or as `"~ x + z"`.
@@ -35,30 +43,19 @@ def drop1(model: Any, scope: Scope | None = None, *, data: DataLike = None) -> p
     [('<none>', None), ('cut', 4), ('carat:depth', 1)]
     """
 
-    def of_fit(one: Fit) -> pl.DataFrame:
-        fit = training_of(one, "drop1", data).regression
-        terms, present = fit.blueprint.terms, named_terms(fit.blueprint.terms)
-        labels = dict(zip(present, terms.labels, strict=True))
-        chosen = droppable(present)
-        if scope is not None:
-            asked = _terms_in(scope, fit.blueprint)
-            for term in (term for term in asked if term not in chosen):
-                if term not in present:
-                    raise SpecError(f"{asked[term]} is not a term of the model; choose from {listing(terms.labels)}")
-                within = next(labels[other] for other in present if term < other)
-                raise SpecError(f"{asked[term]} cannot be dropped while {within} is in the model; drop that first")
-            chosen = list(asked)
-        every, places = range(len(fit.blueprint.codings)), [present.index(term) + terms.intercept for term in chosen]
-        refits = [with_terms(fit, [at for at in every if at != place]) for place in places]
-        fit.problem.release()
-        return _table(fit, [labels[term] for term in chosen], fit.measures, refits)
+    def of_fit(fit: Fit) -> pl.DataFrame:
+        tests = fit.term_tests("drop1", data)
+        present = named_terms(tests.terms)
+        places = [present.index(term) for term in _terms_to_drop(tests, scope)]
+        refits = [tests.keeping([at for at in range(len(present)) if at != place]) for place in places]
+        return tests.changes([tests.terms.labels[place] for place in places], [tests.own, *refits])
 
     return table_of(model, of_fit, data)
 
 
 @hints_at_r_arguments
 def add1(model: Any, scope: Scope, *, data: DataLike = None) -> pl.DataFrame:
-    """Test each term of `scope` by refitting an `lm` or `glm` with it, as R's `add1`. The columns are `drop1`'s.
+    """Test each term of `scope` by refitting the model with it, as R's `add1`. The columns are `drop1`'s.
 
     `scope` is a list of terms, or a formula such as `"~ .^2"`, whose dot is the model's terms. An interaction waits
     until the model has those of its parts that are in `scope`. If the new terms have gaps, it warns, and all the refits
@@ -68,42 +65,44 @@ def add1(model: Any, scope: Scope, *, data: DataLike = None) -> pl.DataFrame:
     ['<none>', 'cut', 'depth']
     """
 
-    def of_fit(one: Fit) -> pl.DataFrame:
-        fit = training_of(one, "add1", data).regression
-        if fit.positions is not None:
-            raise KindError("add1 needs a model of whole terms, but this one has chosen columns; use a larger size=")
-        asked, present = _terms_in(scope, fit.blueprint), named_terms(fit.blueprint.terms)
-        chosen = addable(present, list(asked))
-        if not chosen:
+    def of_fit(fit: Fit) -> pl.DataFrame:
+        tests = fit.term_tests("add1", data)
+        asked = _terms_in(scope, tests)
+        labels = [asked[term] for term in addable(named_terms(tests.terms), list(asked))]
+        if not labels:
             raise SpecError(f"scope={brief(scope)} has no term that the model lacks; give one, as in '~ . + x'")
-        own = written_out(fit.blueprint)
-        base, *refits = with_formulas(fit, [own, *(update_formula(own, f"~ . + {asked[term]}") for term in chosen)])
-        return _table(fit, [asked[term] for term in chosen], base, refits)
+        own = written_out(tests.terms)
+        formulas = [own, *(update_formula(own, f"~ . + {label}", context=tests.context) for label in labels)]
+        return tests.changes(labels, tests.with_formulas(formulas))
 
     return table_of(model, of_fit, data)
 
 
-def _terms_in(scope: Scope, blueprint: Any) -> dict[NamedTerm, str]:
-    """The terms of a `scope`, each with its text. A dot stands for the terms of the `blueprint`."""
+def _terms_to_drop(tests: TermTests, scope: Scope | None) -> list[NamedTerm]:
+    terms = tests.terms
+    present = named_terms(terms)
+    free = droppable(present)
+    if scope is None:
+        return free
+    asked = _terms_in(scope, tests)
+    for term, text in asked.items():
+        if term not in present:
+            raise SpecError(f"{text} is not a term of the model; choose from {listing(terms.labels)}")
+        if term not in free:
+            within = next(label for other, label in zip(present, terms.labels, strict=True) if term < other)
+            raise SpecError(f"{text} cannot be dropped while {within} is in the model; drop that first")
+    return list(asked)
+
+
+def _terms_in(scope: Scope, tests: TermTests) -> dict[NamedTerm, str]:
+    """The terms of a `scope`, each with its text. A dot stands for the model's own."""
     parts = list(scope) if isinstance(scope, list | tuple) else [scope]
     if not parts or not all(isinstance(part, str) for part in parts):
         raise KindError(f"scope must be a formula such as '~ . + x', or a list of terms, not {brief(scope)}")
     text = " + ".join(map(str, parts))
     formula = text if any(token.text == "~" for token in tokenize(text)) else f"~ {text}"
-    terms = scope_terms(written_out(blueprint), formula, (), blueprint.context)
+    terms = scope_terms(written_out(tests.terms), formula, (), tests.context)
     return dict(zip(named_terms(terms), terms.written, strict=True))
-
-
-def _table(fit: Any, labels: list[str], base: Measures, refits: list[Measures]) -> pl.DataFrame:
-    """The table of `drop1` or `add1`: `base`, then each refit with its test against `base`."""
-    fits = [base, *refits]
-    deviance, gained = np.array([one.deviance for one in fits]), np.array([one.rank - base.rank for one in fits])
-    df = np.append(np.nan, np.abs(gained[1:]))
-    fall = np.maximum((base.deviance - deviance) * np.sign(gained), 0)
-    tests = deviance_test(fall, df, [one if one.rank > base.rank else base for one in fits])
-    columns = {"df": df, "deviance": deviance, "aic": step_aic(fit, base, fits)} | tests
-    table = pl.DataFrame([pl.Series("term", ["<none>", *labels]), *map(floats, columns, columns.values())])
-    return table.cast({"df": pl.Int64})
 
 
 def vif(model: Any) -> pl.DataFrame:
@@ -118,24 +117,26 @@ def vif(model: Any) -> pl.DataFrame:
     return table_of(model, _vif)
 
 
-def _vif(one: Fit) -> pl.DataFrame:
-    fit, blueprint = layers(one.model)[-1], blueprint_of(one.model)
-    root = _covariance_root(fit) if blueprint and not hasattr(fit, "coef_labels") else None
-    if root is None:
-        raise KindError(f"vif needs an lm or glm fit, or a .design and its .vcov, unlike {brief(one.model)}")
-    if aliased := [name for name, value in fit.coef.items() if value is None]:
+def _vif(fit: Fit) -> pl.DataFrame:
+    inner, blueprint = fit.inner, fit.blueprint
+    if blueprint is None or has(inner, HasCoefficientLabels):
+        raise NotOffered(f"vif needs an lm or glm fit, or a .design and its .vcov, unlike {brief(fit.model)}")
+    root = _covariance_root(inner)
+    coef = required(inner, HasCoefficients, "vif").coef
+    if aliased := [name for name, value in coef.items() if value is None]:
         raise InputError(f"the vif of {listing(aliased, 4)} is infinite, as other columns determine it; drop that term")
     terms = blueprint.terms
     if not terms.intercept:
         warn("without an intercept, vif measures the columns from zero and not from their means; add an intercept")
-    owners = getattr(fit, "column_terms", column_terms(blueprint))[terms.intercept :] - terms.intercept
+    owners = inner.column_terms if has(inner, HasColumnTerms) else column_terms(blueprint)
+    owners = owners[terms.intercept :] - terms.intercept
     places = {terms.labels[at]: np.flatnonzero(owners == at) for at in np.unique(owners)}
     values = variance_inflation(root[terms.intercept :], list(places.values())) if places else np.empty(0)
     df = pl.Series("df", map(len, places.values()), pl.Int64)
     return pl.DataFrame([pl.Series("term", list(places), pl.String), floats("vif", values), df])
 
 
-def _covariance_root(fit: Any) -> Any:
-    if hasattr(fit, "root"):
-        return dense(fit.root)
-    return None if getattr(fit, "vcov", None) is None else np.linalg.cholesky(fit.vcov)
+def _covariance_root(model: Any) -> Any:
+    if has(model, HasCovarianceRoot):
+        return dense(model.covariance_root)
+    return np.linalg.cholesky(required(model, HasCovariance, "vif").vcov)

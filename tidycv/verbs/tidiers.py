@@ -12,13 +12,22 @@ from tidycv.core.rows import Rows
 from tidycv.core.running.notices import announce, gather_notices, warn
 from tidycv.core.schema import label_columns
 from tidycv.formula.syntax.parser import parse_response
-from tidycv.models.any_model import predict_as, require_model, scored_on
-from tidycv.models.base import spread, unwrap
+from tidycv.models.base import Model, spread
 from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.inference.wald import wald
-from tidycv.models.protocol import Estimates, required
+from tidycv.models.protocol import (
+    ChoseItsTerms,
+    Estimates,
+    HasFormula,
+    HasGlance,
+    HasInfluence,
+    TakesRowsBack,
+    has,
+    required,
+)
+from tidycv.recipes.prepared import PreparedRecipe
 from tidycv.verbs.errors import Inference
-from tidycv.verbs.fits import Fit, fitted_rows, is_regression, layers, table_of, training_of
+from tidycv.verbs.fits import Fit, fitted_rows, table_of
 from tidycv.verbs.meanings import make_comparable
 from tidycv.verbs.stacking import Columns, as_table, join_parts, parts_of
 
@@ -57,24 +66,20 @@ def tidy(
     inference = Inference(conf_level, conf_method, vcov, cluster, data)
     if isinstance(model, pl.DataFrame):
         table = _tidy_results(model, inference)
-    elif hasattr(type(model), "tidy") and not hasattr(model, "coef"):
+    elif isinstance(model, PreparedRecipe):
         if exponentiate or inference.needs_rows:
             raise KindError(f"{brief(model)} has no coefficients, so tidy takes no options for it; leave them out")
         return model.tidy()
     else:
-        table = as_table(inference.table(Fit.of(model)))
-        if "p_value" in table.columns and _was_searched(model):
+        fit = Fit.of(model)
+        table = as_table(inference.table(fit))
+        if "p_value" in table.columns and has(fit.model, ChoseItsTerms):
             warn(
                 "a search chose these terms on the same rows, so their p-values are too small and their intervals too "
                 "narrow; for valid ones, fit the chosen formula to rows that the search did not see"
             )
     ratios = [name for name in ("estimate", "conf_low", "conf_high") if exponentiate and name in table.columns]
     return table.with_columns(pl.col(name).exp() for name in ratios)
-
-
-def _was_searched(model: Any) -> bool:
-    """Whether `stepwise` or `regsubsets` chose the model's terms."""
-    return hasattr(model, "path") or getattr(layers(model)[-1], "positions", None) is not None
 
 
 def _tidy_results(results: pl.DataFrame, inference: Inference) -> pl.DataFrame:
@@ -107,13 +112,13 @@ def glance(model: Any) -> pl.DataFrame:
     """
 
     def of_fit(fit: Fit) -> Columns:
-        return {name: [value] for name, value in required(fit.model, "glance", "glance")().items()}
+        return {name: [value] for name, value in required(fit.model, HasGlance, "glance").glance().items()}
 
     def of_sweep(found: Estimates, folds: Array) -> Columns | None:
         return {name: values[folds] for name, values in found.glance().items()} if found.glance else None
 
     if not isinstance(model, pl.DataFrame):
-        return as_table(of_fit(Fit(model)))
+        return as_table(of_fit(Fit.of(model)))
     rows = fitted_rows(model)
     return join_parts(rows, list(parts_of(rows, of_fit, of_sweep)))
 
@@ -139,17 +144,11 @@ def augment(model: Any, data: DataLike = None) -> pl.DataFrame:
 
 
 def _augment(fit: Fit, frame: pl.DataFrame | None) -> pl.DataFrame:
-    model, inner = require_model(fit.model), layers(fit.model)[-1]
-    if frame is not None or fit.train is not None:
-        data = Rows.of(fit.train if frame is None else frame, empty=True)
-    elif getattr(inner, "has_rows", inner is model) and hasattr(inner, "training_rows"):
-        data = Rows.of(inner.training_rows)
-    else:
-        raise KindError("this model does not keep its training rows; pass them as data=, as in augment(model, data)")
-    unseen = "error" if frame is not None else "null"
-    added = [predict_as(model, data, unseen=unseen).alias("fitted")]
+    data = fit.rows("augment") if frame is None else Rows(frame)
+    unseen = "null" if frame is None else "error"
+    added = [fit.model.predict_as(data, None, unseen).alias("fitted")]
     if added[0].dtype.is_float() and _has_response(fit.model, data):
-        added.append(floats("resid", scored_on(fit.model, data, unseen).residuals()))
+        added.append(floats("resid", fit.model.scored(data, unseen).residuals()))
     added += [floats(name, values) for name, values in _influence(fit, frame).items()]
     own = data.to_polars()
     return own.hstack([column.alias(f".{column.name}") if column.name in own.columns else column for column in added])
@@ -157,20 +156,18 @@ def _augment(fit: Fit, frame: pl.DataFrame | None) -> pl.DataFrame:
 
 def _influence(fit: Fit, frame: pl.DataFrame | None) -> dict[str, Array]:
     """The influence of each training row, or nothing if the model offers none or `frame` holds new rows."""
-    if not is_regression(fit.model):
-        is_offered = hasattr(type(unwrap(fit.model)), "influence")  # a wrapper may have changed the rows
-        return dict(fit.model.influence()) if frame is None and is_offered else {}
-    if frame is not None and fit.train is not None:
+    can_check_rows = has(fit.inner, TakesRowsBack) and fit.train is None
+    if not has(fit.inner, HasInfluence) or (frame is not None and not can_check_rows):
         return {}
     try:
-        regression, data, origin = training_of(fit, "augment", frame)
+        training = fit.training("augment", frame)
     except InputError:  # these are other rows
         if frame is None:
             raise
         return {}
-    return {name: spread(values, origin, len(data)) for name, values in regression.influence().items()}
+    found = training.inner.influence()
+    return {name: spread(np.asarray(values), training.places, len(training.data)) for name, values in found.items()}
 
 
-def _has_response(model: Any, data: Rows) -> bool:
-    formula = getattr(model, "formula", None)
-    return isinstance(formula, str) and any(name in data.names for name in parse_response(formula).names())
+def _has_response(model: Model, data: Rows) -> bool:
+    return has(model, HasFormula) and any(name in data.names for name in parse_response(model.formula).names())

@@ -5,19 +5,16 @@ from typing import Any
 
 import polars as pl
 
-from tidycv.core.checks import InputError, KindError, SpecError, brief
-from tidycv.core.frames import DataLike, column
+from tidycv.core.checks import KindError, NotOffered, SpecError, brief
+from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
-from tidycv.formula.blueprint import Blueprint
-from tidycv.formula.syntax.writing import update_formula, write_formula
-from tidycv.models.adapters.original_scale import original_scale
-from tidycv.models.adapters.threshold import Thresholded
-from tidycv.models.adapters.workflow_model import bake_rows, explaining_absent, workflow_model
-from tidycv.models.adapters.wrapping import without_rows
+from tidycv.fitting.lazy_model import LazyModel
+from tidycv.formula.syntax.writing import update_formula, written_out
+from tidycv.models.adapters.wrapping import refitter
 from tidycv.models.habits import refuse_habits
-from tidycv.models.protocol import Fitter
-from tidycv.recipes.prepared import PreparedRecipe
-from tidycv.verbs.fits import Fit, blueprint_of, is_regression, layers, own_attribute, training_of
+from tidycv.models.inference.likelihood import refit_arguments
+from tidycv.models.protocol import HasFormula, Refits, has, required
+from tidycv.verbs.fits import Fit
 
 
 def update(model: Any, formula: str = ". ~ .", *, data: DataLike = None, **args: Any) -> Any:
@@ -41,81 +38,23 @@ def update(model: Any, formula: str = ". ~ .", *, data: DataLike = None, **args:
     if isinstance(model, pl.DataFrame):
         raise KindError("update takes one model; for a results frame, pass update(formula, ...) to map_models again")
     refuse_habits("update", args, ())
-    fit, inner = Fit.of(model), layers(model)[-1]
-    if hasattr(inner, "refit") and (blueprint := blueprint_of(model)):
-        has_recipe = any(own_attribute(layer, "recipe") for layer in layers(model))
-        rows = _workflow_rows(fit, data) if has_recipe else _rows_for(fit, data)
-        own = {"weights": getattr(inner, "weights_name", None), "context": blueprint.context}
-        kept = {name: value for name, value in own.items() if value}
-        return _fitter_of(layers(model))(
-            update_formula(written_out(blueprint), formula, context=blueprint.context), rows, **(kept | args)
-        )
-    if hasattr(type(model), "build"):  # a results frame knows the fitter of any model
-        rows = _rows_for(fit, data)
-        new = update_formula(model.formula, formula, rows.frame.columns, model.candidate.args.get("context"))
-        return replace(model.candidate, formula=new, args=model.candidate.args | args).fit(rows)
-    raise KindError(
+    fit = Fit.of(model)
+    if has(fit.inner, Refits):
+        return _by_refit(fit, formula, data, args)
+    if isinstance(model, LazyModel):  # a results frame knows the fitter of any model
+        rows = fit.rows("update", data)
+        candidate = model.candidate
+        new = update_formula(candidate.formula, formula, rows.frame.columns, candidate.args.get("context"))
+        return replace(candidate, formula=new, args=candidate.args | args).fit(rows)
+    raise NotOffered(
         f"update needs a model with .refit(formula, data), such as an lm or glm fit, not {brief(model)}; "
         "call its fitter again, with update(model.formula, ...)"
     )
 
 
-def written_out(blueprint: Blueprint) -> str:
-    """A fit's formula, with the terms that its dot stood for."""
-    terms = blueprint.terms
-    assert terms.response
-    return write_formula(terms.response.text, terms.written, terms.carried, terms.intercept)
-
-
-def _rows_for(fit: Fit, data: DataLike) -> Rows:
-    if data is not None or fit.train is not None:
-        return Rows.of(fit.train if data is None else data)
-    if not getattr(inner := layers(fit.model)[-1], "has_rows", False):
-        raise InputError("update needs the training rows, which this model does not keep; pass them as data=")
-    return inner.training_rows.bare()
-
-
-def _workflow_rows(fit: Fit, data: DataLike) -> Rows:
-    """On other rows a recipe would have to be learned again, and a model holds only what was learned."""
-    fix = "to refit a workflow to other rows, call it again with update(model.formula, ...)"
-    if not is_regression(fit.model):
-        raise KindError(f"update can keep a recipe only in front of an lm or glm; {fix}")
-    rows = _rows_for(fit, data)
-    try:
-        training_of(fit, "update", rows)
-    except InputError as error:
-        raise InputError(f"data is not the rows that this workflow was fitted to; {fix}") from error
-    return rows
-
-
-def _fitter_of(models: list[Any]) -> Fitter:
-    """The fitter that makes the first of some `layers` again."""
-    outer, *rest = models
-    if not rest:
-        return outer.refit
-    inner = _fitter_of(rest)
-    if (threshold := own_attribute(outer, "threshold")) is not None:
-        return Thresholded(inner, threshold)
-    if own_attribute(outer, "smearing"):
-        return original_scale(inner)
-    if not (recipe := own_attribute(outer, "recipe")):
-        raise KindError(f"update cannot rebuild {brief(outer)}; call its fitter again, with update(model.formula, ...)")
-
-    def behind_recipe(formula: str, data: DataLike, **args: Any) -> Any:
-        rows = Rows.of(data)
-        carrying = _carrying(recipe, args.get("weights"), rows)
-        baked = bake_rows(carrying, rows, "null", training=True)
-        with explaining_absent(rows, baked):
-            model = without_rows(inner(formula, baked, **args))
-        return workflow_model(formula, carrying, model, outer.predictors, baked, args.get("context"))
-
-    return behind_recipe
-
-
-def _carrying(recipe: PreparedRecipe, weights: str | None, data: Rows) -> PreparedRecipe:
-    """A prepared recipe that also passes on a column of weights."""
-    if weights is None or column(data.frame, weights, "weights").name in (*recipe.carried, *recipe.outcomes):
-        return recipe
-    if weights in recipe.kinds:
-        raise SpecError(f"the recipe learned {weights!r} as a predictor; to weight by it, call the workflow again")
-    return replace(recipe, carried=(*recipe.carried, weights))
+def _by_refit(fit: Fit, change: str, data: DataLike, args: dict[str, Any]) -> Any:
+    refit = refitter(fit.model)
+    rows = fit.rows("update", data).to_polars()
+    args = refit_arguments(fit.inner) | args
+    old = written_out(fit.blueprint.terms) if fit.blueprint else required(fit.inner, HasFormula, "update").formula
+    return refit(update_formula(old, change, rows.columns, args.get("context")), rows, **args)

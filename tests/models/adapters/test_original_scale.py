@@ -33,7 +33,8 @@ def test_it_passes_on_what_needs_no_data(name):
     model = FITTERS[name]("log(y) ~ x + z", sample_data(), penalty=0.01)
     assert list(model.coef) == ["(Intercept)", "x", "z"]
     assert (model.response_label, model.nobs, FITTERS[name].simpler) == ("y", 60, {"penalty": "larger"})
-    assert not hasattr(model, "uncertainty")
+    with pytest.raises(tc.NotOffered):
+        tc.add_predictions(sample_data(), model, se=True)
     assert not hasattr(model, "residuals")
     assert_close(model.response(sample_data()), sample_data()["y"])
 

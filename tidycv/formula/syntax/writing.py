@@ -212,3 +212,9 @@ def _r_code(name: str, value: Any, columns: Collection[str]) -> str:
     if np.iterable(value):
         return f"c({', '.join(_r_code(name, item, ()) for item in value)})"
     raise KindError(f"grid value {brief(value)} of {name!r} cannot be written in a formula; use numbers or text")
+
+
+def written_out(terms: Terms) -> str:
+    """A formula again, with the terms that its dot stood for."""
+    assert terms.response
+    return write_formula(terms.response.text, terms.written, terms.carried, terms.intercept)

@@ -1,7 +1,7 @@
 """Models of log(y) or sqrt(y) that predict y."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,14 @@ from tidycv.core.checks import SpecError
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices
+from tidycv.core.stored import stored
 from tidycv.core.variables import Variable
 from tidycv.formula.syntax.parser import Node, parse_response
 from tidycv.formula.values import per_row
-from tidycv.models.adapters.wrapping import WrappedModel
-from tidycv.models.any_model import prediction_of
-from tidycv.models.base import Model, unwrap
-from tidycv.models.calling import Wrapper, call_fitter, name_of, parameters_of, predict_many
+from tidycv.models.adapters.wrapping import WrappedModel, Wrapper
+from tidycv.models.calling import name_of, parameters_of, predict_many
 from tidycv.models.left_side import LeftSide, left_side
-from tidycv.models.prediction import Prediction
-from tidycv.models.protocol import Fitter, Setting
+from tidycv.models.protocol import Fitter, HasResponseLabel, HasWeights, Setting, has
 from tidycv.models.scored import Scored
 
 # The natural logarithm of each base. The square root has none.
@@ -39,6 +37,7 @@ def _split_response(formula: str) -> tuple[str, Node]:
     return function, node.args[0]
 
 
+@stored("smearing")
 @dataclass(frozen=True)
 class Smearing:
     """Duan's estimate of E[y]: the mean, over the `nobs` training residuals e, of `function` undone at fitted + e.
@@ -51,6 +50,9 @@ class Smearing:
     moments: tuple[float, ...]
     nobs: int
 
+    def _is_sound(self) -> bool:
+        return self.function in _BASES and len(self.moments) == (2 if self.function == "sqrt" else 1)
+
     @staticmethod
     def of(function: str, residuals: Array, data: Rows, weights_name: str | None) -> "Smearing":
         """From the residual of each training row, and the column of the fit's weights."""
@@ -60,55 +62,70 @@ class Smearing:
         powers = [residuals[used], residuals[used] ** 2] if base is None else [np.exp(base * residuals[used])]
         return Smearing(function, tuple(np.average(powers, axis=1, weights=weights[used]).tolist()), int(used.sum()))
 
-    def undo(self, prediction: Prediction) -> Prediction:
-        fitted, base = prediction.values, _BASES[self.function]
+    def undo(self, fitted: Array) -> Array:
+        base = _BASES[self.function]
         if base is None:
-            values = fitted**2 + 2 * fitted * self.moments[0] + self.moments[1]
-        else:
-            with np.errstate(over="ignore"):
-                values = np.exp(base * fitted) * self.moments[0] - (self.function == "log1p")
-        return Prediction(values, undefined=prediction.undefined)
+            return fitted**2 + 2 * fitted * self.moments[0] + self.moments[1]
+        with np.errstate(over="ignore"):
+            return np.exp(base * fitted) * self.moments[0] - (self.function == "log1p")
 
 
-class OriginalScaleModel(WrappedModel, Model):
+@stored("original_scale")
+@dataclass(eq=False, repr=False)
+class OriginalScaleModel(WrappedModel):
     """Predicts y from `.model`, a fit to a transformation of y, whose coefficients and measures it passes on."""
 
-    def __init__(self, fitter: Fitter, formula: str, data: Rows, params: dict[str, Any]) -> None:
-        args = parameters_of(fitter).defaults | params  # the defaults include what a functools.partial holds
-        (function, original), context = _split_response(formula), args.get("context")
-        self.formula, self.model = formula, call_fitter(fitter, formula, data, params)
-        if label := getattr(self.model, "response_label", None):
-            raise SpecError(f"original_scale cannot undo {label}; transform the response in the formula alone")
-        self.response_label, self._original = original.text, LeftSide(original, data, context)
-        residuals = per_row(left_side(formula, data, context)) - prediction_of(unwrap(self.model), data, "null").values
-        weights_name = args.get("weights") or getattr(self.model, "weights_name", None)
-        self.smearing = Smearing.of(function, residuals, data, weights_name)
-        self.nobs = self.smearing.nobs
+    formula: str
+    original: LeftSide
+    response_label: str
+    smearing: Smearing
+
+    for_users = ""
 
     def __repr__(self) -> str:
-        return f"original_scale of {self.model!r}"
+        return f"original_scale of {self.inner!r}"
 
-    def __getattr__(self, name: str) -> Any:
-        if name in ("uncertainty", "residuals"):  # the inner model's are on the transformed scale
-            raise AttributeError(f"original_scale gives no .{name}; its .model has that on the transformed scale")
-        return super().__getattr__(name)
+    @property
+    def nobs(self) -> int:  # type: ignore[override]
+        return self.smearing.nobs
 
     def truth(self, data: Rows) -> Variable:
-        return self._original.on(data)
+        return self.original.on(data)
 
-    def prediction(self, data: Rows, unseen: str) -> Prediction:
-        return self.smearing.undo(prediction_of(unwrap(self.model), data, unseen))
+    def predictions_out(self, values: Array) -> Array:
+        return self.smearing.undo(values)
+
+    def rewrap(self, fitter: Fitter) -> Fitter:
+        return OriginalScale(fitter)
 
 
+@stored("original_scale_fitter")
 @dataclass(frozen=True, repr=False)
 class OriginalScale(Wrapper):
+    """The fitter that `original_scale` makes."""
+
     fitter: Fitter
+
+    takes_rows = True
 
     def __repr__(self) -> str:
         return f"original_scale({name_of(self.fitter)})"
 
     def __call__(self, formula: str, data: DataLike, **params: Any) -> OriginalScaleModel:
-        return OriginalScaleModel(self.fitter, formula, Rows.of(data), params)
+        rows = Rows.of(data)
+        args = self.parameters().defaults | params  # the defaults include what a functools.partial holds
+        function, original = _split_response(formula)
+        inner = self.fit_inner(formula, rows, params)
+        if has(inner, HasResponseLabel):
+            raise SpecError(
+                f"original_scale cannot undo {inner.response_label}; transform the response in the formula alone"
+            )
+        residuals = per_row(left_side(formula, rows, args.get("context"))) - inner.prediction(rows, "null").values
+        weights_name = args.get("weights") or (inner.weights_name if has(inner, HasWeights) else None)
+        smearing = Smearing.of(function, residuals, rows, weights_name)
+        return OriginalScaleModel(
+            inner, formula, LeftSide(original, rows, args.get("context")), original.text, smearing
+        )
 
     def predict_many(self, settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
         """Smearing needs the training residuals, so the inner fitter's shortcut predicts the training rows too."""
@@ -133,10 +150,11 @@ def _on_original_scale(setting: Setting, train: Rows, new: Rows, fitted: Scored,
     if not np.array_equal(transformed, per_row(fitted.truth), equal_nan=True):
         return None  # the inner fitter changes the response again, which a real fit refuses
     smearing = Smearing.of(function, transformed - fitted.prediction.values, train, setting.args.get("weights"))
-    return Scored(LeftSide(original, train, context).on(new), smearing.undo(predicted.prediction))
+    prediction = replace(predicted.prediction, values=smearing.undo(predicted.prediction.values))
+    return Scored(LeftSide(original, train, context).on(new), prediction)
 
 
-def original_scale(fitter: Fitter) -> Fitter:
+def original_scale(fitter: Fitter) -> OriginalScale:
     """Make a fitter that predicts `y`, and is scored on it, when the response is `log(y)`, `log1p(y)` or `sqrt(y)`.
 
     `log2` and `log10` work too. Duan's smearing corrects the bias of transforming back, so that a log-linear

@@ -11,13 +11,14 @@ from tidycv.core.checks import InputError, KindError, SpecError, brief
 from tidycv.core.frames import DataLike, column
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import Notice, gather_notices, pass_on
+from tidycv.core.stored import stored
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import quote_name
 from tidycv.formula.syntax.writing import names_in, without_in_dot
-from tidycv.models.adapters.workflow_model import BakedRows, WorkflowModel, bake_rows, explaining_absent, workflow_model
-from tidycv.models.adapters.wrapping import fitter_layers, without_rows
-from tidycv.models.calling import Parameters, Wrapper, call_fitter, name_of, parameters_of, predict_many
+from tidycv.models.adapters.workflow_model import BakedRows, WorkflowModel, bake_rows, fit_to_baked
+from tidycv.models.adapters.wrapping import Wrapper
+from tidycv.models.calling import Parameters, name_of, parameters_of, predict_many
 from tidycv.models.protocol import Fitter, Setting, identities, offered
 from tidycv.models.scored import Scored
 from tidycv.recipes.prepared import PreparedRecipe, prepare
@@ -45,8 +46,7 @@ def _bypass(formula: str, args: Mapping[str, Any], outcomes: tuple[str, ...], da
         [column(data.frame, args[role], role).name] if isinstance(args.get(role), str) else []
         for role in ("weights", "exposure")
     )
-    metrics = [layer.metric for layer in fitter_layers(fitter) if hasattr(layer, "metric")]  # those of `tuned`
-    weights += [metric.weights for metric in metrics if getattr(metric, "weights", None)]
+    weights += offered(fitter, "training_columns", ())
     try:
         terms = terms_of(formula, sorted(names_in(formula) & data.names.keys()))  # the other columns play no part
     except InputError:  # the fitter refuses it, or reads it in a way of its own
@@ -96,10 +96,16 @@ class _Plan:
         return _Learned(recipe, BakedRows(baked, data), notices)
 
 
+@stored("workflow_fitter")
 @dataclass(frozen=True, repr=False, eq=False)
 class Workflow(Wrapper):
+    """The fitter that `workflow` makes."""
+
     recipe: Recipe
     fitter: Fitter
+
+    takes_rows = True
+    changes_rows = True
 
     def __repr__(self) -> str:
         """The steps are spelt out, so that workflows with different recipes have different labels."""
@@ -144,10 +150,8 @@ class Workflow(Wrapper):
         rows = Rows.of(data)
         plan, inner = self._plan(Setting(formula, params), rows)
         recipe, train, _ = plan.learned(rows)
-        with explaining_absent(rows, train):
-            model = without_rows(call_fitter(self.fitter, inner.formula, train, inner.args))
-        predictors = [*recipe.kinds, *plan.bypass.predicting]
-        return workflow_model(formula, recipe, model, predictors, train, params.get("context"))
+        model = fit_to_baked(self.fitter, inner.formula, rows, train, inner.args)
+        return WorkflowModel(model, formula, recipe, [*recipe.kinds, *plan.bypass.predicting])
 
     def predict_many(self, settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
         """Bake once for each setting of the recipe, and let the inner fitter's shortcut serve all that share it."""
@@ -163,7 +167,7 @@ class Workflow(Wrapper):
         return [answers.get(setting) for setting in settings]
 
 
-def workflow(recipe: Recipe, fitter: Fitter) -> Fitter:
+def workflow(recipe: Recipe, fitter: Fitter) -> Workflow:
     """Make a fitter that learns `recipe` from its training rows, and fits `fitter` to the baked rows.
 
     Its formula is read on the baked columns, and in `map_models` and `fit_with` defaults to `outcome ~ .`. It takes

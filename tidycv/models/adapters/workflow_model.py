@@ -1,31 +1,29 @@
 """The fit of a workflow: a prepared recipe in front of another model."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import RowError, SpecError, brief, listing
-from tidycv.core.frames import DataLike, floats
+from tidycv.core.checks import InputError, MissingColumn, NotOffered, RowError, SpecError, listing
+from tidycv.core.frames import DataLike, column
 from tidycv.core.rows import Rows
-from tidycv.core.variables import Variable
+from tidycv.core.running.notices import gather_notices
+from tidycv.core.stored import stored
 from tidycv.formula.syntax.parser import parse_response
-from tidycv.formula.values import per_row
-from tidycv.models.adapters.wrapping import WrappedModel
-from tidycv.models.any_model import predict_as
-from tidycv.models.base import Model, unwrap
-from tidycv.models.inference.intervals import has_intervals, uncertainty_of
-from tidycv.models.left_side import LeftSide
-from tidycv.models.prediction import Prediction
+from tidycv.models.adapters.wrapping import Need, WrappedModel, layers, without_rows
+from tidycv.models.base import Model
+from tidycv.models.calling import call_fitter
+from tidycv.models.foreign import Origin, adapt_to_keep
+from tidycv.models.protocol import Fitter, HasResponseLabel, TakesRowsBack, has
 from tidycv.recipes.columns import LOG_OF_ZERO
 from tidycv.recipes.prepared import Baked, PreparedRecipe
 
-_NEED_OUTCOME = frozenset({"response", "residuals"})
-_TAKE_DATA = _NEED_OUTCOME | {"probabilities", "neighbors", "uncertainty"}
+_CALL_AGAIN = "to refit a workflow to other rows, call it again with update(model.formula, ...)"
 
 
 class BakedRows(Rows):
@@ -55,117 +53,92 @@ def bake_rows(recipe: PreparedRecipe, data: DataLike, unseen: str, *, training: 
 
 
 @contextmanager
-def explaining_absent(raw: Rows, baked: Rows) -> Iterator[None]:
+def _explaining_absent(raw: Rows, baked: Rows) -> Iterator[None]:
     """If the inner fitter asks for a column that only the raw rows have, say so."""
     try:
         yield
-    except SpecError as error:
-        for name in raw.names.keys() - baked.names.keys():
-            if f"{brief(name)} is not a column of the data" in str(error):
-                raise SpecError(
-                    f"column {name!r} does not reach a workflow's model, which gets {listing(baked.frame.columns)}; "
-                    "name it in the recipe's formula, and keep it from any step that drops or replaces it"
-                ) from None
-        raise
+    except MissingColumn as error:
+        if error.name not in raw.names:
+            raise
+        raise SpecError(
+            f"column {error.name!r} does not reach a workflow's model, which gets {listing(baked.frame.columns)}; "
+            "name it in the recipe's formula, and keep it from any step that drops or replaces it"
+        ) from None
 
 
-class WorkflowModel(WrappedModel, ABC):
+def fit_to_baked(fitter: Fitter, formula: str, raw: Rows, baked: Rows, args: dict[str, Any]) -> Model:
+    """The inner model of a workflow, which keeps no rows."""
+    with _explaining_absent(raw, baked):
+        model = call_fitter(fitter, formula, baked, args)
+    return without_rows(adapt_to_keep(model, Origin(formula, baked, args.get("context"))))
+
+
+@stored("workflow")
+@dataclass(eq=False, repr=False)
+class WorkflowModel(WrappedModel):
     """Takes raw rows, bakes them with `.recipe`, and hands them to `.model`, whose other offers it passes on.
 
     `.predictors` are the raw columns that it reads.
     """
 
-    def __init__(self, formula: str, recipe: PreparedRecipe, model: Any, predictors: list[str]) -> None:
-        self.formula, self.recipe, self.model, self.predictors = formula, recipe, model, predictors
-        if recipe.outcome_steps:
-            response = getattr(model, "response_label", None) or parse_response(formula).text
-            self.response_label = f"{response} after {' and '.join(recipe.outcome_steps)}"
+    formula: str
+    recipe: PreparedRecipe
+    predictors: list[str]
+
+    for_users = "bake predictors recipe"
 
     def __repr__(self) -> str:
-        return f"workflow of {self.recipe!r} and {self.model!r}"
+        return f"workflow of {self.recipe!r} and {self.inner!r}"
+
+    @property
+    def response_label(self) -> str | None:
+        label = self.inner.response_label if has(self.inner, HasResponseLabel) else None
+        if not self.recipe.outcome_steps:
+            return label
+        return f"{label or parse_response(self.formula).text} after {' and '.join(self.recipe.outcome_steps)}"
 
     def bake(self, data: DataLike) -> pl.DataFrame:
-        """The rows as the inner model gets them."""
+        """The rows of `data` as the inner model gets them."""
         return self.recipe.bake(data)
 
-    def training_rows(self, data: DataLike) -> Rows:
-        return bake_rows(self.recipe, data, "null", training=True)
+    rows_in = bake
 
-    @abstractmethod
-    def _baked(self, recipe: PreparedRecipe, data: DataLike, unseen: str) -> Any:
-        """New rows in the form that the inner model takes."""
+    def inner_rows(self, data: Rows, need: Need, unseen: str) -> Rows:
+        if need == "predictors":
+            return bake_rows(self.recipe.for_predictors(), data, unseen)
+        return bake_rows(self.recipe.for_outcomes() if need == "response" else self.recipe, data, unseen)
 
-    def _uncertainty(self, data: DataLike, **request: Any) -> dict[str, Array]:
-        rows = bake_rows(self.recipe.for_predictors(), data, request["unseen"])
-        return uncertainty_of(unwrap(self.model), rows, **request)
+    def inner_training_rows(self, data: Rows) -> tuple[Rows, Array]:
+        with gather_notices():  # they were given when the model was fitted
+            baked = self.recipe.apply(data, training=True, unseen="null")
+        return BakedRows(baked, data), baked.origin
 
-    def _on_baked_rows(self, method: Callable[..., Any], *, outcome: bool = False) -> Callable[..., Any]:
-        recipe = self.recipe if outcome else self.recipe.for_predictors()
+    def rewrap(self, fitter: Fitter) -> Fitter:
+        """The new fit keeps what the recipe learned, so the inner model must be able to check its rows."""
+        if not has(layers(self)[-1], TakesRowsBack):
+            raise NotOffered(f"update can keep a recipe only in front of an lm or glm; {_CALL_AGAIN}")
 
-        def call(data: DataLike, *args: Any, **options: Any) -> Any:
-            return method(self._baked(recipe, data, options.get("unseen", "error")), *args, **options)
+        def behind_recipe(formula: str, data: DataLike, **args: Any) -> WorkflowModel:
+            rows = Rows.of(data)
+            self._require_own(rows)
+            recipe = self._carrying(args.get("weights"), rows)
+            inner = fit_to_baked(fitter, formula, rows, bake_rows(recipe, rows, "null", training=True), args)
+            return WorkflowModel(inner, formula, recipe, self.predictors)
 
-        return call
+        return behind_recipe
 
-    def __getattr__(self, name: str) -> Any:
-        if name == "uncertainty" and has_intervals(self.model):  # it may get them from a design, which needs baked rows
-            return self._uncertainty
-        found = super().__getattr__(name)
-        if name in _TAKE_DATA and callable(found):
-            return self._on_baked_rows(found, outcome=name in _NEED_OUTCOME)
-        return found
+    def _require_own(self, data: Rows) -> None:
+        """On other rows a recipe would have to be learned again, and a model holds only what was learned."""
+        try:
+            self.with_rows(data)
+        except InputError as error:
+            raise InputError(f"data is not the rows that this workflow was fitted to; {_CALL_AGAIN}") from error
 
-    def predict(self, data: DataLike, *args: Any, **options: Any) -> Any:
-        """What the inner model predicts for the baked rows."""
-        return self._on_baked_rows(self.model.predict)(data, *args, **options)
-
-
-class OwnWorkflowModel(WorkflowModel, Model):
-    """A workflow round one of tidycv's own models, which are scored on `Rows` without a detour through frames."""
-
-    def __init__(self, formula: str, recipe: PreparedRecipe, model: Any, predictors: list[str]) -> None:
-        super().__init__(formula, recipe, model, predictors)
-        self.classes = model.classes
-
-    def _baked(self, recipe: PreparedRecipe, data: DataLike, unseen: str) -> Rows:
-        return bake_rows(recipe, data, unseen)
-
-    def prediction(self, data: Rows, unseen: str) -> Prediction:
-        return self.model.prediction(self._baked(self.recipe.for_predictors(), data, unseen), unseen)
-
-    def truth(self, data: Rows) -> Variable:
-        return self.model.truth(bake_rows(self.recipe.for_outcomes(), data, "null"))
-
-    def response(self, data: DataLike) -> pl.Series:
-        return self.model.response(bake_rows(self.recipe.for_outcomes(), data, "null"))
-
-
-class CustomWorkflowModel(WorkflowModel):
-    """A workflow round any other model. That one gets polars frames, and may not know its own response."""
-
-    left: LeftSide | None = None
-
-    def _baked(self, recipe: PreparedRecipe, data: DataLike, unseen: str) -> pl.DataFrame:
-        return recipe.bake(data)
-
-    def predict(self, data: DataLike, *args: Any, **options: Any) -> Any:
-        if "response" in (*args[:1], options.get("type")) and hasattr(self.model, "probabilities"):
-            return predict_as(self.model, Rows(self.bake(data)), "response")
-        return super().predict(data, *args, **options)
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "response" and (left := self.left):
-            return lambda data: floats("truth", per_row(left.on(bake_rows(self.recipe.for_outcomes(), data, "null"))))
-        return super().__getattr__(name)
-
-
-def workflow_model(
-    formula: str, recipe: PreparedRecipe, model: Any, predictors: list[str], train: Rows, context: Any
-) -> WorkflowModel:
-    """Put a recipe in front of a `model` that was fitted to its baked `train` rows."""
-    if isinstance(unwrap(model), Model):
-        return OwnWorkflowModel(formula, recipe, model, predictors)
-    custom = CustomWorkflowModel(formula, recipe, model, predictors)
-    if recipe.outcome_steps and not hasattr(model, "response"):
-        custom.left = LeftSide(parse_response(formula), train, context)
-    return custom
+    def _carrying(self, weights: str | None, data: Rows) -> PreparedRecipe:
+        """The recipe, which also passes on a column of weights."""
+        recipe = self.recipe
+        if weights is None or column(data.frame, weights, "weights").name in (*recipe.carried, *recipe.outcomes):
+            return recipe
+        if weights in recipe.kinds:
+            raise SpecError(f"the recipe learned {weights!r} as a predictor; to weight by it, call the workflow again")
+        return replace(recipe, carried=(*recipe.carried, weights))

@@ -1,66 +1,50 @@
-"""The uncertainty of a regression's predictions."""
+"""The uncertainty of any model's predictions."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import KindError, SpecError, brief, one_of
+from tidycv.core.checks import NotOffered, SpecError, brief
+from tidycv.core.frames import to_floats
 from tidycv.core.rows import Rows
-from tidycv.models.any_model import prediction_of
-
-if TYPE_CHECKING:
-    from tidycv.models.regression.coefficients import Coefficients
-from tidycv.models.inference.wald import critical_value, own_errors
-
-
-def has_intervals(model: Any) -> bool:
-    """Whether a model can put standard errors on its predictions."""
-    if own_errors(model) is None:
-        return False
-    return hasattr(model, "uncertainty") or (hasattr(model, "design") and not getattr(model, "classes", None))
+from tidycv.models.answers import as_column
+from tidycv.models.base import Model
+from tidycv.models.inference.wald import critical_value, df_of
+from tidycv.models.protocol import HasCoefficients, HasCovariance, HasDesign, HasUncertainty, has, required
 
 
-def uncertainty_of(model: Any, data: Rows, **request: Any) -> dict[str, Array]:
-    """Any model's predictions with what `request` asks for, by the suffix of their column."""
-    if hasattr(model, "uncertainty"):
-        return dict(model.uncertainty(data if hasattr(model, "prediction") else data.to_polars(), **request))
-    if not has_intervals(model):
-        raise KindError(
-            f"standard errors and intervals need an lm or glm fit, or .vcov and .design, unlike {brief(model)}"
-        )
-    if request["interval"] not in (None, "confidence"):
-        raise SpecError(f"{brief(model)} has no interval={request['interval']!r}; use interval='confidence'")
-    x, offset = model.design.transform(data, unseen=request["unseen"])
-    x = x[:, [value is not None for value in model.coef.values()]]
-    linear = x @ [value for value in model.coef.values() if value is not None] + offset
-    if not np.allclose(linear, prediction_of(model, data, request["unseen"]).values, equal_nan=True):
-        raise KindError(f"{brief(model)} does not predict design @ coef, so intervals need its own .uncertainty(data)")
-    error = np.sqrt((x @ model.vcov * x).sum(axis=1))
-    reach = critical_value(request["level"], getattr(model, "df_test", np.inf)) * error
-    bounds = {"_lower": linear - reach, "_upper": linear + reach} if request["interval"] else {}
-    return {"": linear} | ({"_se": error} if request["se"] else {}) | bounds
+def uncertainty_of(model: Model, data: Rows, **request: Any) -> dict[str, Array]:
+    """A model's predictions with what `request` asks for, by the suffix of their column. See `HasUncertainty`."""
+    if not has(model, HasUncertainty):
+        return _of_linear_predictions(model, data, **request)
+    found = dict(model.uncertainty(data.to_polars(), **request))
+    wanted = ["", *(["_se"] if request["se"] else []), *(["_lower", "_upper"] if request["interval"] else [])]
+    if absent := [key for key in wanted if key not in found]:
+        raise NotOffered(f".uncertainty(data) of {brief(model)} gave no {absent[0]!r}, which this call needs")
+    return {key: to_floats(as_column(values, len(data), ".uncertainty(data)")) for key, values in found.items()}
 
 
-def with_uncertainty(
-    fit: "Coefficients", data: Rows, *, type: str, se: bool, interval: str | None, level: float, unseen: str
+def _of_linear_predictions(
+    model: Model, data: Rows, *, type: str, se: bool, interval: str | None, level: float, unseen: str
 ) -> dict[str, Array]:
-    """Predictions, and the standard errors and bounds asked for, by the suffix of their column."""
-    eta, error = fit.linear(data, unseen, se=True)
-    to_scale = np.positive if type == "link" else fit.family.mean
-    found = {"": to_scale(eta)}
-    with np.errstate(all="ignore"):
-        if se:
-            found["_se"] = error if type == "link" else error * np.abs(fit.family.link.slope(eta))
-        if interval is None:
-            return found
-        if one_of("interval", interval, ("confidence", "prediction")) == "prediction":
-            if not fit.family.is_linear:
-                raise SpecError(f"family {fit.family.name} has no prediction interval; use interval='confidence'")
-            error = np.sqrt(error**2 + fit.dispersion / fit.weights_on(data))
-        reach = critical_value(level, fit.df_test) * error
-        ends = np.array([eta - reach, eta + reach])
-        if type != "link" and fit.family.link_name in ("inverse", "1/mu^2", "sqrt"):
-            ends = np.where(eta < 0, ends, np.maximum(ends, 0))  # these links end at 0
-        lower, upper = np.sort(to_scale(ends), axis=0)
-    return found | {"_lower": lower, "_upper": upper}
+    """From a design and a covariance, for a model that predicts `x @ coef + offset`."""
+    verb = "a standard error or an interval"
+    if model.classes:
+        raise NotOffered(f"{verb} needs an lm or glm fit, or a classifier with .uncertainty, not {brief(model)}")
+    vcov = required(model, HasCovariance, verb).vcov
+    design = required(model, HasDesign, verb).design
+    coef = list(required(model, HasCoefficients, verb).coef.values())
+    if interval not in (None, "confidence"):
+        raise SpecError(f"{brief(model)} has no interval={interval!r}; use interval='confidence'")
+    x, offset = design.transform(data, unseen=unseen)
+    x = x[:, [value is not None for value in coef]]
+    predicted = model.prediction(data, unseen).values
+    if not np.allclose(x @ [value for value in coef if value is not None] + offset, predicted, equal_nan=True):
+        raise NotOffered(f"{brief(model)} does not predict design @ coef, so intervals need its own .uncertainty(data)")
+    error = np.sqrt((x @ vcov * x).sum(axis=1))
+    found = {"": predicted, "_se": error} if se else {"": predicted}
+    if interval:
+        reach = critical_value(level, df_of(model)) * error
+        found |= {"_lower": predicted - reach, "_upper": predicted + reach}
+    return found

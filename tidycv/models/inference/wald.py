@@ -6,8 +6,16 @@ import numpy as np
 from scipy import special
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import KindError, brief, proportion
-from tidycv.models.protocol import required
+from tidycv.core.checks import NotOffered, brief, proportion
+from tidycv.models.protocol import (
+    HasCoefficientLabels,
+    HasCoefficients,
+    HasCovariance,
+    HasCovarianceRoot,
+    HasTestDf,
+    has,
+    required,
+)
 
 
 def critical_value(level: float, df: Array | float) -> Array:
@@ -40,26 +48,30 @@ def for_every_coefficient(model: Any, values: Array) -> Array:
 
 
 def own_errors(model: Any) -> Array | None:
-    """The standard errors of a model's estimated coefficients, if it offers them or their covariance."""
-    if (errors := getattr(model, "std_error", None)) is not None:
-        return errors
-    vcov = getattr(model, "vcov", None)
-    return None if vcov is None else np.sqrt(np.diagonal(vcov))
+    """The standard errors of a model's estimated coefficients, if it offers their covariance."""
+    if has(model, HasCovarianceRoot):
+        return np.sqrt((model.covariance_root**2).sum(axis=1))
+    return np.sqrt(np.diagonal(model.vcov)) if has(model, HasCovariance) else None
+
+
+def df_of(model: Any) -> float:
+    """The degrees of freedom of a model's tests and intervals."""
+    return model.df_test if has(model, HasTestDf) else np.inf
 
 
 def coefficient_table(
     model: Any, conf_level: float | None = None, errors: Array | None = None, df: float | None = None
 ) -> dict[str, Any]:
     """The columns of `tidy`, from whatever a model offers, or with other `errors` and `df` than its own."""
-    coef = required(model, "coef", "tidy")
+    coef = required(model, HasCoefficients, "tidy").coef
     estimate = np.array(list(coef.values()), dtype=float)
-    labels = dict(getattr(model, "coef_labels", None) or {"term": list(coef)})
+    labels = dict(model.coef_labels) if has(model, HasCoefficientLabels) else {"term": list(coef)}
     errors = own_errors(model) if errors is None else errors
     if errors is None:
         if conf_level is not None:
-            raise KindError(
+            raise NotOffered(
                 f"{brief(model)} gives estimates but no covariance, so it has no intervals; leave conf_level out"
             )
         return labels | {"estimate": estimate}
-    df = getattr(model, "df_test", np.inf) if df is None else df
+    df = df_of(model) if df is None else df
     return labels | wald(estimate, for_every_coefficient(model, errors), df, conf_level)

@@ -32,6 +32,8 @@ class NearestNeighbors(FormulaModel):
     or a class code. `rows` gives the training rows' numbers in the data, or is None if all were complete.
     """
 
+    for_users = "k neighbors"
+
     def __init__(self, model_frame: ModelFrame, k: int, options: Options) -> None:
         super().__init__(model_frame.predictors.blueprint, int(model_frame.complete.sum()))
         if k > self.nobs:

@@ -13,17 +13,14 @@ from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.running.threads import one_blas_thread
-from tidycv.core.variables import Numbers, Variable
 from tidycv.formula.model_frame import ModelFrame, learn
-from tidycv.linalg.qr import factorize, invert_triangle
-from tidycv.models.base import spread
+from tidycv.linalg.qr import dense, factorize, invert_triangle
 from tidycv.models.inference import summary
-from tidycv.models.regression.coefficients import Coefficients, dense
+from tidycv.models.regression.coefficients import Coefficients
 from tidycv.models.regression.families import Family
-from tidycv.models.regression.inference import diagnostics
 from tidycv.models.regression.measures import Measures
 from tidycv.models.regression.solving.backend import Backend, StatsmodelsFit, with_names
-from tidycv.models.regression.solving.problem import Problem, problem_of, proportions, read_response
+from tidycv.models.regression.solving.problem import Problem, problem_of, read_response
 from tidycv.models.regression.solving.solve import Solution, solve
 
 
@@ -40,6 +37,7 @@ class Regression(Coefficients):
     is_lm = False  # R's defaults differ between lm and a gaussian glm
     notes: tuple[str, ...] = ()
     _made: StatsmodelsFit | None = None  # by the constructor
+    for_users = "converged deviance fitted glance statsmodels with_rows without_rows"
 
     def __init__(
         self,
@@ -52,13 +50,13 @@ class Regression(Coefficients):
     ) -> None:
         response = read_response(model_frame, family)
         self._problem: Problem | None = problem_of(model_frame, response, columns, weights)
-        super().__init__(model_frame.predictors.blueprint, len(self.problem.y))
-        self.family, self.classes, self.positions = family, response.classes, columns
+        self.positions = columns
         self.weights_name = weights
         self.n_complete, self.n_given = int(model_frame.complete.sum()), len(model_frame.complete)
         with one_blas_thread():
             found = solve(self.problem, family, self.tolerance)
-            self.beta, self.kept, self.absorbed = found.beta, found.kept, found.absorbed
+            super().__init__(self.problem.blueprint, len(self.problem.y), family, response.classes, found.beta)
+            self.kept, self.absorbed = found.kept, found.absorbed
             self.converged, self.separated, self.iterations = found.converged, found.separated, found.iterations
             self.aliasing = found.aliasing
             self.eta = found.eta
@@ -114,15 +112,11 @@ class Regression(Coefficients):
                 "basis of them, whose parameters are not the coefficients and whose predict takes no design matrix; "
                 "centre and scale the columns, or use tidy(model) and model.predict"
             )
-        own = self.names
+        own = self.column_names()
         names = [own[at] if has_coefficients else f"basis{number}" for number, at in enumerate(self.kept, 1)]
         return with_names(results, self.blueprint.terms.response.text, names)
 
     # The training rows
-
-    @property
-    def has_rows(self) -> bool:
-        return self._problem is not None
 
     @property
     def problem(self) -> Problem:
@@ -133,11 +127,10 @@ class Regression(Coefficients):
         return self._problem
 
     @property
-    def training_rows(self) -> Rows:
-        return self.problem.data
+    def training_rows(self) -> Rows | None:
+        return None if self._problem is None else self._problem.data
 
-    @property
-    def problem_rows(self) -> Array:
+    def used_rows(self) -> Array:
         """The position among `training_rows` of each row that was used."""
         return np.arange(self.nobs) if self.problem.rows is None else self.problem.rows
 
@@ -149,11 +142,15 @@ class Regression(Coefficients):
 
     def whitened_columns(self) -> Any:
         """`root.T @ kept_columns()`, which are orthonormal under the `working_weights`. They may be sparse."""
-        return self.root.T @ self._matrix(self.problem.predictors, self.problem.rows)[0]
+        return self.root.T @ self._training_columns()
+
+    def _training_columns(self) -> Any:
+        """As `kept_columns`, but sparse if a factor is absorbed."""
+        return self.without_aliased(self.design_columns(self.problem.predictors, self.problem.rows))
 
     def kept_columns(self) -> Array:
         """The design matrix of the training rows, without its aliased columns."""
-        return self.problem.columns[self.kept] if self.aliasing else self.problem.columns
+        return self.without_aliased(self.problem.columns)
 
     def without_rows(self) -> Self:
         """A copy that holds no training rows. It still predicts, and gives `tidy`, `glance` and intervals."""
@@ -176,7 +173,7 @@ class Regression(Coefficients):
         vars(whole).pop("measures", None)
         whole.n_complete, whole.n_given = int(model_frame.complete.sum()), len(model_frame.complete)
         if len(whole.problem.y) == self.nobs and whole.problem.blueprint.names == self.blueprint.names:
-            whole.eta = self.beta @ self._matrix(whole.problem.predictors, whole.problem.rows)[0] + whole.problem.shift
+            whole.eta = whole.problem.linear_predictors(self.beta, whole._training_columns())
             if np.isclose(whole.measures.deviance, self.deviance, rtol=1e-8, atol=1e-20 * np.sum(whole.eta**2)):
                 return whole
         raise InputError(f"data is not the {self.n_given:,} rows that {self.title} was fitted to; pass those rows")
@@ -198,9 +195,7 @@ class Regression(Coefficients):
 
     @cached_property
     def measures(self) -> Measures:
-        problem, intercept = self.problem, self.blueprint.terms.intercept
-        arrays = problem.y, self.eta, problem.prior, problem.offset, problem.trials
-        return Measures(self.family, len(self.beta), intercept, *arrays)
+        return Measures.of(self.problem, self.family, len(self.beta), self.eta)
 
     @property
     def fitted(self) -> Array:
@@ -220,25 +215,8 @@ class Regression(Coefficients):
         return {name: np.asarray(value).item() for name, value in self._glance().items()}
 
     def glance(self) -> dict[str, Any]:
+        """The measures of fit that `tc.glance` shows, by name."""
         return dict(self.statistics)
-
-    def truth(self, data: Rows) -> Variable:
-        return as_truth(super().truth(data))
-
-    def influence(self) -> dict[str, Array]:
-        """For each row that the model was given: `hat`, `sigma`, `cooksd` and `std_resid`, or NaN if it was dropped."""
-        found = diagnostics.influence(self)
-        self.problem.release()
-        return {name: spread(values, self.problem.rows, self.n_given) for name, values in found.items()}
-
-    def summary(self) -> str:
-        """The coefficient table and the measures of fit, as text."""
-        return summary.in_full(self.title, self, [*summary.notes_on(self), *self.notes])
 
     def __repr__(self) -> str:
         return summary.in_brief(f"{self.title}, {self.nobs:,} rows", self.coef)
-
-
-def as_truth(response: Variable) -> Variable:
-    """The response that predictions meet: for `cbind(successes, failures)`, the share of successes."""
-    return Numbers(proportions(response.values)) if isinstance(response, Numbers) and response.suffixes else response

@@ -12,7 +12,7 @@ from tidycv.models.calling import unless_refused
 from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.protocol import Setting, offers
 from tidycv.models.regression.families import resolve_family
-from tidycv.models.regression.fit import Regression
+from tidycv.models.regression.model import RegressionModel
 
 
 def warn_of_separation(formula: str) -> None:
@@ -22,10 +22,11 @@ def warn_of_separation(formula: str) -> None:
     )
 
 
-class GeneralizedLinearModel(Regression):
+class GeneralizedLinearModel(RegressionModel):
     """The result of `glm`."""
 
     tolerance = 1e-11
+    for_users = ""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -37,7 +38,7 @@ class GeneralizedLinearModel(Regression):
                 "use fewer terms, or another link"
             )
 
-    def refit(self, formula: str, data: DataLike, **args: Any) -> Regression:
+    def refit(self, formula: str, data: DataLike, **args: Any) -> RegressionModel:
         family = self.family  # a new family brings its own link
         own = {"family": family.custom} if family.custom else {"family": family.name, "link": family.link_name}
         return glm(formula, data, **(args if "family" in args else own | args))

@@ -1,8 +1,10 @@
 """Negative binomial regression."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from scipy import special
 
 from tidycv.core.arrays import Array
@@ -14,21 +16,42 @@ from tidycv.formula.model_frame import learn
 from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.protocol import offers
 from tidycv.models.regression.families import negative_binomial, resolve_family
-from tidycv.models.regression.fit import Regression
 from tidycv.models.regression.glm import GeneralizedLinearModel
+from tidycv.models.regression.inference.nested import DevianceTests
 
 _LEAST_THETA = 1e-6
+
+
+class _ThetaTests(DevianceTests):
+    """Deviances at different values of theta cannot be compared, so several fits are compared by their likelihoods."""
+
+    def distribution(self) -> tuple[object, ...]:
+        return ("glm_nb",)
+
+    def _falls(self, every: Sequence[Self]) -> Array:
+        return 2 * np.diff([tests.fit.glance()["log_lik"] for tests in every], prepend=np.nan)
+
+    def between(self, others: Sequence[Self]) -> pl.DataFrame:
+        table = super().between(others)
+        measures = [tests.fit.glance() for tests in (self, *others)]
+        return table.with_columns(pl.Series(name, [each[name] for each in measures]) for name in ("theta", "log_lik"))
 
 
 class NegativeBinomialModel(GeneralizedLinearModel):
     """The result of `glm_nb`: the GLM at the estimate `.theta`."""
 
+    for_users = "theta"
+
     @property
     def theta(self) -> float:
+        """The variance is `mu + mu^2 / theta`."""
         return 1 / self.family.custom.alpha
 
-    def refit(self, formula: str, data: DataLike, **args: Any) -> Regression:
+    def refit(self, formula: str, data: DataLike, **args: Any) -> "NegativeBinomialModel":
         return glm_nb(formula, data, **args)
+
+    def term_tests(self) -> DevianceTests:
+        return _ThetaTests(self)
 
     def _glance(self) -> dict[str, Any]:
         """The criteria count theta as a parameter."""

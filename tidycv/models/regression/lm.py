@@ -12,19 +12,25 @@ from tidycv.models.calling import unless_refused
 from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.protocol import Setting, offers
 from tidycv.models.regression.families import GAUSSIAN
-from tidycv.models.regression.fit import Regression
+from tidycv.models.regression.model import RegressionModel
 from tidycv.models.regression.solving.together import predict_together
 from tidycv.models.scored import Scored
 
 
-class LinearModel(Regression):
+class LinearModel(RegressionModel):
     """The result of `lm`."""
 
     tolerance = 1e-7
     most_cells = 1_000_000  # once its SVD no longer fits in the cache, statsmodels is slower than R
     is_lm = True
+    has_exact_intervals = True
+    for_users = ""
 
-    def refit(self, formula: str, data: DataLike, **args: Any) -> Regression:
+    @property
+    def chose_terms(self) -> bool | None:
+        return None if self.positions is None else True  # `regsubsets` chose its columns
+
+    def refit(self, formula: str, data: DataLike, **args: Any) -> RegressionModel:
         if self.positions is not None:
             raise KindError("this model has chosen columns, which a formula cannot name; call regsubsets again")
         return lm(formula, data, **args)

@@ -12,6 +12,8 @@ from tidycv.linalg.batches import Batch
 from tidycv.linalg.newton import maximize
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.optimum import null_start
+from tidycv.models.regression.solving.problem import Problem
+from tidycv.models.regression.solving.solve import solve
 
 
 @dataclass(eq=False)
@@ -30,6 +32,22 @@ class Measures:
     offset: Array | None = None
     trials: Array | None = None
     counts: Array | None = None
+
+    @staticmethod
+    def of(problem: Problem, family: Family, rank: int, eta: Array) -> "Measures":
+        """The measures of one fit, whose linear predictors are `eta`."""
+        intercept = problem.blueprint.terms.intercept
+        return Measures(family, rank, intercept, problem.y, eta, problem.prior, problem.offset, problem.trials)
+
+    @staticmethod
+    def of_refit(problem: Problem, family: Family, tolerance: float) -> tuple["Measures", bool]:
+        """Solve a problem only to measure its fit. Also says whether that converged."""
+        found = solve(problem, family, tolerance)
+        return Measures.of(problem, family, len(found.beta), found.eta), found.converged
+
+    @property
+    def has_fixed_dispersion(self) -> bool:
+        return self.family.fixed_dispersion
 
     @cached_property
     def weights(self) -> Array:

@@ -64,6 +64,8 @@ def _weighted_logit(y: Array, x: Array, weights: Array) -> Any:
 class MultinomialModel(DesignModel):
     """The result of `multinom`. `slopes` has the shape (kept columns, classes after the first)."""
 
+    for_users = "vcov"
+
     total_weight: float | None  # None in a file that was saved without it
 
     @one_blas_thread()
@@ -72,7 +74,6 @@ class MultinomialModel(DesignModel):
         assert train.classes
         if train.offset.any():
             raise SpecError(f"multinom takes no offset, unlike {self.formula!r}; remove it")
-        self.aliasing = None
         self.kept, transform = self.orthogonalize(train)
         self.weights_name, unit = weights, train.weights.mean()
         self.total_weight = float(train.weights.sum())

@@ -45,6 +45,8 @@ def _start(y: Array, basis: Array, k: float) -> Array:
 class RobustModel(DesignModel):
     """The result of `rlm`."""
 
+    for_users = "converged sigma vcov"
+
     @one_blas_thread()
     def __init__(self, train: Design, k: float, weights: str | None) -> None:
         with importing():

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array, rows_unless_all
-from tidycv.core.checks import InputError, KindError, whole_number
+from tidycv.core.checks import InputError, NotOffered, whole_number
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, warn
@@ -20,24 +20,25 @@ from tidycv.linalg.penalized import Path
 from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.inference import summary
 from tidycv.models.protocol import Setting, alike, offered_by, offers
+from tidycv.models.regression.linear import LinearPredictorModel
 from tidycv.models.regression.solving.problem import read_response
 from tidycv.models.scored import Scored
-from tidycv.models.selecting.coefficients import CoefficientModel
 from tidycv.models.selecting.penalties import PenaltyFactor, PenaltyRules, checked_penalty
 from tidycv.models.selecting.standardized import Standardized
 
 
-class PenalizedModel(CoefficientModel):
+class PenalizedModel(LinearPredictorModel):
     """The result of `glmnet`."""
 
     vcov = None
+    for_users = "glance mixture penalty summary"
 
     def __init__(self, training: "Training", penalty: float, beta: Array) -> None:
         super().__init__(training.blueprint, training.nobs, training.rules.family, training.response.classes, beta)
         self.penalty, self.mixture = penalty, training.rules.mixture
 
     def uncertainty(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise KindError(
+        raise NotOffered(
             "glmnet gives no standard errors or intervals, because its estimates are biased towards 0 on purpose; "
             "use lm or glm for inference"
         )

@@ -11,9 +11,9 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError
 from tidycv.core.rows import Rows
 from tidycv.formula.syntax.marginality import NamedTerm
-from tidycv.formula.syntax.writing import names_in
 from tidycv.models.calling import call_fitter, name_of
-from tidycv.models.protocol import Fitter
+from tidycv.models.inference.likelihood import parameter_count, without_gaps
+from tidycv.models.protocol import Fitter, HasCoefficients, HasGlance, has
 from tidycv.models.selecting.scope import Scope, toggled
 
 TermList = Sequence[NamedTerm]
@@ -44,8 +44,7 @@ class RefittingJudge:
     """For any fitter whose models report `aic` from `.glance()`. It fits the rows that have no gap in the scope."""
 
     def __init__(self, fitter: Fitter, scope: Scope, data: Rows, args: dict[str, Any], k: float) -> None:
-        gaps = [data.missing(name) for name in names_in(scope.widest) if name in data.names]
-        rows = data.subset(data.idx[~np.any(gaps, axis=0)]) if np.any(gaps) else data
+        rows = without_gaps(data, [scope.widest])
         self._call = partial(call_fitter, fitter, data=rows, params=args)
         self._name, self._scope, self._k, self.nobs = name_of(fitter), scope, k, len(rows)
         self._known: dict[frozenset[NamedTerm], Judged] = {}
@@ -57,7 +56,7 @@ class RefittingJudge:
 
     def _judge(self, formula: str) -> Judged:
         model = self._call(formula)
-        measures = model.glance() if callable(getattr(model, "glance", None)) else {}
+        measures = model.glance() if has(model, HasGlance) else {}
         if measures.get("aic") is None:
             raise KindError(
                 f"stepwise needs models whose .glance() has an aic, which those of {self._name} lack; "
@@ -89,6 +88,5 @@ def _parameter_count(model: Any, measures: Mapping[str, Any]) -> int | None:
     if "nobs" in measures and "df_residual" in measures:
         return int(measures["nobs"] - measures["df_residual"])
     if measures.get("log_lik") is not None and math.isfinite(measures["aic"]):
-        return round(measures["aic"] / 2 + measures["log_lik"])
-    coef = getattr(model, "coef", None)
-    return None if coef is None else sum(value is not None for value in coef.values())
+        return parameter_count(measures)
+    return sum(value is not None for value in model.coef.values()) if has(model, HasCoefficients) else None

@@ -18,7 +18,6 @@ from tidycv.models.regression.families import GAUSSIAN, Family
 from tidycv.models.regression.glm import GeneralizedLinearModel
 from tidycv.models.regression.measures import Measures
 from tidycv.models.regression.solving.problem import Problem, problem_of, read_response
-from tidycv.models.regression.solving.solve import solve
 from tidycv.models.selecting.judges import Judged, TermList
 from tidycv.models.selecting.scope import toggled
 
@@ -129,9 +128,7 @@ class GeneralizedJudge:
             self._augmented = self._bank.augmented(self._problem)
         problem = replace(self._problem, positions=positions)
         problem.augmented = self._augmented[np.append(positions, -1)]
-        found = solve(problem, self._family, GeneralizedLinearModel.tolerance)
-        arrays = problem.y, found.eta, problem.prior, problem.offset, problem.trials
-        measures = Measures(self._family, len(found.beta), problem.blueprint.terms.intercept, *arrays)
+        measures, _ = Measures.of_refit(problem, self._family, GeneralizedLinearModel.tolerance)
         self._known[frozenset(positions.tolist())] = float(measures.deviance), measures.rank
         return measures
 

@@ -1,7 +1,7 @@
 """Stepwise selection by AIC, as R's `step`."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,14 +14,14 @@ from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.running.progress import progress_bar
 from tidycv.core.running.threads import one_blas_thread
+from tidycv.core.stored import stored
 from tidycv.formula.model_frame import learn
 from tidycv.formula.syntax.marginality import NamedTerm
 from tidycv.formula.syntax.terms import terms_of
-from tidycv.models.adapters.wrapping import fitter_layers, without_rows
-from tidycv.models.base import Proxy
-from tidycv.models.calling import Wrapper, call_fitter, name_of, parameters_of
+from tidycv.models.adapters.wrapping import ChosenModel, Wrapper
+from tidycv.models.calling import name_of, parameters_of
 from tidycv.models.inference import summary
-from tidycv.models.protocol import Fitter, offered, offered_by
+from tidycv.models.protocol import Fitter, HasGlance, HasSummary, has, offered, offered_by, required
 from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.glm import glm
 from tidycv.models.regression.lm import lm
@@ -35,7 +35,8 @@ _MOST_STEPS = 1000
 _TIED = 1e-7  # in AIC
 
 
-class Step(NamedTuple):
+@stored("stepwise_step")
+class Move(NamedTuple):
     """A change such as "- x", or "" for the first model, and the measures of the model that it gives."""
 
     step: str
@@ -44,37 +45,36 @@ class Step(NamedTuple):
     aic: float
 
 
-class StepwiseModel(Proxy):
+@stored("stepwise")
+@dataclass(eq=False, repr=False)
+class StepwiseModel(ChosenModel):
     """Acts as `.model`, the fit of the chosen `.formula`. `.path` shows how the search got there."""
 
-    def __init__(self, model: Any, formula: str, steps: Sequence[Step]) -> None:
-        self.model, self.formula, self.steps = model, formula, tuple(steps)
+    formula: str
+    steps: tuple[Move, ...]
 
-    def unwrap(self) -> Any:
-        return self.model
-
-    def without_rows(self) -> "StepwiseModel":
-        return StepwiseModel(without_rows(self.model), self.formula, self.steps)
+    chose_terms = True
+    for_users = "path summary"
 
     @property
     def path(self) -> pl.DataFrame:
         """A row for the first model and for each step: `step`, `df_residual`, `deviance` and `aic`."""
-        schema = dict.fromkeys(Step._fields, pl.Float64()) | {"step": pl.String()}
+        schema = dict.fromkeys(Move._fields, pl.Float64()) | {"step": pl.String()}
         return pl.DataFrame(self.steps, schema, orient="row").fill_nan(None).cast({"df_residual": pl.Int64})
 
     def _path_text(self) -> str:
-        return summary.aligned([Step._fields, *((step or "(start)", *rest) for step, *rest in self.steps)])
+        return summary.aligned([Move._fields, *((step or "(start)", *rest) for step, *rest in self.steps)])
 
     def summary(self) -> str:
         """The path and the chosen model's own summary, as text."""
-        own = self.model.summary() if hasattr(self.model, "summary") else repr(self.model)
+        own = self.inner.summary() if has(self.inner, HasSummary) else repr(self.inner)
         return summary.Text(f"{self._path_text()}\n\n{own}\n\n{AFTER_SELECTION}")
 
     def __repr__(self) -> str:
-        return f"{self.model!r}\n\n{self._path_text()}"
+        return f"{self.inner!r}\n\n{self._path_text()}"
 
 
-def search(scope: Scope, judge: Judge) -> Iterator[tuple[TermList, Step]]:
+def search(scope: Scope, judge: Judge) -> Iterator[tuple[TermList, Move]]:
     """The first model, then each that the search moves to. The last one is chosen."""
     terms, judged = scope.start, judge.visit(scope.start)
     if judged.df_residual == 0:
@@ -84,13 +84,13 @@ def search(scope: Scope, judge: Judge) -> Iterator[tuple[TermList, Step]]:
         )
     if not math.isfinite(judged.aic):
         raise InputError("this model has no AIC, so stepwise cannot compare its terms; use a family with a likelihood")
-    yield terms, Step("", *judged)
+    yield terms, Move("", *judged)
     for _ in range(_MOST_STEPS):
         if (change := _best_change(scope, judge, terms)) is None:
             return
         step, terms = f"{'-' if change in terms else '+'} {scope.label(change)}", toggled(terms, change)
         last_aic, judged = judged.aic, judge.visit(terms)
-        yield terms, Step(step, *judged)
+        yield terms, Move(step, *judged)
         if not judged.aic < last_aic + _TIED:  # the estimate of the change was wrong, as it can be for a Gamma glm
             return
 
@@ -122,6 +122,7 @@ def _judge_glm(widest: str, data: Rows, args: dict[str, Any], k: float) -> Judge
     return GeneralizedJudge(learn(widest, data, args["context"], args["weights"]), family, k)
 
 
+@stored("stepwise_fitter")
 @dataclass(frozen=True, repr=False, eq=False)
 class Stepwise(Wrapper):
     """The fitter that `stepwise` makes."""
@@ -130,6 +131,8 @@ class Stepwise(Wrapper):
     scope: Limits
     direction: str | None
     k: float
+
+    takes_rows = True
 
     def __repr__(self) -> str:
         chosen = {"scope": self.scope, "direction": self.direction}
@@ -159,16 +162,16 @@ class Stepwise(Wrapper):
                 path.append(visited)
                 tick(1)
         chosen = scope.formula(path[-1][0])
-        model = call_fitter(self.fitter, chosen, rows, args)
-        if model.glance().get("nobs", judge.nobs) != judge.nobs:
+        model = self.fit_inner(chosen, rows, args)
+        if required(model, HasGlance, "stepwise").glance().get("nobs", judge.nobs) != judge.nobs:
             warn(
                 "stepwise compared its models on the rows that are complete in every term of the scope, and then "
                 "fitted the chosen one to all the rows that it can use; fill or drop the gaps to use the same rows"
             )
-        return StepwiseModel(model, chosen, [step for _, step in path])
+        return StepwiseModel(model, chosen, tuple(step for _, step in path))
 
 
-def stepwise(fitter: Fitter, *, scope: Limits = None, direction: str | None = None, k: float = 2) -> Fitter:
+def stepwise(fitter: Fitter, *, scope: Limits = None, direction: str | None = None, k: float = 2) -> Stepwise:
     """Make a fitter that adds and drops one term at a time for as long as the AIC falls, as R's `step`.
 
     The search starts from the formula that the fitter is given. `scope` is the largest model, such as `"~ .^2"`,
@@ -184,7 +187,7 @@ def stepwise(fitter: Fitter, *, scope: Limits = None, direction: str | None = No
     ('y ~ x', ['', '- z'])
     """
     parameters_of(fitter)
-    if any(hasattr(layer, "recipe") for layer in fitter_layers(fitter)):
+    if offered(fitter, "changes_rows"):
         raise SpecError(
             "stepwise must search the rows and columns that a recipe makes, so it goes inside the workflow; "
             "write workflow(recipe, stepwise(fitter))"

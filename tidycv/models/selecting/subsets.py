@@ -22,10 +22,10 @@ from tidycv.linalg.subsets import Tick, by_branch_and_bound, by_enumeration
 from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.protocol import Setting, alike, offered_by, offers
 from tidycv.models.regression.families import GAUSSIAN
+from tidycv.models.regression.linear import LinearPredictorModel
 from tidycv.models.regression.lm import LinearModel
 from tidycv.models.regression.solving.problem import problem_of, read_response
 from tidycv.models.scored import Scored
-from tidycv.models.selecting.coefficients import CoefficientModel
 
 AFTER_SELECTION = (
     "The terms were chosen on these same rows, so the standard errors and p-values are too small.\n"
@@ -182,7 +182,7 @@ def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[S
                 columns, y, blueprint.terms.intercept, [*sizes.values()], args["method"], rank >= nobs
             )
             betas = subset_coefficients(columns, y, flags)[0]
-            model = CoefficientModel(blueprint, nobs, GAUSSIAN, None, betas[0])
+            model = LinearPredictorModel(blueprint, nobs, GAUSSIAN, None, betas[0])
             found.update(zip(sizes, model.scored_with(betas, new), strict=True))
     return [found.get(setting) for setting in settings]
 

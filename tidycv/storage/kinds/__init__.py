@@ -5,7 +5,6 @@ released, it changes only with a new format and a migration.
 """
 
 from tidycv.storage.kinds import (
-    caret,
     fitters,
     formulas,
     frames,
@@ -14,8 +13,7 @@ from tidycv.storage.kinds import (
     resamples,
     selectors,
     values,
-    wrappers,
 )
 
-_PARTS = (values, formulas, models, regressions, wrappers, selectors, fitters, resamples, frames, caret)
+_PARTS = (values, formulas, models, regressions, selectors, fitters, resamples, frames)
 KINDS = [kind for part in _PARTS for kind in part.KINDS]

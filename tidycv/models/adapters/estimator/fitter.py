@@ -12,6 +12,7 @@ from tidycv.core.rng import fix_seed
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import capture_warnings, gather_notices, importing, pass_on
 from tidycv.core.running.threads import one_blas_thread
+from tidycv.core.stored import stored
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.adapters.estimator.features import gaps_by_variable
 from tidycv.models.adapters.estimator.introspection import (
@@ -39,6 +40,7 @@ def _clone(value: Any) -> Any:
     return clone(value, safe=False)
 
 
+@stored("estimator_fitter")
 @dataclass(frozen=True, repr=False, eq=False)
 class _EstimatorFitter(Adapter):
     template: Any

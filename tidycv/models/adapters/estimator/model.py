@@ -50,6 +50,8 @@ def output_of(estimator: Any, x: Any, **options: Any) -> Output:
 class EstimatorModel(FormulaModel):
     """A fitted scikit-learn estimator, which is `.estimator`. `.exposure` names its column of exposures, if any."""
 
+    for_users = "estimator exposure"
+
     def __init__(self, model_frame: ModelFrame, unfitted: Any, label: str, native: bool, exposure: str | None) -> None:
         with importing():
             from sklearn.base import is_classifier

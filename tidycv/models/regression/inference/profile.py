@@ -8,8 +8,6 @@ A bound lies where r reaches the normal quantile. R reads it off a spline throug
 by Newton's method, which is quick because r is nearly a straight line.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy import linalg
 
@@ -19,13 +17,10 @@ from tidycv.core.running.notices import warn
 from tidycv.core.running.threads import one_blas_thread
 from tidycv.linalg.batches import Batch
 from tidycv.linalg.newton import maximize
-from tidycv.linalg.qr import factorize, invert_triangle
+from tidycv.linalg.qr import dense, factorize, invert_triangle
 from tidycv.models.inference.wald import critical_value
-from tidycv.models.regression.coefficients import dense
+from tidycv.models.regression.fit import Regression
 from tidycv.models.regression.solving.solve import damped_roots, find_optimum, is_stationary
-
-if TYPE_CHECKING:
-    from tidycv.models.regression.fit import Regression
 
 _MOST_REFITS = 60
 _FARTHEST = 1e4  # in units of the first distance that is tried
@@ -33,7 +28,7 @@ _FARTHEST = 1e4  # in units of the first distance that is tried
 
 @one_blas_thread()
 @np.errstate(all="ignore")
-def profile_bounds(fit: "Regression", level: float) -> Array:
+def profile_bounds(fit: Regression, level: float) -> Array:
     """The bounds of the coefficients that are not aliased, of shape (2, coefficients), with NaN where there is none."""
     columns, target = fit.kept_columns(), float(critical_value(level, np.inf))
     if fit.separated:  # the information is singular, so the basis is made orthonormal without it
@@ -50,9 +45,10 @@ def profile_bounds(fit: "Regression", level: float) -> Array:
         axis, others = row / length @ basis, linalg.null_space(row[None] / length).T @ basis
         for side, sign in enumerate((-1, 1)):
             bounds[side, at] = fit.beta[at] + sign * length * _Profile(fit, sign * axis, others).crossing(target)
-    if len(lost := fit.kept[np.isnan(bounds).any(axis=0)]):
+    names = fit.column_names()
+    if lost := [names[at] for at in fit.kept[np.isnan(bounds).any(axis=0)]]:
         warn(
-            f"some bounds of {listing((fit.names[at] for at in lost), 4)} are null, because the profile never crosses "
+            f"some bounds of {listing(lost, 4)} are null, because the profile never crosses "
             "the level there, as under separation or at the edge of the range of means; drop or merge such terms"
         )
     return bounds
@@ -64,7 +60,7 @@ class _Profile:
     axis: (rows,). others: (coefficients - 1, rows).
     """
 
-    def __init__(self, fit: "Regression", axis: Array, others: Array) -> None:
+    def __init__(self, fit: Regression, axis: Array, others: Array) -> None:
         self.fit, self.axis, self.others = fit, axis, others
         self.slopes = np.zeros((1, len(others)))
         self.batch = Batch(fit.family, others, fit.problem.y, fit.problem.prior, roots_of=damped_roots)

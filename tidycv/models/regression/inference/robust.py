@@ -10,7 +10,7 @@ and gives HC0 when asked for HC3.
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +18,9 @@ from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import InputError, SpecError, listing, one_of
 from tidycv.core.running.notices import importing, warn
 from tidycv.core.running.threads import one_blas_thread
-from tidycv.linalg.qr import blocks
-from tidycv.models.regression.coefficients import dense
+from tidycv.linalg.qr import blocks, dense
+from tidycv.models.regression.fit import Regression
 from tidycv.models.regression.inference.diagnostics import hat_values
-
-if TYPE_CHECKING:
-    from tidycv.models.regression.fit import Regression
 
 # The power of 1 - hat that divides each row's squared score.
 _POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
@@ -37,7 +34,7 @@ def check_kind(kind: str | None, is_clustered: bool) -> None:
 
 
 @one_blas_thread()
-def robust_errors(fit: "Regression", kind: str) -> Array:
+def robust_errors(fit: Regression, kind: str) -> Array:
     """The standard errors of `vcovHC`, for the coefficients that are not aliased. One that collapses is NaN."""
     whitened = fit.whitened_columns()
     hat = hat_values(fit, whitened)
@@ -49,14 +46,14 @@ def robust_errors(fit: "Regression", kind: str) -> Array:
     if is_alone.any():
         # Such a row is fitted exactly, so it says nothing of its own variance.
         hidden = _variances(fit.root, whitened * np.sqrt(fit.working_weights * is_alone))
-        rows = listing(fit.problem_rows[is_alone].tolist(), 4)
+        rows = listing(fit.used_rows()[is_alone].tolist(), 4)
         reason = f"they rest on a row with a leverage of 1 (row {rows}); drop it, or merge its level with another"
         _blank(fit, variances, _rests_on(fit, hidden), reason)
     return _errors(fit, variances)
 
 
 @one_blas_thread()
-def clustered_errors(fit: "Regression", ways: Sequence[Array], kind: str | None) -> tuple[Array, int]:
+def clustered_errors(fit: Regression, ways: Sequence[Array], kind: str | None) -> tuple[Array, int]:
     """The standard errors of `vcovCL`, with NaN for one that collapses, and their degrees of freedom.
 
     Each of `ways` numbers the clusters of the fit's rows from 0. The variance for two ways is the sum of those for
@@ -91,7 +88,7 @@ def _one_way(root: Any, whitened: Any, scores: Array, codes: Array) -> Array:
     return _variances(root, whitened @ summing) * _inflation(count, count - 1)
 
 
-def _variance_within_one_cluster(fit: "Regression", whitened: Any, codes: Array) -> Array:
+def _variance_within_one_cluster(fit: Regression, whitened: Any, codes: Array) -> Array:
     """The part of each coefficient's variance that comes from directions which a single cluster determines.
 
     The residuals of that cluster cancel along such a direction, so the sandwich misses this part. With Z the cluster's
@@ -139,12 +136,12 @@ def _unit_directions(block: Array) -> Array:
     return found if is_wide else block @ found
 
 
-def _rests_on(fit: "Regression", hidden: Array) -> Array:
+def _rests_on(fit: Regression, hidden: Array) -> Array:
     """Flag the coefficients for which `hidden` is a real part of the variance, and not just rounding."""
     return hidden > 1e-12 * (fit.root**2).sum(axis=1)
 
 
-def _errors(fit: "Regression", variances: Array) -> Array:
+def _errors(fit: Regression, variances: Array) -> Array:
     """The roots of the variances, with NaN for one that is nothing beside the model's own, or is only rounding."""
     # Under separation the residuals shrink towards 0 only for as long as the fit went on.
     least_share = 1e-6 if fit.separated else 1e-14
@@ -155,15 +152,15 @@ def _errors(fit: "Regression", variances: Array) -> Array:
     return np.sqrt(variances)
 
 
-def _blank(fit: "Regression", variances: Array, flags: Array, reason: str) -> None:
+def _blank(fit: Regression, variances: Array, flags: Array, reason: str) -> None:
     """Put NaN in the flagged variances, and say why."""
     if flags.any():
         variances[flags] = np.nan
-        names = fit.names
+        names = fit.column_names()
         warn(f"the robust errors of {listing((names[at] for at in fit.kept[flags]), 4)} are null, because {reason}")
 
 
-def _scores(fit: "Regression") -> Array:
+def _scores(fit: Regression) -> Array:
     with np.errstate(all="ignore"):
         return fit.problem.weigh(fit.family.score(fit.problem.y, fit.eta))
 
