@@ -9,9 +9,9 @@ from tidycv.core.rows import Resample
 from tidycv.core.scheme import Scheme
 from tidycv.core.stored import stored
 from tidycv.fitting.candidate import Candidate
-from tidycv.fitting.estimates import boot_intervals, map_resamples
 from tidycv.fitting.grid import grid_random
 from tidycv.fitting.many import fit_with, map_models
+from tidycv.fitting.resampled_statistics import boot_intervals, map_resamples
 from tidycv.formula.design import Design, design
 from tidycv.formula.syntax.writing import add_predictors, formulas, reformulate
 from tidycv.metrics.classes import (
@@ -43,20 +43,20 @@ from tidycv.metrics.numeric import (
 )
 from tidycv.metrics.ranks import average_precision, pr_auc, roc_auc
 from tidycv.metrics.summaries import add_metrics, collect_metrics, collect_predictions
-from tidycv.models.adapters.estimator import estimator
-from tidycv.models.adapters.original_scale import original_scale
-from tidycv.models.adapters.workflow import workflow
-from tidycv.models.adapters.wrapping import WrappedModel, Wrapper
 from tidycv.models.design_model import DesignModel
+from tidycv.models.estimator import estimator
 from tidycv.models.neighbors.knn import knn
 from tidycv.models.regression.glm import glm
 from tidycv.models.regression.glm_nb import glm_nb
 from tidycv.models.regression.lm import lm
 from tidycv.models.regression.multinom import multinom
 from tidycv.models.regression.rlm import rlm
-from tidycv.models.selecting.glmnet import glmnet, penalty_grid
-from tidycv.models.selecting.stepwise import stepwise
-from tidycv.models.selecting.subsets import regsubsets
+from tidycv.models.variable_selection.glmnet import glmnet, penalty_grid
+from tidycv.models.variable_selection.stepwise import stepwise
+from tidycv.models.variable_selection.subsets import regsubsets
+from tidycv.models.wrappers.base import WrappedModel, Wrapper
+from tidycv.models.wrappers.original_scale import original_scale
+from tidycv.models.wrappers.workflow import workflow
 from tidycv.plots.coefficients import plot_coefficients
 from tidycv.plots.comparison import plot_comparison, plot_importance
 from tidycv.plots.curves import plot_calibration, plot_gain, plot_roc

@@ -18,8 +18,8 @@ import tidycv as tc
 from tidycv.caret.training import Trained
 from tidycv.core.stored import BY_NAME
 from tidycv.fitting.lazy_model import LazyModel
-from tidycv.models.base import Forwarding, Model
-from tidycv.models.calling import Adapter
+from tidycv.models.boundary.calling import Adapter
+from tidycv.models.boundary.model import Forwarding, Model
 from tidycv.models.regression.fit import Regression
 from tidycv.recipes.step import Change, Rule, Step
 from tidycv.storage import migration

@@ -14,14 +14,14 @@ from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices
 from tidycv.core.stored import stored
 from tidycv.fitting.grid import Grid, grid_rows
-from tidycv.models.adapters.wrapping import Wrapper
-from tidycv.models.calling import Parameters, call_fitter, parameters_of, predict_many
+from tidycv.models.boundary.calling import Parameters, call_fitter, parameters_of, predict_many
 from tidycv.models.neighbors.knn import knn
+from tidycv.models.outputs.scored import Scored
 from tidycv.models.protocol import Fitter, Setting
 from tidycv.models.regression.glm import glm
 from tidycv.models.regression.lm import lm
-from tidycv.models.scored import Scored
-from tidycv.models.selecting.glmnet import glmnet, penalty_grid
+from tidycv.models.variable_selection.glmnet import glmnet, penalty_grid
+from tidycv.models.wrappers.base import Wrapper
 
 _KNN = {"scale": False, "ties": "caret", "encode": "contrasts"}
 _OUR_NAMES = {"alpha": "mixture", "lambda": "penalty"}

@@ -19,11 +19,11 @@ from tidycv.formula.model_frame import check_dot, learn
 from tidycv.formula.syntax.parser import Node, parse_response
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import quote_name
-from tidycv.models.adapters.workflow import Workflow
-from tidycv.models.adapters.wrapping import Wrapper
-from tidycv.models.calling import name_of
+from tidycv.models.boundary.calling import name_of
+from tidycv.models.outputs.scored import Scored
 from tidycv.models.protocol import Fitter, Setting, identities
-from tidycv.models.scored import Scored
+from tidycv.models.wrappers.base import Wrapper
+from tidycv.models.wrappers.workflow import Workflow
 from tidycv.recipes.columns import ANY_KIND, Table, finite_numbers, numbered_names
 from tidycv.recipes.components import Projection, principal_axes
 from tidycv.recipes.filters import Correlation, NearZeroVariance, ZeroVariance

@@ -29,14 +29,14 @@ from tidycv.metrics.metric import Metric
 from tidycv.metrics.numeric import mae, rmse, rsquare_cor
 from tidycv.metrics.ranks import roc_auc
 from tidycv.metrics.summaries import Summary
-from tidycv.models.adapters.wrapping import ChosenModel
-from tidycv.models.calling import name_of
-from tidycv.models.foreign import adapt_to_keep
-from tidycv.models.habits import hints_at_r_arguments
+from tidycv.models.boundary.calling import name_of
+from tidycv.models.boundary.foreign import adapt_to_keep
+from tidycv.models.boundary.habits import hints_at_r_arguments
 from tidycv.models.inference.summary import aligned
-from tidycv.models.left_side import left_side
-from tidycv.models.prediction import Classes
+from tidycv.models.outputs.left_side import left_side
+from tidycv.models.outputs.prediction import Classes
 from tidycv.models.protocol import Fitter, Setting
+from tidycv.models.wrappers.base import ChosenModel
 from tidycv.resample.units import SamplingUnits, units_of
 from tidycv.selection.ranking import Ranking
 

@@ -17,9 +17,9 @@ from tidycv.core.stored import stored
 from tidycv.fitting.grid import Grid, grid_rows, shown_value
 from tidycv.formula.model_frame import checked_context
 from tidycv.formula.syntax.writing import names_in, write_in
-from tidycv.models.calling import Parameters, call_fitter, name_of, parameters_of
-from tidycv.models.foreign import Origin
-from tidycv.models.habits import refuse_habits
+from tidycv.models.boundary.calling import Parameters, call_fitter, name_of, parameters_of
+from tidycv.models.boundary.foreign import Origin
+from tidycv.models.boundary.habits import refuse_habits
 from tidycv.models.protocol import FittedModel, Fitter, Setting, identities, offered
 from tidycv.resample.copies import handing_out
 

@@ -25,10 +25,10 @@ from tidycv.fitting.lazy_model import LazyModel, unpack
 from tidycv.fitting.predictions import common_classes, flat_predictions, predictions_column
 from tidycv.fitting.refit import Failure, Job, Refit, Refitter
 from tidycv.fitting.workers import run_jobs, worker_count
-from tidycv.models.calling import parameters_of
-from tidycv.models.left_side import left_side
+from tidycv.models.boundary.calling import parameters_of
+from tidycv.models.outputs.left_side import left_side
+from tidycv.models.outputs.scored import Scored, warn_of_unscored
 from tidycv.models.protocol import PredictionBlock, Tick
-from tidycv.models.scored import Scored, warn_of_unscored
 from tidycv.resample.cells import shared_data
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.table import sweep_of
@@ -39,7 +39,7 @@ _ONE = np.ones(1, dtype=bool)
 
 
 @dataclass(frozen=True)
-class Options:
+class RunOptions:
     """`sets` names what each fit predicts: "valid" or "test" for the held-out rows, and "train"."""
 
     sets: tuple[str, ...]
@@ -48,7 +48,7 @@ class Options:
     progress: bool | None = None
 
 
-def fit_all(resamples: pl.DataFrame, candidates: Sequence[Candidate], options: Options) -> pl.DataFrame:
+def fit_all(resamples: pl.DataFrame, candidates: Sequence[Candidate], options: RunOptions) -> pl.DataFrame:
     """The results frame: for each candidate, each set, and in that each resample."""
     if options.n_jobs is not None:
         worker_count(options.n_jobs)
@@ -75,7 +75,7 @@ def fit_all(resamples: pl.DataFrame, candidates: Sequence[Candidate], options: O
 
 
 class _Run:
-    def __init__(self, resamples: pl.DataFrame, candidates: Sequence[Candidate], options: Options) -> None:
+    def __init__(self, resamples: pl.DataFrame, candidates: Sequence[Candidate], options: RunOptions) -> None:
         self.resamples, self.candidates, self.options = resamples, candidates, options
         self.train, test = resamples["train"].to_list(), resamples["test"].to_list()
         self.data = Rows(shared_data([*self.train, *test]))

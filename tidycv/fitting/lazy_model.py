@@ -7,8 +7,8 @@ from typing import Any
 from tidycv.core.rows import Resample
 from tidycv.core.running.notices import gather_notices
 from tidycv.fitting.candidate import Candidate
-from tidycv.models.base import Model
-from tidycv.models.foreign import Deferred, adapt
+from tidycv.models.boundary.foreign import Deferred, adapt
+from tidycv.models.boundary.model import Model
 from tidycv.models.protocol import Estimates
 
 

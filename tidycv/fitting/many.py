@@ -12,7 +12,7 @@ from tidycv.core.misread import as_key
 from tidycv.core.schema import RESULTS_COLUMNS, as_resamples
 from tidycv.core.scheme import Scheme
 from tidycv.fitting.candidate import Formulas, make_candidates
-from tidycv.fitting.engine import Options, fit_all
+from tidycv.fitting.engine import RunOptions, fit_all
 from tidycv.fitting.grid import Grid
 from tidycv.formula.syntax.writing import without_in_dot
 from tidycv.models.protocol import Fitter, offered
@@ -52,7 +52,7 @@ def map_models(
     if resamples["id"].n_unique() < resamples.height:
         raise ValueError("the resamples frame repeats an id; give each resample its own, with with_columns(id=...)")
     columns = shared_data([resamples["train"][0]]).columns
-    options = Options(("valid", "train") if include_train else ("valid",), sweep, n_jobs, progress)
+    options = RunOptions(("valid", "train") if include_train else ("valid",), sweep, n_jobs, progress)
     return fit_all(resamples, make_candidates(fitter, formulas, grid, args, columns), options)
 
 
@@ -89,7 +89,9 @@ def fit_with(
         )
     resamples = resamples.with_columns(resamples["train"].alias("test"))
     candidates = make_candidates(fitter, formulas, grid, args, frame.columns)
-    return fit_all(resamples, candidates, Options(("train",), len(candidates) > 1 or by is not None, n_jobs, progress))
+    return fit_all(
+        resamples, candidates, RunOptions(("train",), len(candidates) > 1 or by is not None, n_jobs, progress)
+    )
 
 
 def _groups(frame: pl.DataFrame, rows: Array, keys: list[pl.Series]) -> pl.DataFrame:

@@ -12,8 +12,8 @@ from tidycv.core.levels import Factor
 from tidycv.core.schema import nest
 from tidycv.core.variables import Variable
 from tidycv.formula.values import numbers
-from tidycv.models.prediction import Classes, Prediction
-from tidycv.models.scored import Scored
+from tidycv.models.outputs.prediction import Classes, Prediction
+from tidycv.models.outputs.scored import Scored
 
 
 def common_classes(pieces: Sequence[Scored], whole: Variable | None = None) -> Classes | None:

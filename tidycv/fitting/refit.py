@@ -17,11 +17,11 @@ from tidycv.core.running.notices import importing
 from tidycv.core.running.threads import one_blas_thread
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.lazy_model import Packed
-from tidycv.models.base import Model
-from tidycv.models.calling import shortcut_answers
-from tidycv.models.foreign import adapt
+from tidycv.models.boundary.calling import shortcut_answers
+from tidycv.models.boundary.foreign import adapt
+from tidycv.models.boundary.model import Model
+from tidycv.models.outputs.scored import Scored
 from tidycv.models.protocol import offered
-from tidycv.models.scored import Scored
 from tidycv.sweeps.table import sweep_of
 
 

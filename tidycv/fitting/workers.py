@@ -17,7 +17,7 @@ from tidycv.core.rng import on_worker
 from tidycv.core.running.notices import Notice, capture_warnings, importing, pass_on
 from tidycv.core.running.progress import Tick
 from tidycv.core.schema import objects
-from tidycv.models.adapters.estimator.config import sklearn_config, under_sklearn_config
+from tidycv.models.estimator.config import sklearn_config, under_sklearn_config
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -14,7 +14,7 @@ from tidycv.formula.values import factor_of
 from tidycv.metrics.fields import Fields, weight_field
 from tidycv.metrics.metric import Metric, documented
 from tidycv.metrics.numeric import Weight, average, total
-from tidycv.models.prediction import Classes
+from tidycv.models.outputs.prediction import Classes
 
 _EPSILON = float(np.finfo(float).eps)
 

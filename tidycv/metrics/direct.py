@@ -11,9 +11,9 @@ from tidycv.core.rows import Rows
 from tidycv.core.variables import missing
 from tidycv.fitting.predictions import scored_frame
 from tidycv.metrics.fields import weight_field
-from tidycv.models.foreign import adapt
+from tidycv.models.boundary.foreign import adapt
+from tidycv.models.outputs.scored import Scored, warn_of_unscored
 from tidycv.models.protocol import HasFormula, HasPredictors, has
-from tidycv.models.scored import Scored, warn_of_unscored
 
 
 def weights_for(data: Rows, column: str) -> pl.Series:

@@ -22,9 +22,9 @@ from tidycv.metrics.direct import require_weights, weights_for
 from tidycv.metrics.fields import by_fit, field, is_zero_one, lacks_probability
 from tidycv.metrics.metric import Metric, ready_for, require_metrics
 from tidycv.metrics.numeric import mae, rmse
-from tidycv.models.foreign import adapt
-from tidycv.models.prediction import Classes
-from tidycv.models.scored import Scored
+from tidycv.models.boundary.foreign import adapt
+from tidycv.models.outputs.prediction import Classes
+from tidycv.models.outputs.scored import Scored
 
 
 def held_out(results: pl.DataFrame, verb: str) -> pl.DataFrame:

@@ -1,1 +1,1 @@
-"""`lm`, `glm` and `knn`, each beside its sweep, and adapters. The only part that touches statsmodels."""
+"""The models, what they may offer (`protocol.py`), and the wrappers round them. The only user of statsmodels."""

@@ -9,9 +9,9 @@ from tidycv.core.arrays import Array
 from tidycv.core.rows import Rows
 from tidycv.formula.design import Design
 from tidycv.linalg.qr import factorize, invert_triangle
-from tidycv.models.base import FormulaModel
+from tidycv.models.boundary.model import FormulaModel
 from tidycv.models.inference import summary
-from tidycv.models.prediction import Classes, Prediction
+from tidycv.models.outputs.prediction import Classes, Prediction
 from tidycv.models.protocol import HasCoefficients, has
 
 

@@ -20,8 +20,8 @@ from tidycv.core.running.progress import Tick
 from tidycv.core.variables import Variable
 from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.design import Design
-from tidycv.models.inference.term_tests import TermTests
-from tidycv.models.prediction import Prediction
+from tidycv.models.outputs.prediction import Prediction
+from tidycv.models.outputs.term_tests import TermTests
 from tidycv.recipes.prepared import PreparedRecipe
 from tidycv.resample.folds import Folds
 
@@ -338,7 +338,7 @@ class FitterOffers(Protocol):
         """
 
     def term_judge(self, widest: str, data: Rows, args: Mapping[str, Any], k: float) -> Any:
-        """Lets `stepwise` compare neighbouring models without refitting each: see `selecting/judges.py`."""
+        """Lets `stepwise` compare neighbouring models without refitting each: see `variable_selection/judges.py`."""
 
     default_formula: str
     """The formula of `map_models` and `fit_with` when they are given none."""

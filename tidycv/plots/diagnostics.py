@@ -13,7 +13,7 @@ from tidycv.models.inference.lowess import smooth
 from tidycv.models.protocol import Diagnostics, HasDiagnostics, required
 from tidycv.plots.scatter import point_style, thinned
 from tidycv.plots.style import BLUE, GREY, RED, canvas, caption, plain, plotnine
-from tidycv.verbs.fits import Fit
+from tidycv.verbs.fit_and_rows import Fit
 
 if TYPE_CHECKING:
     from plotnine import ggplot

@@ -14,8 +14,8 @@ from tidycv.core.frames import nan_as_null
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices
 from tidycv.core.variables import from_series
-from tidycv.models.base import Model
-from tidycv.models.prediction import Prediction
+from tidycv.models.boundary.model import Model
+from tidycv.models.outputs.prediction import Prediction
 from tidycv.plots.scatter import DODGE, axis_values, is_discrete
 from tidycv.plots.style import BLUE, RED, as_pandas, colour_scale
 from tidycv.verbs.grids import seq_range, typical_predictor

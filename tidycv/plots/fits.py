@@ -9,8 +9,8 @@ from tidycv.core.frames import DataLike, as_frame, column, floats, nan_as_null, 
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, importing
 from tidycv.formula.syntax.parser import parse_response
-from tidycv.models.base import Model
-from tidycv.models.foreign import adapt
+from tidycv.models.boundary.foreign import adapt
+from tidycv.models.boundary.model import Model
 from tidycv.models.protocol import HasExposure, HasFormula, HasResponseLabel, has
 from tidycv.plots.scatter import axis_values, is_discrete, scatter
 from tidycv.plots.style import BLUE, GREY, PALETTE, caption, categories, plain, plotnine, short, with_colours

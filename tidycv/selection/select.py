@@ -6,7 +6,7 @@ import polars as pl
 from tidycv.core.checks import InputError, KindError, SpecError, brief, one_of, suggest
 from tidycv.core.running.notices import warn
 from tidycv.fitting.candidate import Candidate
-from tidycv.fitting.engine import Options, fit_all
+from tidycv.fitting.engine import RunOptions, fit_all
 from tidycv.metrics.metric import Metric
 from tidycv.models.protocol import offered
 from tidycv.resample.split import Split, final_resample
@@ -125,4 +125,4 @@ def last_fit(split: Split, candidate: Candidate) -> pl.DataFrame:
         raise KindError(f"candidate must come from select_best or select_one_se, not be {brief(candidate)}")
     if candidate.chosen_on and (reason := why_optimistic(candidate.chosen_on, split)):
         warn(f"{candidate.label} was chosen {reason}")
-    return fit_all(resample, [candidate], Options(("test",), sweep=False, n_jobs=1))
+    return fit_all(resample, [candidate], RunOptions(("test",), sweep=False, n_jobs=1))

@@ -15,8 +15,8 @@ from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.lazy_model import LazyModel
 from tidycv.metrics.fields import Fields, as_two_classes
 from tidycv.metrics.stacked import StackedPredictions
-from tidycv.models.adapters.threshold import Thresholded, ThresholdedModel, is_above
-from tidycv.models.foreign import adapt_to_keep
+from tidycv.models.boundary.foreign import adapt_to_keep
+from tidycv.models.wrappers.threshold import Thresholded, ThresholdedModel, is_above
 
 
 def at_threshold(results: pl.DataFrame, thresholds: float | Iterable[float]) -> pl.DataFrame:

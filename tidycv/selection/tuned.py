@@ -14,10 +14,10 @@ from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.grid import Grid, grid_rows, shown_value
 from tidycv.fitting.many import map_models
 from tidycv.metrics.metric import Metric, require_metrics
-from tidycv.models.adapters.wrapping import ChosenModel, Wrapper
-from tidycv.models.calling import Parameters, name_of, parameters_of
-from tidycv.models.foreign import adapt_to_keep
+from tidycv.models.boundary.calling import Parameters, name_of, parameters_of
+from tidycv.models.boundary.foreign import adapt_to_keep
 from tidycv.models.protocol import Fitter
+from tidycv.models.wrappers.base import ChosenModel, Wrapper
 from tidycv.resample.copies import handing_out
 from tidycv.selection.select import select_best
 

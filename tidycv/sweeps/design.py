@@ -11,7 +11,7 @@ from tidycv.core.running.threads import thread_map
 from tidycv.core.variables import take
 from tidycv.formula.model_frame import ModelFrame
 from tidycv.formula.syntax.terms import Coding
-from tidycv.models.prediction import Prediction
+from tidycv.models.outputs.prediction import Prediction
 from tidycv.models.protocol import Estimates, PredictionBlock, Setting
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.linear import as_truth

@@ -16,9 +16,9 @@ from tidycv.linalg.active_set import Shrinkage
 from tidycv.linalg.penalized import ElasticNet, Path, fit_path, least_squares_path
 from tidycv.linalg.qr import cross_products, inflation_of, inverse_root
 from tidycv.models.protocol import Estimates, PredictionBlock, Setting, Tick, alike
-from tidycv.models.selecting.glmnet import Training
-from tidycv.models.selecting.penalties import checked_penalty
-from tidycv.models.selecting.standardized import Standardized
+from tidycv.models.variable_selection.glmnet import PenalizedProblem
+from tidycv.models.variable_selection.penalties import checked_penalty
+from tidycv.models.variable_selection.standardized import Standardized
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.design import RegressionDesign
 from tidycv.sweeps.products import FoldProducts
@@ -46,7 +46,7 @@ class _Paths:
     """
 
     def __init__(self, settings: list[Setting], data: Rows, folds: Folds) -> None:
-        training = Training(settings[0].formula, data, settings[0].args)
+        training = PenalizedProblem(settings[0].formula, data, settings[0].args)
         self.settings = settings
         self.folds = folds
         self.rules = training.rules

@@ -14,7 +14,7 @@ from tidycv.core.running.progress import Tick
 from tidycv.core.running.threads import thread_map
 from tidycv.core.variables import take
 from tidycv.formula.model_frame import learn
-from tidycv.models.base import spread
+from tidycv.models.boundary.model import spread
 from tidycv.models.neighbors.knn import groups_over_k
 from tidycv.models.neighbors.leave_one_out import leave_one_out
 from tidycv.models.neighbors.space import Neighborhood, Options, Space, as_prediction, as_votes, response_to_vote_on

@@ -15,10 +15,10 @@ from tidycv.linalg.tolerances import MostInflation
 from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike
 from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.solving.problem import read_response
-from tidycv.models.selecting.regression_judges import ColumnBank, LinearJudge
-from tidycv.models.selecting.scope import Scope
-from tidycv.models.selecting.stepwise import Stepwise, search
-from tidycv.models.selecting.subsets import choose_columns, sizes_of, subset_coefficients
+from tidycv.models.variable_selection.regression_judges import ColumnBank, LinearJudge
+from tidycv.models.variable_selection.scope import Scope
+from tidycv.models.variable_selection.stepwise import Stepwise, search
+from tidycv.models.variable_selection.subsets import choose_columns, sizes_of, subset_coefficients
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.design import RegressionDesign
 from tidycv.sweeps.products import FoldProducts, Products

@@ -8,9 +8,9 @@ from tidycv.models.neighbors.knn import knn
 from tidycv.models.protocol import Fitter, PredictionBlock, Setting, Tick, offered
 from tidycv.models.regression.glm import glm
 from tidycv.models.regression.lm import lm
-from tidycv.models.selecting.glmnet import glmnet
-from tidycv.models.selecting.stepwise import Stepwise
-from tidycv.models.selecting.subsets import regsubsets
+from tidycv.models.variable_selection.glmnet import glmnet
+from tidycv.models.variable_selection.stepwise import Stepwise
+from tidycv.models.variable_selection.subsets import regsubsets
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.glmnet import sweep_glmnet
 from tidycv.sweeps.knn import sweep_knn

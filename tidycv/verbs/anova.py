@@ -7,9 +7,9 @@ import polars as pl
 from tidycv.core.checks import InputError, KindError
 from tidycv.core.frames import DataLike
 from tidycv.core.schema import as_results
-from tidycv.models.habits import hints_at_r_arguments
+from tidycv.models.boundary.habits import hints_at_r_arguments
 from tidycv.models.protocol import HasTermTests, has
-from tidycv.verbs.fits import Fit, fits_in, fitted_rows
+from tidycv.verbs.fit_and_rows import Fit, fits_in, fitted_rows
 
 
 @hints_at_r_arguments

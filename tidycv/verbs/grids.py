@@ -13,7 +13,7 @@ from tidycv.core.levels import as_factor, is_text
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.formula.syntax.tokens import quote_name
 from tidycv.formula.syntax.writing import reformulate
-from tidycv.models.foreign import adapt
+from tidycv.models.boundary.foreign import adapt
 from tidycv.models.protocol import HasBlueprint, HasFormula, HasPredictors, has
 
 _MOST_ROWS = 100_000_000

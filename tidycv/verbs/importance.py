@@ -22,9 +22,9 @@ from tidycv.metrics.metric import Metric, ready_for, require_metrics
 from tidycv.metrics.stacked import StackedPredictions, held_out
 from tidycv.metrics.standard_errors import Dependence, dependence_of
 from tidycv.metrics.summaries import Summary
+from tidycv.models.outputs.scored import Scored
 from tidycv.models.protocol import HasExposure, has
-from tidycv.models.scored import Scored
-from tidycv.verbs.fits import Fit
+from tidycv.verbs.fit_and_rows import Fit
 from tidycv.verbs.grids import predictors_of
 
 _BATCH_ROWS = 250_000

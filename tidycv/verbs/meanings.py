@@ -13,7 +13,7 @@ from tidycv.core.frames import to_floats
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, warn
 from tidycv.formula.syntax.parser import Node
-from tidycv.models.foreign import adapt
+from tidycv.models.boundary.foreign import adapt
 from tidycv.models.protocol import HasBlueprint, has
 from tidycv.models.regression.coefficients import column_terms
 from tidycv.recipes.levels import Dummies

@@ -7,9 +7,9 @@ import polars as pl
 from tidycv.core.checks import KindError, one_of, proportion
 from tidycv.core.frames import DataLike, as_frame, floats
 from tidycv.core.rows import Rows
-from tidycv.models.base import Model, checked_type, checked_unseen
-from tidycv.models.foreign import adapt
-from tidycv.models.habits import hints_at_r_arguments
+from tidycv.models.boundary.foreign import adapt
+from tidycv.models.boundary.habits import hints_at_r_arguments
+from tidycv.models.boundary.model import Model, checked_type, checked_unseen
 from tidycv.models.inference.intervals import uncertainty_of
 from tidycv.models.protocol import HasResiduals, required
 

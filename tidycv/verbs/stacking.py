@@ -10,11 +10,11 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.fitting.lazy_model import LazyModel
-from tidycv.models.adapters.wrapping import layers
-from tidycv.models.base import Model
+from tidycv.models.boundary.model import Model
 from tidycv.models.protocol import ChoseItsTerms, Estimates, HasAliases, HasRecipe, has
+from tidycv.models.wrappers.base import layers
 from tidycv.recipes.prepared import PreparedRecipe, PreparedStep
-from tidycv.verbs.fits import Fit, fits_in, labelled
+from tidycv.verbs.fit_and_rows import Fit, fits_in, labelled
 
 Columns = dict[str, Any]
 

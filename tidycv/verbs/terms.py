@@ -13,9 +13,9 @@ from tidycv.formula.syntax.marginality import NamedTerm, addable, droppable, nam
 from tidycv.formula.syntax.tokens import tokenize
 from tidycv.formula.syntax.writing import scope_terms, update_formula, written_out
 from tidycv.linalg.qr import dense
-from tidycv.models.habits import hints_at_r_arguments
+from tidycv.models.boundary.habits import hints_at_r_arguments
 from tidycv.models.inference.collinearity import variance_inflation
-from tidycv.models.inference.term_tests import TermTests
+from tidycv.models.outputs.term_tests import TermTests
 from tidycv.models.protocol import (
     HasCoefficientLabels,
     HasCoefficients,
@@ -26,7 +26,7 @@ from tidycv.models.protocol import (
     required,
 )
 from tidycv.models.regression.coefficients import column_terms
-from tidycv.verbs.fits import Fit, table_of
+from tidycv.verbs.fit_and_rows import Fit, table_of
 
 Scope = str | Sequence[str]
 

@@ -12,8 +12,8 @@ from tidycv.core.rows import Rows
 from tidycv.core.running.notices import announce, gather_notices, warn
 from tidycv.core.schema import label_columns
 from tidycv.formula.syntax.parser import parse_response
-from tidycv.models.base import Model, spread
-from tidycv.models.habits import hints_at_r_arguments
+from tidycv.models.boundary.habits import hints_at_r_arguments
+from tidycv.models.boundary.model import Model, spread
 from tidycv.models.inference.wald import wald
 from tidycv.models.protocol import (
     ChoseItsTerms,
@@ -26,8 +26,8 @@ from tidycv.models.protocol import (
     required,
 )
 from tidycv.recipes.prepared import PreparedRecipe
-from tidycv.verbs.errors import Inference
-from tidycv.verbs.fits import Fit, fitted_rows, table_of
+from tidycv.verbs.coefficient_errors import Inference
+from tidycv.verbs.fit_and_rows import Fit, fitted_rows, table_of
 from tidycv.verbs.meanings import make_comparable
 from tidycv.verbs.stacking import Columns, as_table, join_parts, parts_of
 

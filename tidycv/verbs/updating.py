@@ -10,11 +10,11 @@ from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.fitting.lazy_model import LazyModel
 from tidycv.formula.syntax.writing import update_formula, written_out
-from tidycv.models.adapters.wrapping import refitter
-from tidycv.models.habits import refuse_habits
+from tidycv.models.boundary.habits import refuse_habits
 from tidycv.models.inference.likelihood import refit_arguments
 from tidycv.models.protocol import HasFormula, Refits, has, required
-from tidycv.verbs.fits import Fit
+from tidycv.models.wrappers.base import refitter
+from tidycv.verbs.fit_and_rows import Fit
 
 
 def update(model: Any, formula: str = ". ~ .", *, data: DataLike = None, **args: Any) -> Any:

@@ -1,1 +1,1 @@
-"""What can be said of a fit: tests, intervals, diagnostics and summaries."""
+"""What can be said of any model from its capabilities: tests, intervals and summaries."""

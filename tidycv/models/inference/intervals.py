@@ -8,9 +8,9 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import NotOffered, SpecError, brief
 from tidycv.core.frames import to_floats
 from tidycv.core.rows import Rows
-from tidycv.models.answers import as_column
-from tidycv.models.base import Model
+from tidycv.models.boundary.model import Model
 from tidycv.models.inference.wald import critical_value, df_of
+from tidycv.models.outputs.answers import as_column
 from tidycv.models.protocol import HasCoefficients, HasCovariance, HasDesign, HasUncertainty, has, required
 
 

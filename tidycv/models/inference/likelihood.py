@@ -15,8 +15,8 @@ from tidycv.core.running.notices import gather_notices
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.formula.syntax.terms import Terms, terms_of
 from tidycv.formula.syntax.writing import names_in, update_formula, written_out
-from tidycv.models.base import Model
-from tidycv.models.inference.term_tests import TermTests, warn_of_gaps
+from tidycv.models.boundary.model import Model
+from tidycv.models.outputs.term_tests import TermTests, warn_of_gaps
 from tidycv.models.protocol import HasBlueprint, HasFormula, HasGlance, HasWeights, Refits, has, required
 
 

@@ -16,13 +16,13 @@ from tidycv.core.rows import Rows
 from tidycv.core.running.threads import one_blas_thread
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import ModelFrame, learn
-from tidycv.models.base import FormulaModel, spread
-from tidycv.models.habits import hints_at_r_arguments
+from tidycv.models.boundary.habits import hints_at_r_arguments
+from tidycv.models.boundary.model import FormulaModel, spread
 from tidycv.models.neighbors.space import Neighborhood, Options, Space, as_prediction, as_votes, response_to_vote_on
 from tidycv.models.neighbors.ties import Queries
-from tidycv.models.prediction import Prediction
+from tidycv.models.outputs.prediction import Prediction
+from tidycv.models.outputs.scored import Scored
 from tidycv.models.protocol import Setting, alike, offers
-from tidycv.models.scored import Scored
 
 
 class NearestNeighbors(FormulaModel):

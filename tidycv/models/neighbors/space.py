@@ -14,7 +14,7 @@ from tidycv.formula.values import is_logical
 from tidycv.models.neighbors.search import Search, sample_of
 from tidycv.models.neighbors.ties import Queries
 from tidycv.models.neighbors.votes import Voters
-from tidycv.models.prediction import Classes, Prediction
+from tidycv.models.outputs.prediction import Classes, Prediction
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from tidycv.core.running.threads import one_blas_thread
 from tidycv.core.variables import Numbers
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.linalg.qr import dense
-from tidycv.models.base import FormulaModel
+from tidycv.models.boundary.model import FormulaModel
 from tidycv.models.inference.wald import critical_value
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.linear import LinearPredictorModel

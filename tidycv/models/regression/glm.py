@@ -8,8 +8,8 @@ from tidycv.core.rows import Rows
 from tidycv.core.running.notices import warn
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
-from tidycv.models.calling import unless_refused
-from tidycv.models.habits import hints_at_r_arguments
+from tidycv.models.boundary.calling import unless_refused
+from tidycv.models.boundary.habits import hints_at_r_arguments
 from tidycv.models.protocol import Setting, offers
 from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.model import RegressionModel

@@ -13,7 +13,7 @@ from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, importing, warn
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
-from tidycv.models.habits import hints_at_r_arguments
+from tidycv.models.boundary.habits import hints_at_r_arguments
 from tidycv.models.protocol import offers
 from tidycv.models.regression.families import negative_binomial, resolve_family
 from tidycv.models.regression.glm import GeneralizedLinearModel

@@ -10,11 +10,11 @@ from tidycv.core.rows import Rows
 from tidycv.core.running.threads import one_blas_thread
 from tidycv.core.variables import Numbers, Variable
 from tidycv.formula.blueprint import Blueprint
-from tidycv.models.base import FormulaModel
-from tidycv.models.prediction import Classes, Prediction
+from tidycv.models.boundary.model import FormulaModel
+from tidycv.models.outputs.prediction import Classes, Prediction
+from tidycv.models.outputs.scored import Scored
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.problem import proportions
-from tidycv.models.scored import Scored
 
 
 class LinearPredictorModel(FormulaModel):

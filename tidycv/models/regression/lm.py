@@ -8,13 +8,13 @@ from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
-from tidycv.models.calling import unless_refused
-from tidycv.models.habits import hints_at_r_arguments
+from tidycv.models.boundary.calling import unless_refused
+from tidycv.models.boundary.habits import hints_at_r_arguments
+from tidycv.models.outputs.scored import Scored
 from tidycv.models.protocol import Setting, offers
 from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.model import RegressionModel
 from tidycv.models.regression.solving.together import predict_together
-from tidycv.models.scored import Scored
 
 
 class LinearModel(RegressionModel):

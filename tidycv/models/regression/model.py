@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from tidycv.core.arrays import Array
-from tidycv.models.base import spread
+from tidycv.models.boundary.model import spread
 from tidycv.models.inference import summary
-from tidycv.models.inference.term_tests import TermTests
+from tidycv.models.outputs.term_tests import TermTests
 from tidycv.models.protocol import Diagnostics
 from tidycv.models.regression.fit import Regression
 from tidycv.models.regression.inference import diagnostics, profile, robust

@@ -18,11 +18,11 @@ from tidycv.formula.design import Design, design
 from tidycv.formula.evaluate import Context
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.linalg.qr import weighted_products
+from tidycv.models.boundary.habits import hints_at_r_arguments
 from tidycv.models.design_model import DesignModel
-from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.inference.summary import notes_on_rows
-from tidycv.models.left_side import left_side
-from tidycv.models.prediction import Classes
+from tidycv.models.outputs.left_side import left_side
+from tidycv.models.outputs.prediction import Classes
 from tidycv.models.protocol import offers
 
 

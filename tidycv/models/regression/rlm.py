@@ -13,8 +13,8 @@ from tidycv.core.running.notices import capture_warnings, importing, warn
 from tidycv.core.running.threads import one_blas_thread
 from tidycv.formula.design import Design, design
 from tidycv.formula.evaluate import Context
+from tidycv.models.boundary.habits import hints_at_r_arguments
 from tidycv.models.design_model import DesignModel
-from tidycv.models.habits import hints_at_r_arguments
 from tidycv.models.inference.summary import notes_on_rows
 from tidycv.models.protocol import offers
 

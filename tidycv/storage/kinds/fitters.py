@@ -9,8 +9,8 @@ from tidycv.models.regression.glm_nb import glm_nb
 from tidycv.models.regression.lm import lm
 from tidycv.models.regression.multinom import multinom
 from tidycv.models.regression.rlm import rlm
-from tidycv.models.selecting.glmnet import glmnet
-from tidycv.models.selecting.subsets import regsubsets
+from tidycv.models.variable_selection.glmnet import glmnet
+from tidycv.models.variable_selection.subsets import regsubsets
 from tidycv.storage.kind import Kind
 
 _BUILT_IN: dict[str, Fitter] = {

@@ -12,7 +12,7 @@ from tidycv.formula.functions.calls import LearnedState
 from tidycv.formula.syntax.parser import Node, name_node, parse, parse_response
 from tidycv.formula.syntax.specials import Special, is_random_effect, is_smooth
 from tidycv.formula.syntax.terms import MAX_COLUMNS, Terms
-from tidycv.models.left_side import LeftSide
+from tidycv.models.outputs.left_side import LeftSide
 from tidycv.storage.kind import Kind, instance, require
 
 

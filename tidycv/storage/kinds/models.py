@@ -10,11 +10,11 @@ from tidycv.core.conforms import Count, Integers, Matrix, Names, Vector
 from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.design import Design
 from tidycv.linalg.qr import Aliasing
-from tidycv.models.adapters.estimator.features import Encoder
-from tidycv.models.adapters.estimator.model import EstimatorModel
+from tidycv.models.estimator.features import Encoder
+from tidycv.models.estimator.model import EstimatorModel
 from tidycv.models.neighbors.knn import NearestNeighbors
 from tidycv.models.neighbors.space import Options, Space
-from tidycv.models.prediction import Classes
+from tidycv.models.outputs.prediction import Classes
 from tidycv.models.regression.multinom import MultinomialModel
 from tidycv.models.regression.rlm import RobustModel
 from tidycv.storage.kind import Kind, instance, require

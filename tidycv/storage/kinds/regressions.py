@@ -15,7 +15,7 @@ from tidycv.models.regression.glm import GeneralizedLinearModel
 from tidycv.models.regression.glm_nb import NegativeBinomialModel
 from tidycv.models.regression.lm import LinearModel
 from tidycv.models.regression.solving.absorbed import Absorbed
-from tidycv.models.selecting.glmnet import PenalizedModel
+from tidycv.models.variable_selection.glmnet import PenalizedModel
 from tidycv.storage.kind import Kind, require
 from tidycv.storage.kinds.formulas import width_of
 from tidycv.storage.kinds.models import is_kept_or_aliased, model_kind

@@ -14,7 +14,7 @@ from tidycv.core.rows import Rows
 from tidycv.linalg.batches import Batch, LevelBatch, nan_if_singular, sums_by_level
 from tidycv.linalg.newton import maximize
 from tidycv.linalg.tolerances import MostInflation
-from tidycv.models.calling import unless_refused
+from tidycv.models.boundary.calling import unless_refused
 from tidycv.models.protocol import PredictionBlock, Setting, Tick, alike
 from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.glm import warn_of_separation

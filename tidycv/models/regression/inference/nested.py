@@ -12,7 +12,7 @@ from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.running.threads import one_blas_thread
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.linalg.qr import factorize
-from tidycv.models.inference.term_tests import TermTests, warn_of_gaps
+from tidycv.models.outputs.term_tests import TermTests, warn_of_gaps
 from tidycv.models.regression.fit import Regression
 from tidycv.models.regression.measures import Measures
 from tidycv.models.regression.solving.problem import Problem

@@ -14,7 +14,7 @@ from tidycv.formula.syntax.parser import Node
 from tidycv.formula.syntax.sizes import poly_family
 from tidycv.formula.syntax.terms import Terms, terms_of
 from tidycv.formula.syntax.writing import write_formula
-from tidycv.models.calling import unless_refused
+from tidycv.models.boundary.calling import unless_refused
 from tidycv.models.protocol import Setting
 
 Group = dict[Setting, Terms]

@@ -16,7 +16,7 @@ from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.variables import Variable
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.formula.model_frame import ModelFrame
-from tidycv.models.prediction import Classes, is_binary
+from tidycv.models.outputs.prediction import Classes, is_binary
 from tidycv.models.regression.families import Family
 
 

@@ -9,14 +9,14 @@ from tidycv.core.rows import Rows
 from tidycv.formula.design import predictors_on
 from tidycv.formula.syntax.sizes import size_of
 from tidycv.linalg.qr import factorize, invert_triangle
-from tidycv.models.calling import unless_refused
-from tidycv.models.prediction import Prediction
+from tidycv.models.boundary.calling import unless_refused
+from tidycv.models.outputs.prediction import Prediction
+from tidycv.models.outputs.scored import Scored
 from tidycv.models.protocol import Setting, alike
 from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.solving.absorbed import Absorbed
 from tidycv.models.regression.solving.formula_groups import Gaps, Group, formula_groups, learn_union, variables_of
 from tidycv.models.regression.solving.problem import read_response
-from tidycv.models.scored import Scored
 
 _MOST_SHARED_CELLS = 2_000_000
 

@@ -1,1 +1,0 @@
-"""Fitters that are made from another fitter or an estimator."""

@@ -1,0 +1,1 @@
+"""What models give, in one form: predictions, the truth beside them, and tables of tests."""
