@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tidycv.core.checks import KindError
+from tidycv.core.checks import NotOffered
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.formula.evaluate import Context
@@ -32,7 +32,7 @@ class LinearModel(RegressionModel):
 
     def refit(self, formula: str, data: DataLike, **args: Any) -> RegressionModel:
         if self.positions is not None:
-            raise KindError("this model has chosen columns, which a formula cannot name; call regsubsets again")
+            raise NotOffered("this model has chosen columns, which a formula cannot name; call regsubsets again")
         return lm(formula, data, **args)
 
     def _glance(self) -> dict[str, Any]:
