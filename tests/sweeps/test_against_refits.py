@@ -163,6 +163,13 @@ def test_levels_without_events_are_swept(levels, link):
     assert assert_sweep_is_exact(folds, tc.glm, formula, family="binomial", link=link) == 0
 
 
+def test_a_level_of_weight_zero_is_not_predicted_beside_an_absorbed_factor():
+    row = pl.int_range(200)
+    is_rare = row.is_in([3, 4, 5])
+    data = sample_data(200).with_columns(site=row % 40, rare=is_rare, w=pl.col("w") * ~is_rare)
+    assert_sweep_is_exact(tc.crossv_kfold(data, 3, seed=1), tc.lm, "y ~ factor(site) + x + rare", weights="w")
+
+
 def with_grid(formulas, **grid):
     uses_degree = any(", d" in formula.replace(", df", "").replace(", degree", "") for formula in formulas)
     return grid | ({"d": [1, 2, 4]} if uses_degree else {})

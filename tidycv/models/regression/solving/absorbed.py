@@ -91,8 +91,11 @@ class Absorbed:
     def centred(self, codes: Array, columns: Array, weights: Array) -> tuple[Array, Array]:
         """The columns less their means within levels, and those means. What only rounding leaves becomes zero."""
         means = np.nan_to_num(self.means(codes, columns, weights))
-        centred, counted = columns - means[:, codes], weights > 0
-        centred[(np.abs(centred) * counted).max(axis=1, initial=0) <= 1e-13 * np.abs(means).max(axis=1)] = 0
+        centred = columns - means[:, codes]
+        is_rounding = np.abs(centred) <= 1e-13 * np.abs(means).max(axis=1, keepdims=True)
+        is_constant = (is_rounding | (weights == 0)).all(axis=1, keepdims=True)
+        # A row of weight 0 keeps any real difference, which shows that the fit cannot estimate it.
+        centred[is_rounding & is_constant] = 0
         return centred, means
 
     def edges(self, codes: Array, family: Family, y: Array, weights: Array) -> Array:
