@@ -27,7 +27,9 @@ def diamonds() -> pl.DataFrame:
 
 
 def cubic(n: int = 25, seed: Seed = 1) -> pl.DataFrame:
-    """A simulated cubic with normal noise: `x` is uniform from 0 to 10, and `y` is `20 + u + u^3 / 8` at `u = x - 5`.
+    """`n` rows of a simulated cubic with normal noise.
+
+    `x` is uniform from 0 to 10, and the mean of `y` is `20 + u + u^3 / 8` at `u = x - 5`.
 
     >>> tc.datasets.cubic().shape
     (25, 2)

@@ -32,6 +32,7 @@ class Control:
     p: float
 
     def describe(self) -> str:
+        """The scheme in words."""
         return {
             "boot": f"{self.number} bootstrap samples",
             "cv": f"{self.number}-fold cross-validation",
@@ -62,8 +63,8 @@ class Control:
 def train_control(method: str = "boot", number: int | None = None, repeats: int = 1, p: float = 0.75) -> Control:
     """Choose how `train` resamples, as caret's `trainControl`.
 
-    `method` is `boot`, `cv`, `repeatedcv`, `LOOCV`, `LGOCV` or `none`. `number` counts the folds (by default 10)
-    or the resamples (25), and `p` is the share that `LGOCV` trains on.
+    `method` is `boot`, `cv`, `repeatedcv`, `LOOCV`, `LGOCV` or `none`. `number` counts the folds (by default 10) or the
+    resamples (25), `repeats` is how often `repeatedcv` draws its folds, and `p` is the share that `LGOCV` trains on.
 
     >>> caret.train_control("repeatedcv", number=5, repeats=100).describe()
     '5-fold cross-validation, 100 repeats'

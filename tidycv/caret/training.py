@@ -49,10 +49,10 @@ _R_NAMES = {"trControl": "control=", "tuneGrid": "grid=", "tuneLength": "tune_le
 @stored("caret", omit=["resamples"])
 @dataclass(repr=False, eq=False)
 class Trained(ChosenModel):
-    """The result of `train`: `.results`, `.resamples` (the results frame), `.best_tune` and `.final_model`.
+    """The result of `train`: caret's table `.results`, the winning `.best_tune`, and the results frame `.resamples`.
 
-    It goes wherever a model goes, and then acts as its final model. A pickle leaves out `.resamples`, which holds
-    all the data.
+    It goes wherever a model goes, and then acts as its final model. A pickle leaves out `.resamples`, which holds all
+    the data.
 
     >>> caret.train("y ~ x", tc.datasets.cubic(), seed=1).results.columns
     ['RMSE', 'Rsquared', 'MAE', 'RMSESD', 'RsquaredSD', 'MAESD']
@@ -69,6 +69,7 @@ class Trained(ChosenModel):
 
     @property
     def final_model(self) -> Any:
+        """The fit of the best grid row to all the data."""
         return self.model
 
     def __getstate__(self) -> dict[str, Any]:
@@ -111,9 +112,9 @@ def train(
 ) -> Trained:
     """Score each grid row on resamples, and fit the best to all the data, as caret's `train`.
 
-    `method` is `"lm"`, `"glm"`, `"glmnet"` (both binomial for classes), `"knn"` (caret's: unscaled, with all ties
-    and treatment coding) or any fitter, and `args` go to it. Without a `grid`, knn's `k` and glmnet's `alpha` and
-    `lambda` each get caret's `tune_length` values, by default 3.
+    `control`, from `train_control`, says how to resample. `method` is `"lm"`, `"glm"`, `"glmnet"` (both binomial for
+    classes), `"knn"` (caret's: unscaled, with all ties and treatment coding) or any fitter, and `args` go to it.
+    Without a `grid`, knn's `k` and glmnet's `alpha` and `lambda` each get caret's `tune_length` values, by default 3.
 
     `preprocess` names some of `"zv"`, `"nzv"`, `"corr"`, `"center"`, `"scale"`, `"medianImpute"` and `"pca"`. They
     are learned within each resample, in that order, on the columns that the formula makes.

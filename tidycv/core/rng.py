@@ -56,14 +56,14 @@ class Rng:
         return f"Rng({self.seed})"
 
     def runif(self, n: int, min: float = 0, max: float = 1) -> Array:
-        """`n` uniform numbers, as R's `runif`."""
+        """`n` uniform numbers between `min` and `max`, as R's `runif`."""
         n = whole_number("n", n, 0)
         if not min <= max:
             raise SpecError(f"min={min} is above max={max}; swap them")
         return min + (max - min) * self._uniform(n) if min < max else np.full(n, float(min))
 
     def rnorm(self, n: int, mean: float = 0, sd: float = 1) -> Array:
-        """`n` normal numbers, as R's `rnorm`."""
+        """`n` normal numbers with this `mean` and standard deviation `sd`, as R's `rnorm`."""
         with importing():
             from scipy.special import ndtri
 
@@ -76,7 +76,10 @@ class Rng:
         return mean + sd * ndtri((np.floor(pairs[::2] * 2**27) + pairs[1::2]) / 2**27)
 
     def sample(self, n: int, size: int | None = None, *, replace: bool = False) -> Array:
-        """`size` of the numbers 0 to `n - 1`: R's `sample.int(n, size, replace) - 1`."""
+        """`size` of the numbers 0 to `n - 1`: R's `sample.int(n, size, replace) - 1`.
+
+        With `replace`, a number may be drawn more than once.
+        """
         n = whole_number("n", n, 0)
         size = n if size is None else whole_number("size", size, 0)
         if size > n and not (replace and n):

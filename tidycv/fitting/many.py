@@ -69,8 +69,8 @@ def fit_with(
 ) -> pl.DataFrame:
     """Fit every candidate to all of `data`, as modelr's `fit_with`, or with `by` to each group of rows apart.
 
-    Returns a results frame with `set` "train", and the `by` columns. Its scores are in sample, so they describe
-    the fits but cannot rank them. See `map_models` for the arguments.
+    Returns a results frame with `set` "train", and the `by` columns. Its scores are in sample, so they describe the
+    fits but cannot rank them. `formulas`, `grid` and `args` are as in `map_models`.
 
     >>> fits = tc.fit_with({"g": list("aabb"), "y": [1, 3, 5, 9]}, tc.lm, "y ~ 1", by="g")
     >>> tc.tidy(fits).select("g", pl.col("estimate").round(6)).rows()

@@ -82,7 +82,7 @@ def map_resamples(
 
 
 def boot_intervals(estimates: pl.DataFrame, level: float = 0.95) -> pl.DataFrame:
-    """Percentile intervals from `map_resamples`, or from `tidy` of a results frame, as rsample's `int_pctl`.
+    """Percentile intervals of the `estimates` from `map_resamples` or from `tidy` of results, as rsample's `int_pctl`.
 
     Returns any label columns, then `term`, `estimate` (the mean), `std_error` (the standard deviation),
     `conf_low` and `conf_high`. Null estimates are left out, with a warning. Each `id` must start with `Bootstrap`:

@@ -53,6 +53,7 @@ class Design:
 
     @property
     def names(self) -> list[str]:
+        """R's names for the columns of `x`."""
         return list(self.blueprint.names)
 
     @property
@@ -69,7 +70,7 @@ class Design:
         return self.blueprint.terms.specials
 
     def options(self, special: Special) -> dict[str, Any]:
-        """The values of a smooth's named arguments other than `by`, such as `{"k": 5.0}`."""
+        """The values of the named arguments of the smooth `special`, other than `by`, such as `{"k": 5.0}`."""
         return dict(self.blueprint.learned.state[special.text])
 
     def transform_specials(self, data: DataLike) -> dict[str, pl.DataFrame]:

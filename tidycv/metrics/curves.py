@@ -151,7 +151,7 @@ def gain_curve(results: pl.DataFrame, event: Any = None, *, weights: str | None 
 def calibration_curve(
     results: pl.DataFrame, bins: int = 10, weights: str | None = None, *, event: Any = None
 ) -> pl.DataFrame:
-    """The mean prediction and the mean truth, in bins of equal size from the lowest predictions up.
+    """The mean prediction and the mean truth, in a number of `bins` of equal size from the lowest predictions up.
 
     Returns `candidate`, `bin`, `n`, `pred`, `truth`. Tied predictions share a bin, so there may be fewer bins. For
     numbers, this is an actuary's lift chart. For two classes, it is about the second. With more classes or a named

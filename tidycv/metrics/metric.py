@@ -41,9 +41,12 @@ def _column(name: str) -> pl.Expr:
 class Metric:
     """A score, made from a function `expr(truth, pred)` that returns a polars expression.
 
-    `expr` may take a third argument, `weight`. `direction` is `"minimize"` or `"maximize"`. `needs` says what it
-    receives: `"numeric"`, two Float64 columns; `"class"`, the true and predicted classes; or `"prob"`, for two
-    classes the truth as 0 or 1 and the probability of 1, and for more the true class and a struct of probabilities.
+    `name` labels its scores. `expr` may take a third argument, `weight`. `direction` is `"minimize"` or `"maximize"`.
+    `needs` says what it receives: `"numeric"`, two Float64 columns; `"class"`, the true and predicted classes; or
+    `"prob"`, for two classes the truth as 0 or 1 and the probability of 1, and for more the true class and a struct of
+    probabilities.
+
+    `domain` is for the built-in metrics, which use it to flag values that they cannot score, such as a negative count.
 
     Call a metric as `metric(model, data)`, or pass it to `add_metrics`, `collect_metrics` or `select_best`.
 
@@ -90,7 +93,7 @@ class Metric:
         return variant
 
     def weighted(self, column: str) -> Self:
-        """This metric with each row weighted by a data column. It is named like `rmse_by_exposure`."""
+        """This metric with each row weighted by a `column` of the data. It is named like `rmse_by_exposure`."""
         if not isinstance(column, str):
             raise KindError(f"weighted takes the name of a column, not {brief(column)}")
         if not self._takes_weights:
@@ -98,7 +101,7 @@ class Metric:
         return self._variant(f"by_{column}", weights=column)
 
     def for_event(self, event: Any) -> Self:
-        """This metric for one class against the rest. It is named like `recall_yes`."""
+        """This metric for the class `event` against the rest. It is named like `recall_yes`."""
         if self.needs == "numeric":
             raise KindError(f"{self.name} scores numbers, so it has no event")
         return self._variant(str(event), event=event)
@@ -113,7 +116,10 @@ class Metric:
         return found
 
     def expr(self, truth: pl.Expr | str, pred: pl.Expr | str, weight: pl.Expr | str | None = None) -> pl.Expr:
-        """The metric as an expression for any `select` or `group_by`. It skips incomplete rows."""
+        """The metric as an expression for any `select` or `group_by`. It skips incomplete rows.
+
+        `truth`, `pred` and `weight` are names of columns, or expressions.
+        """
         given = [part for part in (truth, pred, self.weights if weight is None else weight) if part is not None]
         parts = [_column(part) if isinstance(part, str) else part for part in given]
         if self.needs == "numeric":
@@ -168,7 +174,7 @@ class Metric:
         return np.where(outside | (lengths == 0), np.nan, scores), outside
 
     def score(self, flat: pl.DataFrame) -> float | None:
-        """The score of one frame of complete predictions, as `collect_predictions` gives them."""
+        """The score of `flat`, a frame of complete predictions as `collect_predictions` gives them."""
         flat = ready_for([self], flat)
         if self.needs == "prob" and Fields(flat.schema).classes and lacks_probability(flat).any():
             raise KindError(

@@ -49,7 +49,7 @@ def _rsquare_cor(truth: pl.Expr, pred: pl.Expr, weight: Weight = None) -> pl.Exp
 
 
 def deviance_tweedie(power: float) -> Metric:
-    """The mean Tweedie deviance of a given power: 0 is `mse`, 1 is Poisson, 2 is Gamma. Lower is better.
+    """The mean Tweedie deviance of a given `power`: 0 is `mse`, 1 is Poisson, 2 is Gamma. Lower is better.
 
     >>> tc.deviance_tweedie(1.5)
     <Metric deviance_tweedie_1.5, to minimize>
@@ -116,7 +116,7 @@ deviance_poisson = documented(_deviance("deviance_poisson", 1), "The mean Poisso
 def qae(
     model: Any, data: DataLike, probs: float | Sequence[float] = (0.05, 0.25, 0.5, 0.75, 0.95)
 ) -> dict[float, float]:
-    """Quantiles of the absolute error, by probability, as modelr's `qae`.
+    """Quantiles of the absolute error at the probabilities `probs`, as modelr's `qae`.
 
     >>> data = {"y": [1, 2, 6]}
     >>> round(tc.qae(tc.lm("y ~ 1", data), data, [0.5])[0.5], 6)

@@ -18,7 +18,8 @@ from tidycv.models.protocol import HasCoefficients, has
 class DesignModel(FormulaModel):
     """Gives a model what the built-in ones have: `predict(data, type, unseen=)`, `response`, `summary` and a repr.
 
-    A subclass calls `super().__init__(design)`, fits itself, and defines `predict_design`. It keeps no training rows.
+    A subclass passes its training `design` to `super().__init__`, fits itself, and defines `predict_design`. It keeps
+    no training rows.
 
     >>> class Mean(tc.DesignModel):
     ...     def __init__(self, formula, data):
@@ -31,7 +32,7 @@ class DesignModel(FormulaModel):
     2.0...
     """
 
-    for_users = "coef design glance summary"
+    for_users = "design glance summary"
     notes: tuple[str, ...] = ()
     """Lines for the end of `summary()`."""
 
@@ -42,10 +43,13 @@ class DesignModel(FormulaModel):
 
     @abstractmethod
     def predict_design(self, x: Array, offset: Array) -> Array:
-        """Predict complete rows from their design: a number per row, or probabilities of shape (rows, classes)."""
+        """Predict complete rows from their design `x`, of shape (rows, columns), and the `offset` of each.
+
+        Return a number per row, or probabilities of shape (rows, classes).
+        """
 
     def orthogonalize(self, design: Design) -> tuple[Array, Array]:
-        """Which columns are not aliased, by R's rule, and the matrix T that makes `x[:, kept] @ T` orthonormal.
+        """The columns of `design` that R would not alias, and the matrix T that makes `x[:, kept] @ T` orthonormal.
 
         Solvers are safest on those columns. Coefficients b and covariance V found there become `T b` and `T V T'`.
         From then on, a new row that needs an aliased column gets a null prediction, as it does from `lm`.
@@ -71,6 +75,7 @@ class DesignModel(FormulaModel):
         return summary.in_full(self.title, self, self.notes)
 
     def glance(self) -> dict[str, Any]:
+        """The measures of fit that `tc.glance` shows, by name."""
         return {"nobs": self.nobs}
 
     def __repr__(self) -> str:

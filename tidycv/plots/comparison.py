@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def plot_comparison(comparison: pl.DataFrame, *, top: int = 25) -> "ggplot":
-    """Plot the table from `compare_models`: the `top` candidates' differences from the best, with their intervals.
+    """Plot a `comparison` from `compare_models`: the `top` candidates' differences from the best, with intervals.
 
     If some differences dwarf the others, the axis is logarithmic away from zero.
 
@@ -67,7 +67,9 @@ def _listed(table: pl.DataFrame, name: str, top: int) -> tuple[pl.DataFrame, lis
 
 
 def plot_importance(importance: pl.DataFrame, *, top: int = 25) -> "ggplot":
-    """Plot the table from `permutation_importance`: the `top` columns, with bars of one standard error each way.
+    """Plot the table `importance` from `permutation_importance`: the `top` columns.
+
+    Bars reach one standard error each way.
 
     >>> results = tc.crossv_kfold(tc.datasets.cubic(), seed=1).pipe(tc.map_models, tc.lm, "y ~ x")
     >>> tc.plot_importance(tc.permutation_importance(results, tc.rmse, seed=1)).labels.caption

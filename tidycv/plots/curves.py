@@ -39,7 +39,7 @@ def plot_gain(results: pl.DataFrame, event: Any = None, *, weights: str | None =
 def plot_calibration(
     results: pl.DataFrame, bins: int = 10, weights: str | None = None, *, event: Any = None
 ) -> "ggplot":
-    """Plot each candidate's `calibration_curve`: the mean truth against the mean prediction, in each bin.
+    """Plot each candidate's `calibration_curve`: the mean truth against the mean prediction, in each of the `bins`.
 
     >>> results = tc.crossv_kfold(tc.datasets.cubic(100), seed=1).pipe(tc.map_models, tc.lm, "y ~ x")
     >>> tc.plot_calibration(results).labels.x

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 def geom_ref_line(h: float | None = None, v: float | None = None, *, size: float = 0.8, colour: str = GREY) -> Any:
     """A horizontal reference line at `h`, or a vertical one at `v`, as a plotnine layer.
 
+    `size` is its width, and `colour` its colour.
+
     >>> type(tc.geom_ref_line(h=0)).__name__
     'geom_hline'
     """

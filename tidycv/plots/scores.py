@@ -43,7 +43,7 @@ def plot_metrics(
     color: str | None = None,
     clip: bool = True,
 ) -> "ggplot":
-    """Plot the table from `collect_metrics` against a grid column or `"candidate"`, with a panel per metric.
+    """Plot the `scores` from `collect_metrics` against `x`, a grid column or `"candidate"`, with a panel per metric.
 
     Bars reach one standard error each way, and a ring marks the best validation score. Training scores are dashed.
     A line joins candidates that differ only in `x`. The other settings give the colour, unless `color` names a

@@ -48,7 +48,7 @@ class Recipe:
             raise AttributeError(f"a recipe has no {name}; {instead_of(name.removeprefix('step_'), known)}")
 
     def prep(self, data: DataLike, **tuned: Any) -> PreparedRecipe:
-        """Learn the steps from `data`, given a value for each `tune()`. The result has `.bake(data)` and `.tidy()`."""
+        """Learn the steps from `data`, and give a `PreparedRecipe`. `tuned` has a value for each `tune()`."""
         if unknown := [name for name in tuned if name not in self.tuned()]:
             raise SpecError(f"no step has tune({unknown[0]!r}); {suggest(unknown[0], self.tuned())}")
         rows = Rows.of(data)
@@ -93,19 +93,19 @@ class Recipe:
     def step_indicate_na(
         self, *columns: Selections, prefix: str = "na_ind", keep_original_cols: bool = True
     ) -> "Recipe":
-        """Add a column `na_ind_x` that is 1 where `x` is missing."""
+        """Add a column `na_ind_x` that is 1 where `x` is missing. `prefix` replaces `na_ind` in its name."""
         return self._add(impute.IndicateNa, columns, prefix=prefix, keep_original_cols=keep_original_cols)
 
     def step_unknown(self, *columns: Selections, new_level: str = "unknown") -> "Recipe":
-        """Give gaps in text a level of their own."""
+        """Give gaps in text a level of their own, called `new_level`."""
         return self._add(levels.Unknown, columns, new_level=new_level)
 
     def step_novel(self, *columns: Selections, new_level: str = "new") -> "Recipe":
-        """Give one level to all the values that training did not see."""
+        """Give the level `new_level` to all the values that training did not see."""
         return self._add(levels.Novel, columns, new_level=new_level)
 
     def step_other(self, *columns: Selections, threshold: float = 0.05, other: str = "other") -> "Recipe":
-        """Pool unseen levels, and those under `threshold`: a share of the rows, or from 1 up a count."""
+        """Pool as `other` the unseen levels and those under `threshold`: a share of the rows, or from 1 up a count."""
         return self._add(levels.Other, columns, threshold=threshold, other=other)
 
     def step_dummy(self, *columns: Selections, one_hot: bool = False, keep_original_cols: bool = False) -> "Recipe":
@@ -131,7 +131,7 @@ class Recipe:
         return self._add(filters.Correlation, columns, threshold=threshold, use=use, method=method)
 
     def step_log(self, *columns: Selections, base: float = math.e, offset: float = 0, signed: bool = False) -> "Recipe":
-        """Take `log(x + offset)`, or if `signed`, `sign(x) * log(|x|)` with 0 between -1 and 1."""
+        """Take `log(x + offset)` to a `base`, or if `signed`, `sign(x) * log(|x|)` with 0 between -1 and 1."""
         return self._add(numeric.Log, columns, base=base, offset=offset, signed=signed)
 
     def step_normalize(self, *columns: Selections) -> "Recipe":
@@ -157,13 +157,16 @@ class Recipe:
     ) -> "Recipe":
         """Replace columns by `num_comp` principal components, or by as many as hold a share `threshold` of variance.
 
-        As in R, it neither centres nor scales, so put `step_normalize` first.
+        Their names are `prefix` and a number. As in R, it neither centres nor scales, so put `step_normalize` first.
         """
         arguments = {"num_comp": num_comp, "threshold": threshold, "prefix": prefix}
         return self._add(components.Pca, columns, **arguments, keep_original_cols=keep_original_cols)
 
     def step_transform(self, transformer: Any, *columns: Selections, **params: Any) -> "Recipe":
-        """Replace columns, by default the numbers, by what a scikit-learn transformer makes. `params` are set on it."""
+        """Replace columns, by default the numbers, by what a scikit-learn `transformer` makes of them.
+
+        `params` are set on the transformer.
+        """
         own = copy.deepcopy(transformer)
         return self._add(components.Transform, columns, transformer=own, params=params, seed=fix_seed(None))
 

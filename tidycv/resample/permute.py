@@ -37,7 +37,7 @@ class Permutation:
 
 
 def permute(data: DataLike, n: int, columns: Columns, *, seed: Seed = None) -> pl.DataFrame:
-    """Shuffle some columns together against the others, `n` times, with the rows of modelr's `permute`.
+    """Shuffle the named `columns` together against the others, `n` times, with the rows of modelr's `permute`.
 
     Returns `id` and `perm`, whose cells have `.to_polars()`. Use `map_resamples(..., on="perm")` on it.
 

@@ -111,7 +111,7 @@ def _complexities(labels: pl.DataFrame, simplest: str | pl.Expr | None, directio
 
 
 def last_fit(split: Split, candidate: Candidate) -> pl.DataFrame:
-    """Refit a candidate on the training and validation rows together, and predict the test rows.
+    """Refit `candidate` on the training and validation rows of `split` together, and predict its test rows.
 
     Returns a results frame of one row, with `set` "test". Its row numbers count in the data that was split.
 

@@ -20,7 +20,7 @@ from tidycv.models.wrappers.threshold import Thresholded, ThresholdedModel, is_a
 
 
 def at_threshold(results: pl.DataFrame, thresholds: float | Iterable[float]) -> pl.DataFrame:
-    """Repeat the results of a two-class problem for each threshold, with a grid column `threshold`.
+    """Repeat the results of a two-class problem for each of the `thresholds`, with a grid column `threshold`.
 
     The second class is predicted where its probability is above the threshold. Nothing is refitted. A candidate
     chosen from these results keeps its threshold, in `.fit` and in `last_fit`.

@@ -85,8 +85,8 @@ class Tuned(Wrapper):
 def tuned(fitter: Fitter, *, grid: Grid, resampler: Callable[[Any], pl.DataFrame], metric: Metric) -> Tuned:
     """Make a fitter that picks its best grid row on `resampler(data)`, then fits that to all of `data`.
 
-    Its model has `.best`. Passing it to `map_models` is nested cross-validation: the score is that of the whole
-    procedure, tuning included.
+    `grid` is as in `map_models`. `resampler` is a function from data to a resamples frame. The model has `.best`.
+    Passing it to `map_models` is nested cross-validation: the score is that of the whole procedure, tuning included.
 
     >>> inner = lambda data: tc.crossv_kfold(data, 5, repeats=10, seed=1)
     >>> fitter = tc.tuned(tc.lm, grid={"degree": range(1, 9)}, resampler=inner, metric=tc.rmse)

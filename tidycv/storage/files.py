@@ -19,11 +19,12 @@ def _as_path(path: Any, call: str) -> Path:
 
 
 def save(obj: Any, path: str | os.PathLike[str]) -> None:
-    """Write a model, a recipe, a candidate, a split or a results frame to one file, which `load` reads.
+    """Write `obj` to the file `path`, which `load` reads.
 
-    It also takes a list or a dict of them. What is built in is stored as data, which later releases will read, and a
-    regression is stored without its training rows. Any other part, such as a scikit-learn estimator or a function, is
-    pickled. An older file at `path` is replaced only once the new one is whole.
+    `obj` is a model, a recipe, a candidate, a split or a results frame, or a list or a dict of them. What is built in
+    is stored as data, which later releases will read, and a regression is stored without its training rows. Any other
+    part, such as a scikit-learn estimator or a function, is pickled. An older file at `path` is replaced only once the
+    new one is whole.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -44,7 +45,7 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
-    """Read what `save` wrote. A damaged, foreign or newer file gives a `ValueError`.
+    """Read what `save` wrote to `path`. A damaged, foreign or newer file gives a `ValueError`.
 
     Without `trust`, loading runs no code from the file. A file that holds a pickle needs `trust=True`, and can then
     do anything that Python can.

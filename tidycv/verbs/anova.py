@@ -14,7 +14,7 @@ from tidycv.verbs.fit_and_rows import Fit, fits_in, fitted_rows
 
 @hints_at_r_arguments
 def anova(*models: Any, data: DataLike = None) -> pl.DataFrame:
-    """R's table for nested fits, given one by one or as the result of `fit_with`.
+    """R's table for nested `models`, given one by one or as the result of `fit_with`.
 
     Returns `formula`, `df_residual`, `deviance`, `df`, `statistic`, `p_value`, and for an `lm` also `sum_sq` and
     `mean_sq`. Each row tests its model against the one before. The test is F, or chi-squared where the family fixes the

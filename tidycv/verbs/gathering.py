@@ -133,8 +133,8 @@ def spread_predictions(data: DataLike, /, *fits: Any, type: str | None = None, *
     Of fits that were made with `by=`, each row meets that of its own group. If `data` lacks the `by` columns, every
     group's fit is applied to all of it. The other `spread_` and `gather_` verbs do the same.
 
-    Classes and probabilities are never mixed, here or in `gather_predictions`: if one model gives the probability of
-    the second class, all do.
+    `type` is as in `add_predictions`. Classes and probabilities are never mixed, here or in `gather_predictions`: if
+    one model gives the probability of the second class, all do.
 
     >>> data = {"x": [1, 2, 3], "y": [2, 4, 7]}
     >>> tc.spread_predictions(data, flat=tc.lm("y ~ 1", data), line=tc.lm("y ~ x", data)).columns
@@ -161,6 +161,8 @@ def gather_predictions(
     data: DataLike, /, *fits: Any, var: str = "pred", key: str = "model", type: str | None = None, **models: Any
 ) -> pl.DataFrame:
     """Stack a copy of `data` for each model, with the model's name in `key` and its predictions in `var`.
+
+    `type` is as in `add_predictions`.
 
     >>> data = {"x": [1, 2, 3], "y": [2, 4, 7]}
     >>> tc.gather_predictions(data, tc.fit_with(data, tc.lm, ["y ~ 1", "y ~ x"]))["model"][-1]

@@ -94,7 +94,7 @@ def _typical(series: pl.Series) -> pl.Series:
 
 
 def typical(x: Any) -> Any:
-    """The median of numbers or dates, or the commonest level or Boolean, as modelr's `typical`.
+    """The median of the numbers or dates in `x`, or its commonest level or Boolean, as modelr's `typical`.
 
     Levels that tie come as a list.
 

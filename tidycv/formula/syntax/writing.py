@@ -41,7 +41,9 @@ def formulas(response: str, /, *predictors: str) -> list[str]: ...
 @overload
 def formulas(response: str, /, *predictors: str, **named: str) -> dict[str, str]: ...
 def formulas(response: str, /, *predictors: str, **named: str) -> list[str] | dict[str, str]:
-    """Give one response to several right sides, as modelr's `formulas`. Named ones give a dict of labels.
+    """Give one `response` to each of the right sides `predictors`, as modelr's `formulas`.
+
+    Right sides that are `named` make the result a dict, whose keys are labels.
 
     >>> tc.formulas("~y", "~x", "~poly(x, 2)")
     ['y ~ x', 'y ~ poly(x, 2)']
@@ -56,7 +58,7 @@ def formulas(response: str, /, *predictors: str, **named: str) -> list[str] | di
 
 
 def add_predictors(formula: str, *predictors: str, fun: str = "+") -> str:
-    """Join more right sides to a formula with the operator `fun`, as modelr's `add_predictors`.
+    """Join the right sides `predictors` to a formula with the operator `fun`, as modelr's `add_predictors`.
 
     >>> tc.add_predictors("y ~ x + z", "~g", fun="*")
     'y ~ (x + z) * g'
@@ -137,7 +139,9 @@ def _fill_dots(side: str, filling: Node) -> str:
 
 
 def reformulate(terms: str | Iterable[str], response: str | None = None, *, intercept: bool = True) -> str:
-    """Make a formula of term labels, as R's `reformulate`. A label that is not R code is taken as a column name.
+    """Make a formula of the labels `terms` and a `response`, if there is one, as R's `reformulate`.
+
+    A label that is not R code is taken as a column name. `intercept=False` leaves the intercept out.
 
     >>> tc.reformulate(["log(x)", "net weight"], "y")
     'y ~ log(x) + `net weight`'

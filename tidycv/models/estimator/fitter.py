@@ -163,7 +163,7 @@ class _Training:
 
 
 def estimator(obj: Any, *, encode: str = "matrix") -> Fitter:
-    """Make a fitter of a scikit-learn estimator or Pipeline, LightGBM's and XGBoost's included.
+    """Make a fitter of `obj`, a scikit-learn estimator or Pipeline, LightGBM's and XGBoost's included.
 
     It is cloned for each fit, and gets the formula's design matrix without the intercept. With `encode="native"` it
     gets a pandas frame of the formula's variables, with factors as categoricals. Rows with gaps are passed on if it

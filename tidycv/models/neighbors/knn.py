@@ -26,7 +26,9 @@ from tidycv.models.protocol import Setting, alike, offers
 
 
 class NearestNeighbors(FormulaModel):
-    """The result of `knn`. It is plain data, from which the structures for searching are built on first use.
+    """The result of `knn`, with its number of neighbours `.k`.
+
+    It is plain data, from which the structures for searching are built on first use.
 
     distinct: (columns, points), the distinct training rows before scaling. point_of_row, y: (nobs,), with y a number
     or a class code. `rows` gives the training rows' numbers in the data, or is None if all were complete.

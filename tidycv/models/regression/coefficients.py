@@ -67,7 +67,7 @@ class Coefficients(LinearPredictorModel):
 
     @property
     def std_error(self) -> Array:
-        """The roots of the diagonal of `vcov`, without forming it."""
+        """The standard errors of the coefficients that are not aliased: the roots of the diagonal of `vcov`."""
         return np.sqrt((self.root**2).sum(axis=1) * self.dispersion)
 
     @property

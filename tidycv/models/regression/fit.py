@@ -199,15 +199,17 @@ class Regression(Coefficients):
 
     @property
     def fitted(self) -> Array:
-        """The means of the rows that were used."""
+        """The fitted values of the rows that were used, on the response scale. It needs the training rows."""
         return self.measures.mu
 
     @property
     def deviance(self) -> float:
+        """The residual deviance, which for `lm` is the weighted sum of squared residuals."""
         return float(self.statistics["deviance"] if self._problem is None else self.measures.deviance)
 
     @cached_property
     def dispersion(self) -> float:
+        """The factor that scales the family's variance: `sigma^2` for `lm`, and 1 for binomial and Poisson fits."""
         return float(self.measures.dispersion)
 
     @cached_property

@@ -23,7 +23,7 @@ def warn_of_separation(formula: str) -> None:
 
 
 class GeneralizedLinearModel(RegressionModel):
-    """The result of `glm`."""
+    """The result of `glm`. `.converged` says whether the iterations reached the optimum."""
 
     tolerance = 1e-11
     for_users = ""

@@ -38,7 +38,7 @@ class _ThetaTests(DevianceTests):
 
 
 class NegativeBinomialModel(GeneralizedLinearModel):
-    """The result of `glm_nb`: the GLM at the estimate `.theta`."""
+    """The result of `glm_nb`: the GLM at the estimate `.theta`. `.converged` is as for `glm`."""
 
     for_users = "theta"
 

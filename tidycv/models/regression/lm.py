@@ -18,7 +18,7 @@ from tidycv.models.regression.solving.together import predict_together
 
 
 class LinearModel(RegressionModel):
-    """The result of `lm`."""
+    """The result of `lm`. It has `.converged` only so that it can stand in for a `glm`."""
 
     tolerance = 1e-7
     most_cells = 1_000_000  # once its SVD no longer fits in the cache, statsmodels is slower than R

@@ -62,9 +62,12 @@ def _weighted_logit(y: Array, x: Array, weights: Array) -> Any:
 
 
 class MultinomialModel(DesignModel):
-    """The result of `multinom`. `slopes` has the shape (kept columns, classes after the first)."""
+    """The result of `multinom`, with `.coef` under names like `class:term`, and their covariance `.vcov`.
 
-    for_users = "vcov"
+    `slopes` has the shape (kept columns, classes after the first).
+    """
+
+    for_users = "coef vcov"
 
     total_weight: float | None  # None in a file that was saved without it
 

@@ -43,9 +43,9 @@ def _start(y: Array, basis: Array, k: float) -> Array:
 
 
 class RobustModel(DesignModel):
-    """The result of `rlm`."""
+    """The result of `rlm`, with `.coef`, their covariance `.vcov`, the robust scale `.sigma`, and `.converged`."""
 
-    for_users = "converged sigma vcov"
+    for_users = "coef converged sigma vcov"
 
     @one_blas_thread()
     def __init__(self, train: Design, k: float, weights: str | None) -> None:

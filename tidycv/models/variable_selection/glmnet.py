@@ -28,7 +28,7 @@ from tidycv.models.variable_selection.standardized import Standardized
 
 
 class PenalizedModel(LinearPredictorModel):
-    """The result of `glmnet`."""
+    """The result of `glmnet`, with the `.penalty` and the `.mixture` that it was given."""
 
     vcov = None
     for_users = "glance mixture penalty summary"
@@ -44,6 +44,7 @@ class PenalizedModel(LinearPredictorModel):
         )
 
     def glance(self) -> dict[str, Any]:
+        """The measures of fit that `tc.glance` shows, by name."""
         nonzero = np.count_nonzero(self.beta[self.blueprint.terms.intercept :])
         return {"nobs": self.nobs, "nonzero": int(nonzero)}
 
@@ -165,8 +166,9 @@ def penalty_grid(
 ) -> pl.DataFrame:
     """The `n` penalties that R's `glmnet` would try, largest first, as a frame with the column `penalty`.
 
-    The first is just large enough to drop every penalized column. The others fall in equal ratios to 1/10,000 of
-    it, or to 1/100 with more columns than rows. Give it the other arguments that `glmnet` will get.
+    The first is just large enough to drop every penalized column. The others fall in equal ratios to 1/10,000 of it, or
+    to 1/100 with more columns than rows. Give it the `mixture`, `family`, `standardize`, `penalty_factor` and `weights`
+    that `glmnet` will get.
 
     >>> tc.penalty_grid("y ~ x", {"x": [1, 2, 3, 4], "y": [2, 4, 7, 8]}, n=3)["penalty"].round(5).to_list()
     [2.34787, 0.02348, 0.00023]

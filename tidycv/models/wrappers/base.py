@@ -46,7 +46,7 @@ class Wrapper(Adapter):
     takes_rows = False
 
     def fit_inner(self, formula: str, data: DataLike, args: Mapping[str, Any]) -> Model:
-        """Fit `fitter`, and give its model in the form that a `WrappedModel` holds."""
+        """Fit `fitter` with the keywords `args`, and give its model in the form that a `WrappedModel` holds."""
         rows = Rows.of(data)
         model = call_fitter(self.fitter, formula, rows, dict(args))
         return adapt_to_keep(model, Origin(formula, rows, args.get("context")))
@@ -102,11 +102,11 @@ class WrappedModel(Forwarding, Model):
         return data
 
     def predictions_out(self, values: Array) -> Array:
-        """What becomes of the inner model's predictions: a number per row, or probabilities, (classes, rows)."""
+        """What becomes of `values`, the inner predictions: a number per row, or probabilities, (classes, rows)."""
         return values
 
     def intervals_out(self, found: dict[str, Array]) -> dict[str, Array]:
-        """What becomes of the inner model's `uncertainty`."""
+        """What becomes of `found`, the standard errors and bounds that the inner model's `uncertainty` gives."""
         if self.changes_predictions:
             raise NotOffered(f"{brief(self)} gives no standard errors or intervals; its .model may, on its own scale")
         return found
@@ -184,6 +184,7 @@ class WrappedModel(Forwarding, Model):
 
     @property
     def model(self) -> Any:
+        """The inner model, as its fitter returned it."""
         return as_given(self.inner)
 
     @property

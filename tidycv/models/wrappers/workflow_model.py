@@ -76,10 +76,7 @@ def fit_to_baked(fitter: Fitter, formula: str, raw: Rows, baked: Rows, args: dic
 @stored("workflow")
 @dataclass(eq=False, repr=False)
 class WorkflowModel(WrappedModel):
-    """Takes raw rows, bakes them with `.recipe`, and hands them to `.model`, whose other offers it passes on.
-
-    `.predictors` are the raw columns that it reads.
-    """
+    """Reads the raw columns `.predictors`, bakes them with the prepared `.recipe`, and hands them to `.model`."""
 
     formula: str
     recipe: PreparedRecipe
