@@ -99,7 +99,11 @@ def test_deep_json_is_refused(path):
     [
         ("lm", '"intercept":true', '"intercept":false'),
         ("lm", '"scale(day)"],"values"', '"other"],"values"'),
-        ("lm_wide", '"absorbed":1', '"absorbed":0'),
+        ("lm_wide", '"variable":1', '"variable":0'),
+        ("lm_wide", '"levels":34', '"levels":3400000000'),
+        ("lm", '"n_given":80,', ""),
+        ("lm", '"n_given":80,', '"n_given":80,"tolerance":1,'),
+        ("knn", '"ties":"share"', '"ties":"other"'),
         ("glm", '"probit"', '"eval"'),
         ("knn", '"k":3', '"k":3000000000'),
         ("results", '"name":"knn"', '"name":"load"'),

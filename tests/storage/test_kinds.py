@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import tidycv as tc
 from tidycv.caret.training import Trained
-from tidycv.core.stored import BY_NAME
+from tidycv.core.stored import BY_NAME, FitKind
 from tidycv.fitting.lazy_model import LazyModel
 from tidycv.models.boundary.calling import Adapter
 from tidycv.models.boundary.model import Forwarding, Model
@@ -107,7 +107,8 @@ def test_every_built_in_class_has_a_stored_kind():
     found = set().union(*map(descendants, (Model, Forwarding, Adapter, Step, Change, Rule)))
     own = {cls for cls in found if cls.__module__.startswith("tidycv.") and not inspect.isabstract(cls)}
     lacking = {cls.__name__ for cls in own - {kind.cls for kind in built_in_kinds()}}
-    bases = {"Step", "_OnLevels", "_NewLevel", "_Sampling", "LinearPredictorModel", "WrappedModel", "ChosenModel"}
+    bases = {"Step", "_OnLevels", "_NewLevel", "_Sampling", "WrappedModel", "ChosenModel"}
+    bases |= {"LinearPredictorModel", "Coefficients"}
     made_for_each_fit = {"_ModelMatrix", "_Center", "_Scale", "_FindCorrelation", "_Components"}  # by caret's fitter
     assert lacking - bases - made_for_each_fit == {"LazyModel"}, "decorate it with @stored"
     # A LazyModel has none, since its fit is stored in its place.
@@ -115,7 +116,7 @@ def test_every_built_in_class_has_a_stored_kind():
 
 def test_every_built_in_fitter_is_stored_by_name(reloaded):
     fitters = [thing for thing in vars(tc).values() if inspect.isfunction(thing) and hasattr(thing, "takes_rows")]
-    assert len(fitters) >= 7 and reloaded(fitters) == fitters  # if not, add it to _BUILT_IN in kinds/fitters.py
+    assert len(fitters) >= 7 and reloaded(fitters) == fitters  # if not, decorate it with @stored_fitter
 
 
 SAMPLES = {
@@ -135,6 +136,12 @@ def test_the_files_of_every_release_give_their_answers(file):
             assert_close(got[name], want)
 
 
+def has_default(kind, field):
+    if isinstance(kind, FitKind):
+        return hasattr(kind.cls, field)
+    return inspect.signature(kind.cls).parameters[field].default is not inspect.Parameter.empty
+
+
 def test_no_stored_name_has_changed_and_each_is_recorded():
     lines = (CURRENT / "kinds.txt").read_text().splitlines()
     assert set(layout()) <= set(lines), "for a new kind or field, run tests/fixtures/record_saved.py"
@@ -142,8 +149,7 @@ def test_no_stored_name_has_changed_and_each_is_recorded():
         kind = BY_NAME[name]
         assert set(fields.split()) <= set(kind.fields), name
         for added in set(kind.fields) - set(fields.split()):
-            default = inspect.signature(kind.cls).parameters[added].default
-            assert default is not inspect.Parameter.empty, f"older files lack the {added} of {name}"
+            assert has_default(kind, added), f"older files lack the {added} of {name}"
 
 
 def test_every_kind_of_format_1_is_migrated_to_a_known_one():

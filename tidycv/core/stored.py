@@ -4,12 +4,13 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, ClassVar, TypeVar, get_origin, get_type_hints
 
 from tidycv.core.checks import KindError, SpecError, brief
 from tidycv.core.conforms import conforms
 
 Class = TypeVar("Class", bound=type)
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 MEMBER_KINDS = ("array", "table", "pickle")
 """What a file holds in members of their own."""
@@ -17,6 +18,7 @@ MEMBER_KINDS = ("array", "table", "pickle")
 BY_NAME: dict[str, Any] = {}
 BY_CLASS: dict[type, Any] = {}
 """Every stored kind: a `DerivedKind`, or a hand-written `Kind` of `storage/kinds`."""
+FITTERS: dict[str, Any] = {}
 
 
 def stored(name: str, *, omit: Collection[str] = (), typed: bool = True) -> Callable[[Class], Class]:
@@ -51,6 +53,28 @@ def stored(name: str, *, omit: Collection[str] = (), typed: bool = True) -> Call
         return cls
 
     return decorate
+
+
+def stored_fit(name: str) -> Callable[[Class], Class]:
+    """As `stored`, for a model whose constructor fits it. Loading sets its fields, and never calls that constructor.
+
+    Its fields are the attributes that it and its bases annotate, but for `ClassVar`s and those that it lists in
+    `_not_stored`. It may define `_as_stored()`, the object whose fields are saved, and `_after_load()`, to undo that.
+    """
+
+    def decorate(cls: Class) -> Class:
+        not_stored = getattr(cls, "_not_stored", ())
+        attributes = [field for field, hint in get_type_hints(cls).items() if get_origin(hint) is not ClassVar]
+        register(FitKind(name, cls, [field for field in attributes if field not in not_stored], typed=True))
+        return cls
+
+    return decorate
+
+
+def stored_fitter(function: Function) -> Function:
+    """Have `save` store a built-in fitter as its name."""
+    FITTERS[function.__name__] = function
+    return function
 
 
 def _parameters(cls: type) -> Mapping[str, inspect.Parameter]:
@@ -104,7 +128,26 @@ class DerivedKind:
         for name, value in values.items():
             if name not in self.fields or not conforms(value, self.fields[name]):
                 raise ValueError(f"the {name} of its {self.name} is unknown, or has the wrong type")
-        thing = self.cls(**values)
+        thing = self.build(values)
         if hasattr(self.cls, "_is_sound") and not thing._is_sound():
             raise ValueError(f"the parts of its {self.name} do not agree")
+        return thing
+
+    def build(self, values: dict[str, Any]) -> Any:
+        return self.cls(**values)
+
+
+class FitKind(DerivedKind):
+    """The kind that `stored_fit` declares."""
+
+    def fields_of(self, thing: Any) -> dict[str, Any]:
+        return super().fields_of(thing._as_stored() if hasattr(thing, "_as_stored") else thing)
+
+    def build(self, values: dict[str, Any]) -> Any:
+        thing: Any = object.__new__(self.cls)
+        vars(thing).update(values)
+        for name in self.fields:
+            getattr(thing, name)  # this raises if the file lacks a field that has no default
+        if hasattr(thing, "_after_load"):
+            thing._after_load()
         return thing

@@ -86,6 +86,11 @@ class Blueprint:
         """The number of columns of each term."""
         return [math.prod(self.shapes[at].width(full) for at, full in coding) for coding in codings]
 
+    @property
+    def width(self) -> int:
+        """The number of columns, without building their names."""
+        return sum(self.widths(self.codings))
+
     def variable_names(self, at: int, full: bool) -> list[str]:
         """The names of the columns of the variable at position `at`."""
         return [self.terms.variables[at].text + suffix for suffix in self.shapes[at].column_suffixes(full)]

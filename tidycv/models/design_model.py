@@ -33,6 +33,8 @@ class DesignModel(FormulaModel):
     """
 
     for_users = "design glance summary"
+    _not_stored = ("formula", "blueprint")
+    design: Design
     notes: tuple[str, ...] = ()
     """Lines for the end of `summary()`."""
 
@@ -77,6 +79,10 @@ class DesignModel(FormulaModel):
     def glance(self) -> dict[str, Any]:
         """The measures of fit that `tc.glance` shows, by name."""
         return {"nobs": self.nobs}
+
+    def _after_load(self) -> None:
+        self.blueprint = self.design.blueprint
+        super()._after_load()
 
     def __repr__(self) -> str:
         return summary.in_brief(f"{self.title}, {self.nobs:,} rows", self.coef if has(self, HasCoefficients) else {})

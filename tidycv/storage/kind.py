@@ -1,7 +1,7 @@
 """A hand-written kind, for a type that is not ours, or that is stored in another shape than its own fields."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from tidycv.core.conforms import conforms
@@ -12,20 +12,11 @@ def require(condition: Any, problem: str) -> None:
         raise ValueError(problem)
 
 
-def instance(cls: type, **attributes: Any) -> Any:
-    """An object with these attributes. A model's own constructor would fit it, so only a dataclass's is called."""
-    if is_dataclass(cls):
-        return cls(**attributes)
-    made: Any = object.__new__(cls)
-    vars(made).update(attributes)
-    return made
-
-
 @dataclass(frozen=True)
 class Kind:
     """How the objects of exactly one class are stored. `name` and `fields` are in users' files, and must never change.
 
-    A field is the attribute of the same name, unless `attributes` gives another. Where that is not enough, `take`
+    A field is the attribute of the same name. Where that is not enough, `take`
     gives some fields of an object, or None if it must be pickled, and `build` makes an object from all of them.
     `check` says whether the parts of a loaded object agree.
     """
@@ -33,7 +24,6 @@ class Kind:
     name: str
     cls: type
     fields: Mapping[str, Any]
-    attributes: Mapping[str, str] = field(default_factory=dict)
     take: Callable[[Any], Mapping[str, Any] | None] = lambda thing: {}
     build: Callable[..., Any] | None = None
     check: Callable[[Any], Any] = lambda thing: True
@@ -41,14 +31,12 @@ class Kind:
     def fields_of(self, thing: Any) -> dict[str, Any] | None:
         if (taken := self.take(thing)) is None:
             return None
-        own = {name: self.attributes.get(name, name) for name in self.fields}
-        return {name: taken[source] if source in taken else getattr(thing, source) for name, source in own.items()}
+        return {name: taken[name] if name in taken else getattr(thing, name) for name in self.fields}
 
     def restore(self, fields: dict[str, Any]) -> Any:
         require(fields.keys() == self.fields.keys(), f"its {self.name} has other fields than it should")
         for name, value in fields.items():
             require(conforms(value, self.fields[name]), f"the {name} of its {self.name} has the wrong type")
-        own = {self.attributes.get(name, name): value for name, value in fields.items()}
-        thing = self.build(**own) if self.build else instance(self.cls, **own)
+        thing = (self.build or self.cls)(**fields)
         require(self.check(thing), f"the parts of its {self.name} do not agree")
         return thing

@@ -9,6 +9,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array, at_rows, rows_unless_all
 from tidycv.core.checks import NotOffered, one_of
+from tidycv.core.conforms import Count, Names
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.levels import Factor
 from tidycv.core.rows import Rows
@@ -98,7 +99,10 @@ def checked_unseen(unseen: str) -> str:
 class FormulaModel(Model):
     """A model whose predictors come from a design. `aliasing` is set if it could not estimate some columns."""
 
+    blueprint: Blueprint
+    nobs: Count
     aliasing: Aliasing | None = None
+    _not_stored: ClassVar[Names] = ("formula",)
 
     def __init__(self, blueprint: Blueprint, nobs: int) -> None:
         self.blueprint, self.formula, self.nobs = blueprint, blueprint.formula, nobs
@@ -147,6 +151,18 @@ class FormulaModel(Model):
         names = self.column_names()
         takers = self.aliasing.kept[self.aliasing.takers]
         return frozenset(names[at] for at in self.aliasing.aliased), frozenset(names[at] for at in takers)
+
+    def _after_load(self) -> None:
+        if not self.blueprint.terms.response:
+            raise ValueError("its model has no response")
+        self.formula = self.blueprint.formula
+
+    def _is_kept_or_aliased(self, kept: Array, width: int) -> bool:
+        """Whether each of `width` columns is either among the `kept` ones, or among those of the `aliasing`."""
+        if self.aliasing and not np.array_equal(self.aliasing.kept, kept):
+            return False
+        columns = np.sort(np.append(kept, self.aliasing.aliased)) if self.aliasing else kept
+        return len(columns) == width and np.array_equal(columns, np.arange(width))
 
 
 def spread(values: Array, rows: Array | None, n: int) -> Array:

@@ -8,10 +8,12 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError
+from tidycv.core.conforms import Count
 from tidycv.core.frames import column
 from tidycv.core.levels import Factor
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import ListedWarning, Notice, announce, capture_warnings, importing
+from tidycv.core.stored import stored_fit
 from tidycv.core.variables import Numbers, Variable
 from tidycv.formula.blueprint import PredictorValues
 from tidycv.formula.model_frame import ModelFrame
@@ -47,10 +49,18 @@ def output_of(estimator: Any, x: Any, **options: Any) -> Output:
     return Output(predicted, None, estimator.decision_function(x) if hasattr(estimator, "decision_function") else None)
 
 
+@stored_fit("estimator")
 class EstimatorModel(FormulaModel):
     """A fitted scikit-learn estimator, which is `.estimator`. `.exposure` names its column of exposures, if any."""
 
     for_users = "estimator exposure"
+
+    estimator: Any
+    exposure: str | None
+    _label: str
+    _has_parts: bool
+    _encoder: Encoder
+    _code_of: dict[Any, Count]
 
     def __init__(self, model_frame: ModelFrame, unfitted: Any, label: str, native: bool, exposure: str | None) -> None:
         with importing():
@@ -63,6 +73,7 @@ class EstimatorModel(FormulaModel):
         parts, rows = list(parts_of(unfitted)), np.flatnonzero(model_frame.complete)
         self.estimator, self.exposure, self._label, self._has_parts = unfitted, exposure, label, len(parts) > 1
         self._encoder = Encoder.suiting(unfitted, predictors.blueprint, native)
+        self._code_of = {}
         if is_classifier(unfitted):
             if exposure is not None:
                 raise SpecError(f"exposure= is for counts, but {label} is a classifier; use a regressor")
@@ -86,6 +97,9 @@ class EstimatorModel(FormulaModel):
 
     def __repr__(self) -> str:
         return f"{self._label}({self.formula}), {self.nobs:,} rows"
+
+    def _is_sound(self) -> bool:
+        return hasattr(self.estimator, "fit") and not self.aliasing
 
     def _learn_classes(self, response: Variable, rows: Array) -> Array:
         """The classes as y. `_code_of` leads back from each value of y to its place among `.classes`."""

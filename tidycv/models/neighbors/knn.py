@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array, at_rows, distinct_rows
+from tidycv.core.arrays import Array, all_below, at_rows, distinct_rows
 from tidycv.core.checks import InputError, one_of, whole_number
+from tidycv.core.conforms import Count, Integers, Matrix, Vector
 from tidycv.core.frames import DataLike
 from tidycv.core.rng import Seed
 from tidycv.core.rows import Rows
 from tidycv.core.running.threads import one_blas_thread
+from tidycv.core.stored import stored_fit, stored_fitter
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.boundary.habits import hints_at_r_arguments
@@ -25,6 +27,7 @@ from tidycv.models.outputs.scored import Scored
 from tidycv.models.protocol import Setting, alike, offers
 
 
+@stored_fit("knn")
 class NearestNeighbors(FormulaModel):
     """The result of `knn`, with its number of neighbours `.k`.
 
@@ -35,6 +38,13 @@ class NearestNeighbors(FormulaModel):
     """
 
     for_users = "k neighbors"
+
+    k: Count
+    options: Options
+    distinct: Matrix
+    point_of_row: Integers
+    y: Vector | Integers
+    rows: Integers | None
 
     def __init__(self, model_frame: ModelFrame, k: int, options: Options) -> None:
         super().__init__(model_frame.predictors.blueprint, int(model_frame.complete.sum()))
@@ -92,6 +102,21 @@ class NearestNeighbors(FormulaModel):
             tables.append(pl.DataFrame([row, neighbor, distance, weight], tables[0].schema, orient="col"))
         return pl.concat(tables).sort("row", maintain_order=True)
 
+    def _is_sound(self) -> bool:
+        columns, points = self.distinct.shape
+        as_numbers = self.blueprint.factors if self.options.encode == "integer" else ()
+        lengths = {len(part) for part in (self.y, self.point_of_row, self.rows) if part is not None}
+        return (
+            self.blueprint.with_numbers(as_numbers).width <= columns + 1  # first, since `Space` makes arrays that long
+            and len(self._space.is_scaled) == columns
+            and not self.aliasing
+            and 1 <= self.k <= self.nobs
+            and lengths == {self.nobs}
+            and all_below(self.point_of_row, points)
+            and bool(np.isfinite(self.distinct).all())
+            and (self.y.dtype.kind == "f" if self.classes is None else all_below(self.y, len(self.classes.labels)))
+        )
+
 
 def groups_over_k(settings: Sequence[Setting]) -> Iterator[tuple[list[Setting], Array, Options]]:
     """Each group of settings that differ only in k, with their ks and options. Invalid settings are left out."""
@@ -117,6 +142,7 @@ def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[S
     return [answers.get(setting) for setting in settings]
 
 
+@stored_fitter
 @offers(takes_rows=True, simpler={"k": "larger"}, predict_many=_predict_many)
 @hints_at_r_arguments
 def knn(

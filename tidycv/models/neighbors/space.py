@@ -8,6 +8,7 @@ from tidycv.core.arrays import Array, is_constant
 from tidycv.core.checks import KindError, SpecError, one_of
 from tidycv.core.levels import Factor
 from tidycv.core.rng import Seed, fix_seed
+from tidycv.core.stored import stored
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.formula.model_frame import ModelFrame
 from tidycv.formula.values import is_logical
@@ -17,6 +18,7 @@ from tidycv.models.neighbors.votes import Voters
 from tidycv.models.outputs.prediction import Classes, Prediction
 
 
+@stored("knn_options")
 @dataclass(frozen=True)
 class Options:
     """The arguments of `knn` other than `k`."""
@@ -33,6 +35,9 @@ class Options:
         one_of("encode", encode, ("onehot", "integer", "contrasts"))
         one_of("ties", ties, ("share", "all", "random", "caret"))
         return Options(bool(scale), encode, ties, fix_seed(seed) if ties == "random" else 0)
+
+    def _is_sound(self) -> bool:
+        return self == self.checked(self.scale, self.encode, self.ties, self.seed)
 
 
 class Space:

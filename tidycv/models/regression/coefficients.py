@@ -1,12 +1,12 @@
 """A regression's coefficients with their covariance, and what follows from them without the training rows."""
 
-from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, one_of
+from tidycv.core.conforms import Integers
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import warn
@@ -28,19 +28,14 @@ class Coefficients(LinearPredictorModel):
     """
 
     weights_name: str | None
-    positions: Array | None
-    kept: Array
+    positions: Integers | None
+    kept: Integers
     absorbed: Absorbed | None
+    root: Any
+    dispersion: float
+    statistics: dict[str, float | None]
 
     for_users = "df_residual dispersion residuals std_error vcov"
-
-    @property
-    @abstractmethod
-    def root(self) -> Any: ...
-
-    @property
-    @abstractmethod
-    def dispersion(self) -> float: ...
 
     def design_columns(self, predictors: PredictorValues, rows: Array | None) -> Any:
         columns = self.absorbed.sparse_matrix(predictors, rows) if self.absorbed else predictors.matrix(rows)

@@ -3,17 +3,19 @@
 import copy
 from abc import abstractmethod
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, all_below
 from tidycv.core.checks import InputError
+from tidycv.core.conforms import Count, Integers, Matrix, Vector, conforms
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
-from tidycv.core.running.notices import gather_notices, warn
+from tidycv.core.running.notices import gather_notices, importing, warn
 from tidycv.core.running.threads import one_blas_thread
 from tidycv.formula.model_frame import ModelFrame, learn
+from tidycv.formula.syntax.terms import MAX_COLUMNS
 from tidycv.linalg.qr import dense, factorize, invert_triangle
 from tidycv.models.inference import summary
 from tidycv.models.regression.coefficients import Coefficients
@@ -31,13 +33,21 @@ class Regression(Coefficients):
     for a sweep. `summary()` prints any `notes`.
     """
 
-    tolerance: float  # R's, for an aliased column
+    tolerance: ClassVar[float]  # R's, for an aliased column
     # Past this many cells in the design, statsmodels waits until it is asked for, since it makes several copies.
     most_cells = 10_000_000
     is_lm = False  # R's defaults differ between lm and a gaussian glm
-    notes: tuple[str, ...] = ()
-    _made: StatsmodelsFit | None = None  # by the constructor
     for_users = "converged deviance fitted glance statsmodels with_rows without_rows"
+
+    n_complete: Count
+    n_given: Count
+    iterations: Count
+    converged: bool
+    separated: bool
+    notes: tuple[str, ...] = ()
+    _problem: Problem | None = None
+    _made: StatsmodelsFit | None = None  # by the constructor
+    _not_stored = ("formula", "_problem", "_made")
 
     def __init__(
         self,
@@ -49,7 +59,7 @@ class Regression(Coefficients):
         quick: bool = False,
     ) -> None:
         response = read_response(model_frame, family)
-        self._problem: Problem | None = problem_of(model_frame, response, columns, weights)
+        self._problem = problem_of(model_frame, response, columns, weights)
         self.positions = columns
         self.weights_name = weights
         self.n_complete, self.n_given = int(model_frame.complete.sum()), len(model_frame.complete)
@@ -181,6 +191,41 @@ class Regression(Coefficients):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_made", "statsmodels")}
 
+    # Saving
+
+    def _as_stored(self) -> Self:
+        """A sparse root is stored as its values, their rows and their columns."""
+        lean = self.without_rows()
+        if not isinstance(lean.root, np.ndarray):
+            sparse = lean.root.tocoo()
+            lean.root = sparse.data, sparse.row, sparse.col
+        return lean
+
+    def _after_load(self) -> None:
+        super()._after_load()
+        if not conforms(self.root, Matrix | tuple[Vector, Integers, Integers]):
+            raise ValueError("the root of its regression has the wrong type")
+        if isinstance(self.root, tuple):
+            with importing():
+                from scipy.sparse import coo_array
+
+            values, *places = self.root
+            self.root = coo_array((values, places), shape=(len(self.beta),) * 2).tocsr()  # this checks the places
+
+    def _is_sound(self) -> bool:
+        width = self.blueprint.width
+        if self.positions is not None:
+            if width > MAX_COLUMNS or not all_below(self.positions, width):
+                return False
+            width = len(self.positions)
+        return (
+            super()._is_sound()
+            and (self.absorbed is None or self.absorbed.is_in(self.blueprint))
+            and self._is_kept_or_aliased(self.kept, width)
+            and self.root.shape[1] <= self.root.shape[0] == len(self.beta) == len(self.kept)
+            and "deviance" in self.statistics
+        )
+
     # Measures of the fit
 
     @cached_property
@@ -208,12 +253,12 @@ class Regression(Coefficients):
         return float(self.statistics["deviance"] if self._problem is None else self.measures.deviance)
 
     @cached_property
-    def dispersion(self) -> float:
+    def dispersion(self) -> float:  # type: ignore[override]
         """The factor that scales the family's variance: `sigma^2` for `lm`, and 1 for binomial and Poisson fits."""
         return float(self.measures.dispersion)
 
     @cached_property
-    def statistics(self) -> dict[str, Any]:
+    def statistics(self) -> dict[str, Any]:  # type: ignore[override]
         return {name: np.asarray(value).item() for name, value in self._glance().items()}
 
     def glance(self) -> dict[str, Any]:

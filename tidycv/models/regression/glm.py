@@ -6,6 +6,7 @@ from typing import Any
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import warn
+from tidycv.core.stored import stored_fit, stored_fitter
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
 from tidycv.models.boundary.calling import unless_refused
@@ -22,6 +23,7 @@ def warn_of_separation(formula: str) -> None:
     )
 
 
+@stored_fit("glm")
 class GeneralizedLinearModel(RegressionModel):
     """The result of `glm`. `.converged` says whether the iterations reached the optimum."""
 
@@ -63,6 +65,7 @@ def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[G
     return [unless_refused(_quick_fit, setting, train) for setting in settings]
 
 
+@stored_fitter
 @offers(takes_rows=True, predict_many=_predict_many)
 @hints_at_r_arguments
 def glm(

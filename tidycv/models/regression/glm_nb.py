@@ -11,6 +11,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, importing, warn
+from tidycv.core.stored import stored_fit, stored_fitter
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
 from tidycv.models.boundary.habits import hints_at_r_arguments
@@ -37,6 +38,7 @@ class _ThetaTests(DevianceTests):
         return table.with_columns(pl.Series(name, [each[name] for each in measures]) for name in ("theta", "log_lik"))
 
 
+@stored_fit("glm_nb")
 class NegativeBinomialModel(GeneralizedLinearModel):
     """The result of `glm_nb`: the GLM at the estimate `.theta`. `.converged` is as for `glm`."""
 
@@ -100,6 +102,7 @@ def _best_theta(y: Array, mu: Array, weights: Array) -> float:
     return float(np.exp(brentq(score, low, high, xtol=1e-12)))
 
 
+@stored_fitter
 @offers(takes_rows=True)
 @hints_at_r_arguments
 def glm_nb(

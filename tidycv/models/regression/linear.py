@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tidycv.core.arrays import Array
+from tidycv.core.conforms import Vector
 from tidycv.core.frames import floats
 from tidycv.core.rows import Rows
 from tidycv.core.running.threads import one_blas_thread
@@ -21,6 +22,9 @@ class LinearPredictorModel(FormulaModel):
     """The mean is `family.mean(x @ beta + offset)`. `beta` has a coefficient for each column that is not aliased."""
 
     for_users = "coef"
+
+    family: Family
+    beta: Vector
 
     def __init__(self, blueprint: Blueprint, nobs: int, family: Family, classes: Classes | None, beta: Array) -> None:
         super().__init__(blueprint, nobs)
@@ -65,6 +69,9 @@ class LinearPredictorModel(FormulaModel):
 
     def truth(self, data: Rows) -> Variable:
         return as_truth(super().truth(data))
+
+    def _is_sound(self) -> bool:
+        return self.classes is None or len(self.classes.labels) == 2
 
 
 def as_truth(response: Variable) -> Variable:

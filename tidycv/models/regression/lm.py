@@ -6,6 +6,7 @@ from typing import Any
 from tidycv.core.checks import NotOffered
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
+from tidycv.core.stored import stored_fit, stored_fitter
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
 from tidycv.models.boundary.calling import unless_refused
@@ -17,6 +18,7 @@ from tidycv.models.regression.model import RegressionModel
 from tidycv.models.regression.solving.together import predict_together
 
 
+@stored_fit("lm")
 class LinearModel(RegressionModel):
     """The result of `lm`. It has `.converged` only so that it can stand in for a `glm`."""
 
@@ -55,6 +57,7 @@ def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[S
     return [shared.get(setting) or unless_refused(_quick_fit, setting, train) for setting in settings]
 
 
+@stored_fitter
 @offers(takes_rows=True, predict_many=_predict_many)
 @hints_at_r_arguments
 def lm(formula: str, data: DataLike, *, weights: str | None = None, context: Context | None = None) -> LinearModel:

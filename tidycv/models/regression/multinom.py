@@ -9,10 +9,12 @@ from scipy import special
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError
+from tidycv.core.conforms import Integers, Matrix
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import capture_warnings, importing, warn
 from tidycv.core.running.threads import one_blas_thread
+from tidycv.core.stored import stored_fit, stored_fitter
 from tidycv.core.text import label_of
 from tidycv.formula.design import Design, design
 from tidycv.formula.evaluate import Context
@@ -61,6 +63,7 @@ def _weighted_logit(y: Array, x: Array, weights: Array) -> Any:
     return Weighted(y, x, check_rank=False, hasconst=False)
 
 
+@stored_fit("multinom")
 class MultinomialModel(DesignModel):
     """The result of `multinom`, with `.coef` under names like `class:term`, and their covariance `.vcov`.
 
@@ -69,7 +72,14 @@ class MultinomialModel(DesignModel):
 
     for_users = "coef vcov"
 
-    total_weight: float | None  # None in a file that was saved without it
+    weights_name: str | None
+    kept: Integers
+    slopes: Matrix
+    vcov: Matrix
+    log_lik: float
+    coef: dict[str, float | None]
+    coef_labels: dict[str, list[str]]
+    total_weight: float | None = None  # None in a file that was saved without it
 
     @one_blas_thread()
     def __init__(self, train: Design, weights: str | None) -> None:
@@ -101,7 +111,7 @@ class MultinomialModel(DesignModel):
             )
         pairs = [(label, name) for label in train.classes[1:] for name in train.names]
         self.coef_labels = {"class": [label for label, _ in pairs], "term": [name for _, name in pairs]}
-        self.coef: dict[str, float | None] = {f"{label}:{name}": None for label, name in pairs}
+        self.coef = {f"{label}:{name}": None for label, name in pairs}
         found = [f"{label}:{train.names[at]}" for label in train.classes[1:] for at in self.kept]
         self.coef |= dict(zip(found, self.slopes.T.ravel().tolist(), strict=True))
 
@@ -121,7 +131,18 @@ class MultinomialModel(DesignModel):
     def title(self) -> str:
         return f"multinom({self.formula})"
 
+    def _is_sound(self) -> bool:
+        width = self.blueprint.width
+        others = len(self.classes.labels) - 1 if self.classes else -1
+        return (
+            self._is_kept_or_aliased(self.kept, width)
+            and self.slopes.shape == (len(self.kept), others)
+            and self.vcov.shape == (self.slopes.size,) * 2
+            and {len(self.coef), *map(len, self.coef_labels.values())} == {width * others}
+        )
 
+
+@stored_fitter
 @offers(takes_rows=True)
 @hints_at_r_arguments
 def multinom(

@@ -7,10 +7,12 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError
+from tidycv.core.conforms import Matrix
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import capture_warnings, importing, warn
 from tidycv.core.running.threads import one_blas_thread
+from tidycv.core.stored import stored_fit, stored_fitter
 from tidycv.formula.design import Design, design
 from tidycv.formula.evaluate import Context
 from tidycv.models.boundary.habits import hints_at_r_arguments
@@ -42,10 +44,19 @@ def _start(y: Array, basis: Array, k: float) -> Array:
     return beta
 
 
+@stored_fit("rlm")
 class RobustModel(DesignModel):
     """The result of `rlm`, with `.coef`, their covariance `.vcov`, the robust scale `.sigma`, and `.converged`."""
 
     for_users = "coef converged sigma vcov"
+
+    k: float
+    weights_name: str | None
+    coef: dict[str, float]
+    vcov: Matrix
+    sigma: float
+    df_test: float
+    converged: bool
 
     @one_blas_thread()
     def __init__(self, train: Design, k: float, weights: str | None) -> None:
@@ -103,7 +114,12 @@ class RobustModel(DesignModel):
     def title(self) -> str:
         return f"rlm({self.formula})"
 
+    def _is_sound(self) -> bool:
+        width = self.blueprint.width
+        return not self.aliasing and len(self.coef) == width and self.vcov.shape == (width, width)
 
+
+@stored_fitter
 @offers(takes_rows=True)
 @hints_at_r_arguments
 def rlm(

@@ -14,6 +14,7 @@ from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.running.threads import one_blas_thread
+from tidycv.core.stored import stored_fit, stored_fitter
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import learn
 from tidycv.linalg.penalized import Path
@@ -27,11 +28,15 @@ from tidycv.models.variable_selection.penalties import PenaltyFactor, PenaltyRul
 from tidycv.models.variable_selection.standardized import Standardized
 
 
+@stored_fit("glmnet")
 class PenalizedModel(LinearPredictorModel):
     """The result of `glmnet`, with the `.penalty` and the `.mixture` that it was given."""
 
     vcov = None
     for_users = "glance mixture penalty summary"
+
+    penalty: float
+    mixture: float
 
     def __init__(self, training: "PenalizedProblem", penalty: float, beta: Array) -> None:
         super().__init__(training.blueprint, training.nobs, training.rules.family, training.response.classes, beta)
@@ -62,6 +67,9 @@ class PenalizedModel(LinearPredictorModel):
 
     def __repr__(self) -> str:
         return summary.in_brief(f"{self.title}, {self.nobs:,} rows", self.coef)
+
+    def _is_sound(self) -> bool:
+        return super()._is_sound() and not self.aliasing and len(self.beta) == self.blueprint.width
 
 
 class PenalizedProblem:
@@ -99,6 +107,7 @@ class PenalizedProblem:
         return Path(*(np.concatenate(part)[places] for part in zip(*parts, strict=True)))
 
 
+@stored_fitter
 @offers(takes_rows=True, simpler={"penalty": "larger"})
 @hints_at_r_arguments
 def glmnet(

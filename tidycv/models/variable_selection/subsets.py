@@ -13,6 +13,7 @@ from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.progress import progress_bar
 from tidycv.core.running.threads import one_blas_thread
+from tidycv.core.stored import stored_fitter
 from tidycv.formula.evaluate import Context
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.linalg import greedy
@@ -137,6 +138,7 @@ def _reduce(model_frame: ModelFrame) -> tuple[Reduced, int]:
         return Reduced.of(problem.augmented, problem.weights), len(problem.y)
 
 
+@stored_fitter
 @offers(takes_rows=True, simpler={"size": "smaller"})
 @hints_at_r_arguments
 def regsubsets(

@@ -4,16 +4,7 @@ Users' files hold the names of kinds and of their fields, and nothing else about
 released, it changes only with a new format and a migration.
 """
 
-from tidycv.storage.kinds import (
-    fitters,
-    formulas,
-    frames,
-    models,
-    regressions,
-    resamples,
-    selectors,
-    values,
-)
+from tidycv.storage.kinds import formulas, frames, models, resamples, selectors, values
 
-_PARTS = (values, formulas, models, regressions, selectors, fitters, resamples, frames)
+_PARTS = (values, formulas, models, selectors, resamples, frames)
 KINDS = [kind for part in _PARTS for kind in part.KINDS]

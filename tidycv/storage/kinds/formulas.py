@@ -13,7 +13,7 @@ from tidycv.formula.syntax.parser import Node, name_node, parse, parse_response
 from tidycv.formula.syntax.specials import Special, is_random_effect, is_smooth
 from tidycv.formula.syntax.terms import MAX_COLUMNS, Terms
 from tidycv.models.outputs.left_side import LeftSide
-from tidycv.storage.kind import Kind, instance, require
+from tidycv.storage.kind import Kind, require
 
 
 def _are_knots(value: Any) -> bool:
@@ -31,11 +31,6 @@ _LEARNED: dict[str, Any] = {
     "scale": tuple[float, float],
 }
 _MEMORY = {"context": dict[str, Any], "learned": dict[str, Any], "varying": list[str]}
-
-
-def width_of(blueprint: Blueprint) -> int:
-    """The number of columns of a design, without building their names."""
-    return sum(blueprint.widths(blueprint.codings))
 
 
 def _take_memory(nodes: Iterable[Node], context: Context, learned: LearnedState) -> dict[str, Any]:
@@ -102,7 +97,9 @@ def _build_blueprint(
 
 def _build_left_side(text: str, **memory: Any) -> LeftSide:
     node = parse_response(f"{text} ~ 1")
-    return instance(LeftSide, _node=node, _context=memory["context"], _learned=_memory([node], **memory))
+    left = object.__new__(LeftSide)  # its constructor would learn from rows
+    vars(left).update(_node=node, _context=memory["context"], _learned=_memory([node], **memory))
+    return left
 
 
 KINDS = [

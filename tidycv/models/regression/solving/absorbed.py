@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from tidycv.core.arrays import Array, at_rows, offsets_of
+from tidycv.core.conforms import Count
 from tidycv.core.running.notices import importing
+from tidycv.core.stored import stored
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.formula.syntax.terms import Coding
 from tidycv.linalg.batches import sums_by_level
@@ -20,12 +22,13 @@ _FEWEST_LEVELS = 33
 _EDGE = 1e-12  # how near to 0 or 1 the mean of a level is put, when its estimate is exactly that
 
 
+@stored("absorbed")
 @dataclass(frozen=True)
 class Absorbed:
     """The factor, as its position among a blueprint's variables, and its number of levels."""
 
-    variable: int
-    levels: int
+    variable: Count
+    levels: Count
 
     @staticmethod
     def find(
@@ -54,6 +57,11 @@ class Absorbed:
             ):
                 return factor
         return None
+
+    def is_in(self, blueprint: Blueprint) -> bool:
+        """Whether a design has this factor, beside an intercept."""
+        has_terms = {(), ((self.variable, False),)} <= set(blueprint.codings)
+        return has_terms and self.levels == len(blueprint.shapes[self.variable].levels or ()) > 0
 
     def codes(self, predictors: PredictorValues, rows: Array | None = None) -> Array:
         """Each row's level, with the first for a row that has none."""
