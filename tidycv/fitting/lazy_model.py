@@ -51,8 +51,7 @@ class LazyModel(Deferred):
         return self.kept_fit
 
     def adapted(self) -> Model:
-        fit = self.unwrap()
-        return fit if isinstance(fit, Model) else adapt(fit, self.candidate.origin(self.train))
+        return adapt(self.unwrap(), self.candidate.origin(self.train))
 
     def passed_on(self, name: str) -> Any:
         return getattr(self.unwrap(), name)

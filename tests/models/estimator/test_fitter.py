@@ -342,3 +342,9 @@ def test_quantiles_in_a_grid_are_fitted_in_turn():
     fitter = tc.estimator(XGBRegressor(objective="reg:quantileerror", n_estimators=3, n_jobs=1))
     low, high = tc.fit_with(DATA, fitter, "y ~ x", grid={"quantile_alpha": [0.1, 0.9]})["model"]
     assert low.predict(DATA).mean() < high.predict(DATA).mean()
+
+
+def test_a_wrong_setting_is_not_blamed_on_a_native_factor():
+    with pytest.raises(ValueError, match="'alpha' parameter") as caught:
+        tc.estimator(Ridge(alpha=-1), encode="native")("y ~ factor(g)", CODED)
+    assert "factor" not in str(caught.value)

@@ -22,11 +22,12 @@ def _factors(x: Any) -> list[str]:
 
 @contextmanager
 def explaining_text_levels(x: Any) -> Iterator[None]:
-    """Add the likely cause to a library's complaint that something in X is no float."""
+    """Add the likely cause to a plain `ValueError`, which is what NumPy and pandas raise for text that is no number."""
     try:
         yield
     except ValueError as error:
-        if isinstance(error, InputError) or "float" not in str(error) or not (factors := _factors(x)):
+        factors = _factors(x)
+        if type(error) is not ValueError or not factors:
             raise
         raise InputError(f"{error}; if the estimator cannot take a factor ({listing(factors)}), {_FIX}") from error
 
