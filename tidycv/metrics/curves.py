@@ -1,6 +1,7 @@
 """Tables that describe predictions: the confusion matrix, and the ROC, gain and calibration curves."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -98,18 +99,15 @@ def _threshold_curves(
     Those are expressions of `yes` and `no`, the events and the other rows whose probability is at least the threshold.
     """
 
-    def curves(flat: pl.DataFrame) -> pl.DataFrame:
-        def curve(event: Any) -> pl.DataFrame:
-            steps, _ = tally_events(flat, np.array([flat.height]), event, weights, rounded=False)
-            start = pl.DataFrame([(np.inf, 0.0, 0.0)], steps.schema, orient="row")
-            reached = pl.concat([start, steps]).with_columns(pl.col("yes", "no").cum_sum())
-            return reached.select(threshold="score", **points).fill_nan(None)
+    def curve(flat: pl.DataFrame, event: Any) -> pl.DataFrame:
+        steps, _ = tally_events(flat, np.array([flat.height]), event, weights, rounded=False)
+        start = pl.DataFrame([(np.inf, 0.0, 0.0)], steps.schema, orient="row")
+        reached = pl.concat([start, steps]).with_columns(pl.col("yes", "no").cum_sum())
+        return reached.select(threshold="score", **points).fill_nan(None)
 
-        return _by_event(flat, named, verb, curve)
-
-    return _labelled(
-        "candidate", {label: curves(flat) for label, flat in _by_candidate(results, verb, weights, ranks=True).items()}
-    )
+    parts = _by_candidate(results, verb, weights, ranks=True)
+    curves = {label: _by_event(flat, named, verb, partial(curve, flat)) for label, flat in parts.items()}
+    return _labelled("candidate", curves)
 
 
 def _share(reached: pl.Expr) -> pl.Expr:

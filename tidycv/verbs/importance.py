@@ -140,7 +140,8 @@ def _losses(
     shuffles, step = shuffles_for(stacked.resample[fit], n), max(1, _BATCH_ROWS // n)
     can_shuffle = _variables(frame, stacked.results["model"][fit])
     columns = {name: frame.get_column(name).alias("") for name in can_shuffle}
-    after: dict[str, list[float]] = {name: [] for name in columns if can_shuffle[name] and _varies(columns[name])}
+    varying = [name for name, values in columns.items() if values.ne_missing(values.head(1)).any()]
+    after: dict[str, list[float]] = {name: [] for name in varying if can_shuffle[name]}
     for start in range(0, len(shuffles), step):
         shuffle = np.concatenate(shuffles[start : start + step])
         copies = Rows(pl.concat([frame] * (len(shuffle) // n), rechunk=True))
@@ -166,7 +167,3 @@ def _variables(frame: pl.DataFrame, model: Any) -> dict[str, bool]:
         fixed.add(model.exposure)
     in_terms = {name for node in terms.predictors for name in node.names()}
     return {name: name not in fixed for name in predictors if name in in_terms or name not in fixed}
-
-
-def _varies(values: pl.Series) -> bool:
-    return values.ne_missing(values.head(1)).any()

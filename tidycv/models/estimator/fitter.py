@@ -139,9 +139,8 @@ class _Training:
                 model = self._model(model_frame, _clone(self.unfitted))
         except ValueError:
             return None
-        if model.refused_variables(
-            model_frame.predictors, gaps_by_variable(model_frame.predictors) & model_frame.complete
-        ):
+        gaps = gaps_by_variable(model_frame.predictors) & model_frame.complete
+        if model.refused_variables(model_frame.predictors, gaps):
             return None
         pass_on(notices)
         return model

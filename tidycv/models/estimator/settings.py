@@ -50,7 +50,8 @@ def fill_seeds(estimator: Any, draw: Callable[[], int]) -> None:
     seed = cache(draw)
     for part in own_parts(estimator):
         params = part.get_params(deep=False)
-        if unseeded := [name for name in params if _is_unseeded(name, params)]:
+        unseeded = [name for name, value in params.items() if name.endswith("random_state") and value is None]
+        if unseeded and params.get("seed") is None:  # the boosters also take it under this name
             part.set_params(**dict.fromkeys(unseeded, seed()))
 
     def seeded_splitter(cv: Any) -> Any:
@@ -63,8 +64,3 @@ def fill_seeds(estimator: Any, draw: Callable[[], int]) -> None:
         return partial(function, random_state=seed()) if parameter and parameter.default is None else function
 
     change_settings(estimator, cv=seeded_splitter, score_func=seeded_function)
-
-
-def _is_unseeded(name: str, params: dict[str, Any]) -> bool:
-    """Whether a parameter is a `random_state` that is left open. The boosters also take it under the name `seed`."""
-    return name.endswith("random_state") and params[name] is None and params.get("seed") is None

@@ -98,7 +98,8 @@ class NearestNeighbors(FormulaModel):
         tables = [pl.DataFrame(schema={"row": int, "neighbor": int, "distance": float, "weight": float})]
         for near in voters.neighbors(queries, np.arange(len(queries)), self.k):
             row, neighbor, distance, weight = voters.members(near, self.k)
-            row, neighbor = row if rows is None else rows[row], neighbor if self.rows is None else self.rows[neighbor]
+            row = row if rows is None else rows[row]
+            neighbor = neighbor if self.rows is None else self.rows[neighbor]
             tables.append(pl.DataFrame([row, neighbor, distance, weight], tables[0].schema, orient="col"))
         return pl.concat(tables).sort("row", maintain_order=True)
 

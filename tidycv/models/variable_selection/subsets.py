@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
@@ -34,10 +33,6 @@ AFTER_SELECTION = (
 )
 
 
-def checked_method(method: Any) -> str:
-    return one_of("method", method, ("exhaustive", "forward", "backward"))
-
-
 @one_blas_thread()
 def choose_columns(
     columns: Array, y: Array, intercept: bool, sizes: Sequence[int], method: str, is_saturated: bool
@@ -47,7 +42,7 @@ def choose_columns(
     `columns` (problems, columns, rank) and `y` (problems, rank) are problems that QR has reduced. Only a problem
     that comes alone may have dependent columns. It `is_saturated` if its rank is its number of rows.
     """
-    checked_method(method)
+    one_of("method", method, ("exhaustive", "forward", "backward"))
     count, rank = columns.shape[1] - intercept, columns.shape[2] - intercept
     if max(sizes) > rank:
         limit = f"{count:,} columns" if rank == count else f"{rank:,} independent columns (of {count:,})"
@@ -159,7 +154,7 @@ def regsubsets(
     >>> {name: round(value, 2) for name, value in tc.regsubsets("y ~ z + x", data, size=1).coef.items()}
     {'(Intercept)': 0.6, 'x': 0.8}
     """
-    size, method = whole_number("size", size), checked_method(method)
+    size = whole_number("size", size)
     model_frame = learn(formula, Rows.of(data), context, weights)
     reduced, nobs = _reduce(model_frame)
     intercept = model_frame.predictors.blueprint.terms.intercept

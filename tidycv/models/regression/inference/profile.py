@@ -20,7 +20,7 @@ from tidycv.linalg.newton import maximize
 from tidycv.linalg.qr import dense, factorize, invert_triangle
 from tidycv.models.inference.wald import critical_value
 from tidycv.models.regression.fit import Regression
-from tidycv.models.regression.solving.solve import damped_roots, find_optimum, is_stationary
+from tidycv.models.regression.solving.optimum import damped_roots, find_optimum, is_stationary
 
 _MOST_REFITS = 60
 _FARTHEST = 1e4  # in units of the first distance that is tried

@@ -6,6 +6,7 @@ compared with the optimum that `solve` found.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -133,16 +134,25 @@ class Backend:
         return root if is_precise and not is_clipped else None
 
     def _fit_lm(self, columns: Array, method: str) -> Any:
+        with importing():
+            from statsmodels.regression.linear_model import OLS, WLS
+
+        y, weights = self.problem.augmented[-1], self.problem.weights
+        kind = OLS if weights is None else partial(WLS, weights=weights)
         with capture_warnings():  # the rank has been settled by R's rule, and the answer is checked
-            return _least_squares_model(self.problem, columns).fit(method)
+            return kind(y, columns.T, hasconst=self.problem.blueprint.terms.intercept).fit(method)
 
     def _fit_glm(self, columns: Array, start: Array, **options: Any) -> Any:
-        family = self.family
-        with capture_warnings():
-            scale = "x2" if family.name.startswith("quasi") else None
-            return _glm(self.problem, family, columns).fit(
-                start, scale=scale, use_t=not family.fixed_dispersion, **options
-            )
+        with importing():
+            from statsmodels.genmod.generalized_linear_model import GLM
+
+        problem, family = self.problem, self.family
+        y, weights = _response(problem, family)
+        has_constant = problem.blueprint.terms.intercept
+        scale = "x2" if family.name.startswith("quasi") else None
+        with capture_warnings():  # it warns of links that R uses by default
+            model = GLM(y, columns.T, _family(family), problem.offset, var_weights=weights, hasconst=has_constant)
+            return model.fit(start, scale=scale, use_t=not family.fixed_dispersion, **options)
 
 
 def with_names(results: Any, response: str, names: list[str]) -> Any:
@@ -155,27 +165,6 @@ def with_names(results: Any, response: str, names: list[str]) -> Any:
     frames = pd.Series(model.endog, name=response), pd.DataFrame(model.exog, columns=names, copy=False)
     model.data = PandasData(*frames, hasconst=bool(model.k_constant))
     return results
-
-
-def _least_squares_model(problem: Problem, columns: Array) -> Any:
-    with importing():
-        from statsmodels.regression.linear_model import OLS, WLS
-
-    y = problem.augmented[-1]
-    has_constant = problem.blueprint.terms.intercept
-    if problem.weights is None:
-        return OLS(y, columns.T, hasconst=has_constant)
-    return WLS(y, columns.T, problem.weights, hasconst=has_constant)
-
-
-def _glm(problem: Problem, family: Family, columns: Array) -> Any:
-    """statsmodels' model. Making it warns of links that R uses by default."""
-    with importing():
-        from statsmodels.genmod.generalized_linear_model import GLM
-
-    y, weights = _response(problem, family)
-    has_constant = problem.blueprint.terms.intercept
-    return GLM(y, columns.T, _family(family), problem.offset, var_weights=weights, hasconst=has_constant)
 
 
 def _family(family: Family) -> Any:

@@ -63,7 +63,7 @@ def find_optimum(batch: Batch, family: Family, tolerance: float = 1e-9) -> Optim
             f"no coefficients keep the means of family {family.name} with the {family.link_name} link in range; "
             "add an intercept, or use another link"
         )
-    best, lowest = None, np.inf
+    optima = []
     for _, start in sorted(starts, key=lambda pair: pair[0]):
         batch.origin = None
         found = maximize(batch, start, tolerance=tolerance, least_gain=least_gain)
@@ -73,10 +73,8 @@ def find_optimum(batch: Batch, family: Family, tolerance: float = 1e-9) -> Optim
         deviance = batch.deviance(ONLY, found.beta)[0]
         if found.converged[0]:  # it wins a tie
             deviance *= 1 - 1e-9
-        if best is None or deviance < lowest:
-            best, lowest = found, deviance
-    assert best
-    return best
+        optima.append((deviance, found))
+    return min(optima, key=lambda pair: pair[0])[1]
 
 
 def _resolution(y: Array, weights: Array) -> float:

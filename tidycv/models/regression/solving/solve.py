@@ -44,8 +44,9 @@ def solve(problem: Problem, family: Family, tolerance: float) -> Solution:
     eta = problem.linear_predictors(found.beta[0], basis)
     beta = found.beta[0] if transform is None else transform @ found.beta[0]
     converged = bool(found.converged[0]) and is_stationary(problem, family, basis, eta)
-    solution = Solution(beta, eta, qr.kept, whitener, aliasing=qr.aliasing)
-    solution = replace(solution, converged=converged, iterations=found.iterations)
+    solution = Solution(
+        beta, eta, qr.kept, whitener, aliasing=qr.aliasing, converged=converged, iterations=found.iterations
+    )
     if converged and not is_singular(batch, family, eta):
         return solution
     return _diagnose(problem, family, columns, solution)
