@@ -129,7 +129,9 @@ def make_candidates(
         fitter = fitter.func
     formulas = offered(fitter, "default_formula") if formulas is None else formulas
     args = _detached(args)
-    taken, name, rows, named = parameters_of(fitter), name_of(fitter), grid_rows(grid), _named_formulas(formulas)
+    taken, name = parameters_of(fitter), name_of(fitter)
+    rows = grid_rows(grid)
+    named = _named_formulas(formulas)
     uses = [names_in(formula) if rows[0] else set() for _, formula in named]
     anywhere = set().union(*uses)
     _check_names(rows[0], anywhere, columns, args, taken, name)

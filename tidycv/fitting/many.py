@@ -84,14 +84,12 @@ def fit_with(
     else:
         keys = [as_key(values, "by", observed) for values in columns_of(frame, by, "by")]
         resamples = _groups(frame, rows, keys)
-        formulas = _without(
-            offered(fitter, "default_formula") if formulas is None else formulas, [key.name for key in keys]
-        )
+        formulas = offered(fitter, "default_formula") if formulas is None else formulas
+        formulas = _without(formulas, [key.name for key in keys])
     resamples = resamples.with_columns(resamples["train"].alias("test"))
     candidates = make_candidates(fitter, formulas, grid, args, frame.columns)
-    return fit_all(
-        resamples, candidates, RunOptions(("train",), len(candidates) > 1 or by is not None, n_jobs, progress)
-    )
+    sweep = len(candidates) > 1 or by is not None
+    return fit_all(resamples, candidates, RunOptions(("train",), sweep, n_jobs, progress))
 
 
 def _groups(frame: pl.DataFrame, rows: Array, keys: list[pl.Series]) -> pl.DataFrame:

@@ -31,10 +31,8 @@ def common_classes(pieces: Sequence[Scored], whole: Variable | None = None) -> C
         order = whole.used()
         if labels.keys() <= set(order):
             return Classes(order)
-        if any(
-            classes and labels.keys() - set(classes.labels) and not set(classes.labels) <= set(order)
-            for classes in found
-        ):
+        each = [set(classes.labels) for classes in found if classes]
+        if any(labels.keys() - own and not own <= set(order) for own in each):
             raise ValueError(f"these candidates predict different classes, {listing(labels)}; give each its own call")
     return Classes(tuple(labels))
 
@@ -45,30 +43,37 @@ def flat_predictions(pieces: Iterable[tuple[int, Scored]], classes: Classes | No
     A later piece overwrites an earlier one.
     """
     if classes is None:
-        truth, pred = np.empty(total), np.empty(total)
-    else:
-        truth, pred = np.full(total, -1, dtype=np.int32), np.full(total, -1, dtype=np.int32)
-        is_binary = len(classes.labels) == 2
-        prob = np.empty((1 if is_binary else len(classes.labels), total))
+        return _flat_numbers(pieces, total)
+    truth, pred = np.full(total, -1, dtype=np.int32), np.full(total, -1, dtype=np.int32)
+    is_binary = len(classes.labels) == 2
+    prob = np.empty((1 if is_binary else len(classes.labels), total))
     for start, piece in pieces:
         prediction = piece.prediction
-        slots = slice(start, start + prediction.values.shape[-1])
-        truth[slots] = numbers(piece.truth) if classes is None else classes.codes(piece.truth)
-        if classes is None:
-            pred[slots] = prediction.values[1] if prediction.classes else prediction.values
-            continue
         assert prediction.classes
-        places = np.array([*map(classes.labels.index, prediction.classes.labels), -1])
-        pred[slots] = prediction.best() if prediction.classes == classes else places[prediction.best()]
+        slots = slice(start, start + prediction.values.shape[-1])
+        best = prediction.best()
         values = prediction.values if prediction.has_prob else prediction.values * np.nan
         if prediction.classes != classes:  # a class that training lacked has probability 0
-            values, own = np.zeros((len(classes.labels), 1)) * values[0], values
-            values[places[:-1]] = own
+            places = np.array([*map(classes.labels.index, prediction.classes.labels), -1])
+            widened = np.zeros((len(classes.labels), 1)) * values[0]
+            widened[places[:-1]] = values
+            best, values = places[best], widened
+        truth[slots] = classes.codes(piece.truth)
+        pred[slots] = best
         prob[:, slots] = values[is_binary:]
-    if classes is None:
-        return [floats("truth", truth), floats("pred", pred)]
     probs = floats("prob", prob[0]) if is_binary else Prediction(prob, classes).probabilities().to_struct("prob")
     return [classes.series("truth", truth), classes.series("pred", pred), probs]
+
+
+def _flat_numbers(pieces: Iterable[tuple[int, Scored]], total: int) -> list[pl.Series]:
+    """Beside a regression, a classifier gives the probability of its second class."""
+    truth, pred = np.empty(total), np.empty(total)
+    for start, piece in pieces:
+        values = piece.prediction.values
+        slots = slice(start, start + values.shape[-1])
+        truth[slots] = numbers(piece.truth)
+        pred[slots] = values[1] if piece.prediction.classes else values
+    return [floats("truth", truth), floats("pred", pred)]
 
 
 def predictions_column(columns: list[pl.Series], rows: Array, lengths: Array, failed: Array) -> pl.Series:

@@ -119,7 +119,10 @@ class _Batch:
         return Refit(parts, self._kept(model))
 
     def _kept(self, model: Any) -> Any:
-        return None if model is None or not self.keep else _pack(model) if self.remote else model
+        return self._portable(model) if self.keep and model is not None else None
+
+    def _portable(self, value: Any) -> Any:
+        return _pack(value) if self.remote else value
 
     def _predict(self, model: Model, target: Rows) -> Scored | Failure:
         try:
@@ -129,6 +132,6 @@ class _Batch:
 
     def _failure(self, error: Exception) -> Failure:
         # A traceback holds on to its data, so only the first error is kept whole.
-        kept = None if self.has_failed else _pack(error) if self.remote else error
+        kept = None if self.has_failed else self._portable(error)
         self.has_failed = True
         return Failure(f"{type(error).__name__}: {error}", kept)

@@ -160,10 +160,8 @@ def _log_loss(fields: Fields, metric: Metric, weight: Weight) -> pl.Expr:
 
 
 def _brier(fields: Fields, metric: Metric, weight: Weight) -> pl.Expr:
-    return (
-        pl.sum_horizontal(average((true.cast(pl.Float64) - prob) ** 2, weight) for true, prob in _pairs(fields, metric))
-        / 2
-    )
+    squares = [(true.cast(pl.Float64) - prob) ** 2 for true, prob in _pairs(fields, metric)]
+    return pl.sum_horizontal(average(square, weight) for square in squares) / 2
 
 
 log_loss = documented(

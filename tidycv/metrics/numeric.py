@@ -37,9 +37,8 @@ def _mse(truth: pl.Expr, pred: pl.Expr, weight: Weight = None) -> pl.Expr:
 
 
 def _rsquare(truth: pl.Expr, pred: pl.Expr, weight: Weight = None) -> pl.Expr:
-    return pl.when(_varies(truth, weight)).then(
-        1 - _mse(truth, pred, weight) / _mse(truth, average(truth, weight), weight)
-    )
+    unexplained = _mse(truth, pred, weight) / _mse(truth, average(truth, weight), weight)
+    return pl.when(_varies(truth, weight)).then(1 - unexplained)
 
 
 def _rsquare_cor(truth: pl.Expr, pred: pl.Expr, weight: Weight = None) -> pl.Expr:

@@ -134,10 +134,8 @@ def _cook_contours(hat: Array, standard: Array, rank: int) -> list[tuple[Array, 
 
 def _without_repeats(points: pl.DataFrame) -> pl.DataFrame:
     """The points of a Q-Q plot, less those that would be drawn on the same spot as another."""
-    spots = (
-        ((pl.col(axis) - pl.col(axis).min()) / (pl.col(axis).max() - pl.col(axis).min()) * 2000).round()
-        for axis in "xy"
-    )
+    axes = pl.col("x"), pl.col("y")
+    spots = (((axis - axis.min()) / (axis.max() - axis.min()) * 2000).round() for axis in axes)
     return points.filter(pl.struct(*spots).is_first_distinct())
 
 

@@ -118,11 +118,12 @@ class FitCurves:
         self.at(np.arange(self.frame.height))  # so that an error comes now, and not when the plot is drawn
         has_levels, is_dodged = self.predictors[self.x], is_discrete(self.frame.get_column(self.x))
         position = p9.position_dodge(DODGE) if is_dodged and self.has_several else "identity"
+        usual_colour = RED if has_levels else BLUE
 
         def layer(geom: Any, paint: str, **options: Any) -> Any:
             """`paint` is the aesthetic that shows which curve this is."""
             if not self.has_several or is_dodged:
-                options[paint] = "black" if self.color else RED if has_levels else BLUE
+                options[paint] = "black" if self.color else usual_colour
             unused = {"color", "fill"} if paint in options else {"color", "fill"} - {paint}
             predictions = stat_panel_fit(curve=lambda rows: self.at(rows).drop(unused, strict=False))
             return geom(p9.aes(row="_row"), stat=predictions, position=position, inherit_aes=False, **options)
@@ -130,10 +131,8 @@ class FitCurves:
         if has_levels:
             band, middle = [layer(p9.geom_linerange, "color", size=1.2)], layer(p9.geom_point, "color", size=3)
         else:
-            band, middle = (
-                [layer(p9.geom_ribbon, "fill", alpha=0.25, outline_type="full")],
-                layer(p9.geom_line, "color", size=1),
-            )
+            band = [layer(p9.geom_ribbon, "fill", alpha=0.25, outline_type="full")]
+            middle = layer(p9.geom_line, "color", size=1)
             if self.has_several and self.colours is not None:
                 band.append(colour_scale(self.colours, "fill", guide=None))
         return [*band, middle] if self.band else [middle]

@@ -85,9 +85,8 @@ def _typical(series: pl.Series) -> pl.Series:
     if is_text(present):
         factor = as_factor(present)
         counts = np.bincount(factor.codes)
-        return pl.Series(
-            series.name, [factor.levels[at] for at in np.flatnonzero(counts == counts.max())], series.dtype
-        )
+        commonest = [factor.levels[at] for at in np.flatnonzero(counts == counts.max())]
+        return pl.Series(series.name, commonest, series.dtype)
     if present.dtype == pl.Boolean:
         return pl.Series(series.name, [bool(to_floats(present).mean() >= 0.5)])
     return _like(series, np.median(to_floats(present), keepdims=True))

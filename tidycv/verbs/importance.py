@@ -150,7 +150,8 @@ def _losses(
         for name in after:
             shuffled = _Shuffled(copies, columns[name].gather(shuffle).alias(name))
             after[name].extend(scores(Scored(truth, predict(shuffled).prediction)))
-    sign, (baseline,) = 1 if metric.direction == "minimize" else -1, scores(before)
+    sign = 1 if metric.direction == "minimize" else -1
+    (baseline,) = scores(before)
     return {name: sign * float(np.mean(after[name]) - baseline) if name in after else None for name in columns}
 
 

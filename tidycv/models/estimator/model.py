@@ -70,8 +70,9 @@ class EstimatorModel(FormulaModel):
         assert response
         if predictors.blueprint.terms.offsets:
             raise SpecError("an estimator takes no offset; remove it, and for counts pass exposure='column' instead")
-        parts, rows = list(parts_of(unfitted)), np.flatnonzero(model_frame.complete)
-        self.estimator, self.exposure, self._label, self._has_parts = unfitted, exposure, label, len(parts) > 1
+        rows = np.flatnonzero(model_frame.complete)
+        self.estimator, self.exposure, self._label = unfitted, exposure, label
+        self._has_parts = len(list(parts_of(unfitted))) > 1
         self._encoder = Encoder.suiting(unfitted, predictors.blueprint, native)
         self._code_of = {}
         if is_classifier(unfitted):
@@ -85,7 +86,8 @@ class EstimatorModel(FormulaModel):
         else:
             amounts = _exposures(predictors.data, exposure)
             rows = _exposed_rows(model_frame, per_row(response), amounts, exposure)
-            y, weights = per_row(response)[rows] / amounts[rows], amounts if weights is None else weights * amounts
+            y = per_row(response)[rows] / amounts[rows]
+            weights = amounts if weights is None else weights * amounts
         super().__init__(predictors.blueprint, len(rows))
         x = self._encoder(predictors, rows)
         with explaining_text_levels(x):
@@ -159,9 +161,8 @@ class EstimatorModel(FormulaModel):
         rows, n = np.flatnonzero(given), len(data)
         if not len(rows):
             nothing = np.full((len(self.classes.labels), n) if self.classes else n, np.nan)
-            return [
-                Prediction(nothing, self.classes, not self.classes or hasattr(self.estimator, "predict_proba"))
-            ] * count
+            has_prob = not self.classes or hasattr(self.estimator, "predict_proba")
+            return [Prediction(nothing, self.classes, has_prob)] * count
         found = (self._read(output, rows, n) for output in outputs(self._encoder(predictors, rows)))
         return [(each if amounts is None else Prediction(each.values * amounts)).expected_at(given) for each in found]
 

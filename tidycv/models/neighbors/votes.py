@@ -73,9 +73,9 @@ class Voters:
                 means[:, :, near.queries] = found.transpose(0, 2, 1)
 
         # An even number of equal batches shares out well, and batches of this size stay in the cache.
-        per_query = top * max(1, len(self.values) // 4) + (
-            int(self.counts.max()) if leave_out and self.ties == "random" else 0
-        )
+        per_query = top * max(1, len(self.values) // 4)
+        if leave_out and self.ties == "random":
+            per_query += int(self.counts.max())
         batches = 2 * -(-n * per_query // 2**16) if n * per_query > 1e4 else 1
         list(thread_map(fill, np.array_split(np.arange(n), max(1, min(batches, n // 16))), work=30 * n * top))
         return means

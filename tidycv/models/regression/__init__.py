@@ -1,1 +1,1 @@
-"""Models with coefficients, fitted by statsmodels."""
+"""The regressions: `lm`, `glm`, `glm_nb`, `rlm` and `multinom`."""

@@ -64,11 +64,9 @@ class Measures:
 
     @cached_property
     def nobs(self) -> Any:
-        return (
-            self.y.shape[-1]
-            if self.counts is None
-            else np.einsum("...i,...i->...", self.counts, 1.0 * (self.prior > 0)).astype(int)
-        )
+        if self.counts is None:
+            return self.y.shape[-1]
+        return np.einsum("...i,...i->...", self.counts, 1.0 * (self.prior > 0)).astype(int)
 
     @property
     def df_residual(self) -> Any:
@@ -110,9 +108,8 @@ class Measures:
     def of_glm(self, complete_rows: int = 0) -> dict[str, Any]:
         """The columns of `glance` for a `glm`. R's BIC counts all its complete rows, those of weight 0 too."""
         null_deviance = self.total(self.family.distribution.deviance(self.y, self._null_mean()))
-        return self._common(complete_rows if self.counts is None else self.counts.sum(axis=-1)) | {
-            "null_deviance": null_deviance
-        }
+        bic_rows = complete_rows if self.counts is None else self.counts.sum(axis=-1)
+        return self._common(bic_rows) | {"null_deviance": null_deviance}
 
     def _common(self, bic_rows: Any) -> dict[str, Any]:
         log_lik, count = self._log_likelihood(), self.rank + (not self.family.fixed_dispersion)
@@ -141,9 +138,8 @@ class Measures:
         name, y, mu, prior = self.family.name, self.y, self.mu, self.prior
         dispersion = np.expand_dims(self.deviance / self.total(1), -1)
         if name == "gaussian":
-            return (
-                self.total(np.log(prior) / prior) - self.nobs * (np.log(2 * np.pi * self.deviance / self.nobs) + 1)
-            ) / 2
+            misfit = self.nobs * (np.log(2 * np.pi * self.deviance / self.nobs) + 1)
+            return (self.total(np.log(prior) / prior) - misfit) / 2
         if name == "inverse.gaussian":
             return -self.total(np.log(2 * np.pi * dispersion) + 1 + 3 * np.log(y)) / 2
         if name == "Gamma":

@@ -168,15 +168,11 @@ def multinom(
         raise InputError(f"the response of {formula!r} has one class in the training rows; use strata= if one is rare")
     left = parse_response(formula)
     # A training part that holds only the zeros and ones of a column of more numbers must not change their type.
-    classes = Classes.of(
-        given.whole[left.value]
-        if left.kind == "name" and left.value in given.names
-        else left_side(formula, given, context)
-    )
+    is_column = left.kind == "name" and left.value in given.names
+    classes = Classes.of(given.whole[left.value] if is_column else left_side(formula, given, context))
     if classes.kind == "text":  # Booleans, and zeros and ones, keep their type
-        classes = Classes(
-            tuple(train.classes[value] if train.classes else label_of(value) for value in values.tolist())
-        )
+        labels = (train.classes[value] if train.classes else label_of(value) for value in values.tolist())
+        classes = Classes(tuple(labels))
     positive = replace(train, x=train.x[used], y=codes, weights=train.weights[used], offset=train.offset[used])
     model = MultinomialModel(replace(positive, classes=classes.labels), weights)
     model.classes = classes

@@ -17,7 +17,9 @@ Limits = str | Mapping[str, str] | None
 
 def checked_limits(scope: Any) -> dict[str, str]:
     """`stepwise`'s scope as a dict, with a formula under "lower", "upper", both or neither."""
-    limits = {} if scope is None else {"upper": scope} if isinstance(scope, str) else scope
+    if scope is None:
+        return {}
+    limits = {"upper": scope} if isinstance(scope, str) else scope
     if not isinstance(limits, Mapping) or not all(isinstance(formula, str) for formula in limits.values()):
         raise KindError(
             f"scope must be a formula such as '~ a * b', or a dict of 'lower' and 'upper', not {brief(scope)}"
@@ -63,7 +65,8 @@ class Scope:
             name: self._read(scope_terms(formula, f"~ {parse(limit)[1].text}", columns, context))
             for name, limit in checked_limits(limits).items()
         }
-        self._lower, self._upper = set(given.get("lower", ())), given.get("upper", self.start if limits is None else [])
+        self._lower = set(given.get("lower", ()))
+        self._upper = given.get("upper", self.start if limits is None else [])
         if outside := [self.label(term) for term in given.get("lower", ()) if term not in self.start]:
             raise SpecError(f"the lower scope has {listing(outside)}, which the formula lacks; add it to the formula")
         if self._upper and (outside := [self.label(term) for term in self.start if term not in self._upper]):

@@ -104,11 +104,10 @@ class _Profile:
             except InputError:  # no start keeps the means in range
                 return offset * np.nan
         eta = offset + found.beta[0] @ self.others
+        cannot_converge = fit.separated and fit.family.has_one_optimum
         if found.converged[0]:
             self.slopes = found.beta
-        elif not (fit.separated and fit.family.has_one_optimum) and not is_stationary(
-            fit.problem, fit.family, self.others, eta
-        ):
+        elif not (cannot_converge or is_stationary(fit.problem, fit.family, self.others, eta)):
             batch.origin = None
             return offset * np.nan
         return eta
