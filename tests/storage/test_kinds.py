@@ -136,6 +136,13 @@ def test_the_files_of_every_release_give_their_answers(file):
             assert_close(got[name], want)
 
 
+def test_a_pickle_of_format_1_finds_the_classes_that_have_moved():
+    pairs = tc.load(FOLDER / "pickles/format1.tidycv", trust=True)
+    assert len(pairs) == 5
+    for model, predicted in pairs:
+        assert model.predict(data()[:12]).to_list() == pytest.approx(predicted)
+
+
 def has_default(kind, field):
     if isinstance(kind, FitKind):
         return hasattr(kind.cls, field)

@@ -9,6 +9,7 @@ import io
 import json
 import math
 import pickle
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -23,6 +24,7 @@ from tidycv.storage.archive import Members, Refusal
 from tidycv.storage.kinds import KINDS
 from tidycv.storage.members import ARRAY_CODES, MAX_DEPTH, depth_of, read_array, read_json
 from tidycv.storage.migration import from_format_1
+from tidycv.storage.old_pickles import loads_format_1
 from tidycv.storage.tables import read_table, table_bytes
 
 _TREE = "object.json"
@@ -47,7 +49,9 @@ def to_members(thing: Any) -> Members:
 
 def from_members(members: Members, version: int, trust: bool) -> Any:
     tree = read_json(members[_TREE])
-    return _Reader(members, trust).decode(from_format_1(tree) if version == 1 else tree)
+    if version == 1:
+        return _Reader(members, trust, loads_format_1).decode(from_format_1(tree))
+    return _Reader(members, trust, pickle.loads).decode(tree)
 
 
 class _Writer:
@@ -105,8 +109,8 @@ def _pickled(value: Any) -> bytes:
 
 
 class _Reader:
-    def __init__(self, members: Members, trust: bool) -> None:
-        self.members, self.trust = members, trust
+    def __init__(self, members: Members, trust: bool, unpickle: Callable[[bytes], Any]) -> None:
+        self.members, self.trust, self.unpickle = members, trust, unpickle
         self.room = _FREE_BYTES + _MOST_EXPANSION * float(sum(map(len, members.values())))
         self.sizes: dict[str, float] = {}
         self.loaded: dict[str, Any] = {}
@@ -145,16 +149,15 @@ class _Reader:
                 )
         if name not in self.loaded:
             table = pl.read_parquet if self.trust else read_table
-            read: Any = {"array": read_array, "table": table, "pickle": _unpickled}[kind]
+            read: Any = {"array": read_array, "table": table, "pickle": self._unpickled}[kind]
             self.loaded[name] = read(content)
         return self.loaded[name]
 
-
-def _unpickled(content: bytes) -> Any:
-    try:
-        return pickle.loads(content)
-    except Exception as error:
-        raise Refusal(
-            f"holds a pickle that does not load here ({type(error).__name__}: {error}); "
-            "use the versions of Python and of the packages that it was saved with"
-        ) from error
+    def _unpickled(self, content: bytes) -> Any:
+        try:
+            return self.unpickle(content)
+        except Exception as error:
+            raise Refusal(
+                f"holds a pickle that does not load here ({type(error).__name__}: {error}); "
+                "use the versions of Python and of the packages that it was saved with"
+            ) from error
