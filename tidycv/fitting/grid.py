@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.checks import KindError, SpecError, brief, whole_number
+from tidycv.core.estimators.introspection import is_estimator, label_of
 from tidycv.core.frames import as_frame
 from tidycv.core.rng import Rng, Seed, as_rng
 from tidycv.core.schema import objects
-from tidycv.models.estimator.introspection import is_estimator, label_of
 
 MAX_CANDIDATES = 1_000_000
 _MOST_DRAWS = 100

@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any
 
 from tidycv.core.checks import InputError, SpecError, listing
+from tidycv.core.estimators.introspection import is_a, parts_of
 from tidycv.core.running.notices import capture_warnings
-from tidycv.models.estimator.introspection import is_a, parts_of
 
 _FIX = "use encode='matrix', or put a OneHotEncoder for it at the start of a Pipeline"
 

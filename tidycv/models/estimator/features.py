@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from tidycv.core.arrays import Array
+from tidycv.core.estimators.introspection import comes_from, parts_of
+from tidycv.core.estimators.settings import values_of
 from tidycv.core.running.notices import importing
 from tidycv.core.stored import stored
 from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.formula.syntax.tokens import quote_name
-from tidycv.models.estimator.introspection import comes_from, parts_of
-from tidycv.models.estimator.settings import values_of
 
 _REFUSED_BY_BOOSTERS = re.compile(r'[\[\]{}<,:"\s]+')
 _NAME_COLUMNS = ("monotonic_cst", "monotone_constraints", "interaction_constraints", "categorical_features")

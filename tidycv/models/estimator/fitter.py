@@ -7,6 +7,15 @@ from functools import cached_property, partial
 from typing import Any
 
 from tidycv.core.checks import KindError, brief, one_of
+from tidycv.core.estimators.introspection import (
+    comes_from,
+    is_a,
+    is_estimator,
+    is_tagged_for_gaps,
+    label_of,
+    parts_of,
+)
+from tidycv.core.estimators.settings import change_settings, fill_seeds
 from tidycv.core.frames import DataLike
 from tidycv.core.rng import fix_seed
 from tidycv.core.rows import Rows
@@ -16,17 +25,8 @@ from tidycv.core.stored import stored
 from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.models.boundary.calling import HELD, Adapter, Parameters
 from tidycv.models.estimator.features import gaps_by_variable
-from tidycv.models.estimator.introspection import (
-    comes_from,
-    is_a,
-    is_estimator,
-    is_tagged_for_gaps,
-    label_of,
-    parts_of,
-)
 from tidycv.models.estimator.model import EstimatorModel
 from tidycv.models.estimator.rounds import has_skipped_rounds, outputs_after, rounds_parameter
-from tidycv.models.estimator.settings import change_settings, fill_seeds
 from tidycv.models.estimator.suitability import require_suitable
 from tidycv.models.outputs.scored import Scored
 from tidycv.models.protocol import Fitter, Setting, alike

@@ -13,12 +13,12 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, brief, listing
+from tidycv.core.estimators.introspection import comes_from, is_frozen, parts_of
+from tidycv.core.estimators.settings import change_settings, values_of
 from tidycv.core.levels import Factor
 from tidycv.core.text import label_of
 from tidycv.core.variables import Variable
 from tidycv.formula.values import factor_of
-from tidycv.models.estimator.introspection import comes_from, is_frozen, parts_of
-from tidycv.models.estimator.settings import change_settings, values_of
 from tidycv.models.outputs.prediction import Classes
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError
 from tidycv.core.conforms import Count
+from tidycv.core.estimators.introspection import is_tagged_for_gaps, parts_of
+from tidycv.core.estimators.settings import values_of
 from tidycv.core.frames import column
 from tidycv.core.levels import Factor
 from tidycv.core.rows import Rows
@@ -21,9 +23,7 @@ from tidycv.formula.values import per_row
 from tidycv.models.boundary.model import FormulaModel, spread
 from tidycv.models.estimator.factors import explaining_text_levels, require_factors_kept
 from tidycv.models.estimator.features import Encoder, gaps_by_variable, trial_row
-from tidycv.models.estimator.introspection import is_tagged_for_gaps, parts_of
 from tidycv.models.estimator.labels import labels_for
-from tidycv.models.estimator.settings import values_of
 from tidycv.models.estimator.weights import fit_weighted
 from tidycv.models.outputs.prediction import Classes, Prediction
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from tidycv.core.checks import SpecError
+from tidycv.core.estimators.introspection import comes_from
+from tidycv.core.estimators.settings import own_parts, values_of
 from tidycv.core.running.notices import importing
-from tidycv.models.estimator.introspection import comes_from
-from tidycv.models.estimator.settings import own_parts, values_of
 
 _LIGHTGBM_EARLY_STOPPING = ("early_stopping", "early_stopping_round", "early_stopping_rounds", "n_iter_no_change")
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, brief
+from tidycv.core.estimators.introspection import is_a, is_estimator, is_frozen, label_of, parts_of
+from tidycv.core.estimators.settings import change_settings, own_parts
 from tidycv.core.running.notices import importing
 from tidycv.core.signatures import signature_of
-from tidycv.models.estimator.introspection import is_a, is_estimator, is_frozen, label_of, parts_of
-from tidycv.models.estimator.settings import change_settings, own_parts
 
 _NEED_ROUTING = (
     *("OneVsRestClassifier", "OneVsOneClassifier", "OutputCodeClassifier"),

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
+from tidycv.core.estimators.introspection import is_frozen, parts_of
 from tidycv.core.signatures import signature_of
-from tidycv.models.estimator.introspection import is_frozen, parts_of
 
 
 def own_parts(estimator: Any) -> list[Any]:
