@@ -12,6 +12,7 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, brief, listing, suggest, whole_number
 from tidycv.core.conforms import Matrix
+from tidycv.core.estimators.settings import fill_seeds
 from tidycv.core.frames import as_frame, floats, nan_as_null, to_floats
 from tidycv.core.running.notices import importing
 from tidycv.core.stored import stored
@@ -104,30 +105,12 @@ def _target(table: Table, outcomes: tuple[str, ...]) -> Any:
     return _for_sklearn(table, outcomes).iloc[:, 0] if len(outcomes) == 1 else None
 
 
-def _fill_seeds(transformer: Any, seed: int, y: Any) -> None:
-    """A fit that is made again, on a worker or on first use, must draw the same numbers."""
+def _has_classes(transformer: Any, table: Table, outcomes: tuple[str, ...]) -> bool:
     with importing():
-        from sklearn.model_selection import KFold, StratifiedKFold
-        from sklearn.preprocessing import TargetEncoder
         from sklearn.utils.multiclass import type_of_target
 
-    params = transformer.get_params()
-    unseeded = [key for key, value in params.items() if key.endswith("random_state") and value is None]
-    transformer.set_params(**dict.fromkeys(unseeded, seed))
-    for part in (transformer, *params.values()):
-        if isinstance(part, KFold | StratifiedKFold) and part.shuffle and part.random_state is None:
-            part.random_state = seed
-        elif isinstance(part, TargetEncoder) and y is not None and _shuffles_unseeded(part):
-            with _refusing(part, [y.name]):
-                target = type_of_target(y) if part.target_type == "auto" else part.target_type
-            splitter = KFold if target == "continuous" else StratifiedKFold  # as it would choose
-            part.cv = splitter(part.cv, shuffle=True, random_state=seed)
-
-
-def _shuffles_unseeded(encoder: Any) -> bool:
-    """From scikit-learn 1.9, a TargetEncoder takes a seed only through a splitter."""
-    has_seed = getattr(encoder, "random_state", "deprecated") != "deprecated"
-    return isinstance(encoder.cv, int) and bool(getattr(encoder, "shuffle", True)) and not has_seed
+    with _refusing(transformer, outcomes):
+        return len(outcomes) == 1 and type_of_target(_target(table, outcomes)) != "continuous"
 
 
 def _fit_transform(transformer: Any, table: Table, inputs: tuple[str, ...], outcomes: tuple[str, ...]) -> Any:
@@ -252,7 +235,8 @@ class Transform(Step):
             from sklearn.base import clone
 
         own = clone(self.transformer).set_params(**self.params)
-        _fill_seeds(own, self.seed, _target(table, outcomes))
+        # A fit that is made again, on a worker or on first use, must draw the same numbers.
+        fill_seeds(own, lambda: self.seed, lambda: _has_classes(own, table, outcomes))
         output = _fit_transform(own, table, tuple(names), outcomes)
         frame = _output_frame(output, len(table[names[0]]))
         if hasattr(output, "columns") and all(isinstance(name, str) for name in output.columns):

@@ -17,7 +17,7 @@ from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -257,6 +257,7 @@ def test_a_model_holds_no_unused_column_and_no_array_of_the_callers(fitter):
         (GridSearchCV(Ridge(), {}, cv=ShuffleSplit(2)), lambda fit: fit.best_score_),
         (GridSearchCV(make_pipeline(Ridge()), {"ridge": [ExtraTreesRegressor(2)]}, cv=2), lambda fit: fit.best_score_),
         (make_pipeline(SelectKBest(mutual_info_regression, k=1), Ridge()), lambda fit: fit[0].scores_),
+        (make_pipeline(TargetEncoder(target_type="continuous"), Ridge()), lambda fit: fit[-1].coef_),
     ],
 )
 def test_a_seed_reaches_splitters_grids_and_score_functions(model, drawn):

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
-from tidycv.core.estimators.introspection import is_frozen, parts_of
+from tidycv.core.estimators.introspection import is_a, is_frozen, parts_of
+from tidycv.core.running.notices import importing
 from tidycv.core.signatures import signature_of
 
 
@@ -42,10 +43,28 @@ def change_settings(estimator: Any, **changes: Callable[[Any], Any]) -> None:
                 grid[key] = [changes[name](value) for value in grid[key]]
 
 
-def fill_seeds(estimator: Any, draw: Callable[[], int]) -> None:
+def _shuffles_unseeded(part: Any) -> bool:
+    """From scikit-learn 1.9, a TargetEncoder takes a seed only through a splitter."""
+    if not is_a(part, "TargetEncoder") or not isinstance(getattr(part, "cv", None), int):
+        return False
+    has_seed = getattr(part, "random_state", "deprecated") != "deprecated"
+    return bool(getattr(part, "shuffle", True)) and not has_seed
+
+
+def _target_splitter(encoder: Any, seed: int, has_classes: Callable[[], bool]) -> Any:
+    """The splitter that a TargetEncoder would choose, with a seed."""
+    with importing():
+        from sklearn.model_selection import KFold, StratifiedKFold
+
+    is_stratified = has_classes() if encoder.target_type == "auto" else encoder.target_type != "continuous"
+    splitter = StratifiedKFold if is_stratified else KFold
+    return splitter(encoder.cv, shuffle=True, random_state=seed)
+
+
+def fill_seeds(estimator: Any, draw: Callable[[], int], has_classes: Callable[[], bool]) -> None:
     """Fill each `random_state` that is left at None: those of the parts, their splitters and their score functions.
 
-    `draw` gives the seed. It is called only if one is needed.
+    `draw` gives the seed, and `has_classes` says whether the response has classes. Each is called only if needed.
     """
     seed = cache(draw)
     for part in own_parts(estimator):
@@ -53,6 +72,8 @@ def fill_seeds(estimator: Any, draw: Callable[[], int]) -> None:
         unseeded = [name for name, value in params.items() if name.endswith("random_state") and value is None]
         if unseeded and params.get("seed") is None:  # the boosters also take it under this name
             part.set_params(**dict.fromkeys(unseeded, seed()))
+        if _shuffles_unseeded(part):
+            part.cv = _target_splitter(part, seed(), has_classes)
 
     def seeded_splitter(cv: Any) -> Any:
         if getattr(cv, "random_state", 0) is None and getattr(cv, "shuffle", True):

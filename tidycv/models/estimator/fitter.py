@@ -72,10 +72,13 @@ class _EstimatorFitter(Adapter):
         return ours, _clone(self.template).set_params(**theirs)
 
     def __call__(self, formula: str, data: DataLike, **args: Any) -> EstimatorModel:
+        with importing():
+            from sklearn.base import is_classifier
+
         ours, unfitted = self._split(args)
         label = label_of(unfitted)  # the label shows none of what is set below
         require_suitable(unfitted, label)
-        fill_seeds(unfitted, lambda: fix_seed(ours.get("seed")) % 2**32)
+        fill_seeds(unfitted, lambda: fix_seed(ours.get("seed")) % 2**32, lambda: is_classifier(unfitted))
         if self.native:  # XGBoost takes categoricals only when told to
             change_settings(unfitted, enable_categorical=lambda _: True)
         return _Training(formula, unfitted, label, self.native, ours).fit(Rows.of(data))
