@@ -69,3 +69,11 @@ def test_an_expression_of_probabilities_refuses_classes(dtype):
 def test_an_expression_scores_the_labels_of_numeric_codes():
     table = pl.DataFrame({"grade": [1, 2, 3, 3], "pred": pl.Series(list("1223"), dtype=pl.Enum(list("123")))})
     assert table.select(tc.accuracy.expr("grade", "pred")).item() == 0.75
+
+
+@pytest.mark.filterwarnings("ignore:.*lacks some resamples")
+def test_each_candidate_is_pooled_or_not_whatever_stands_beside_it():
+    schemes = [tc.rolling_origin(DATA, 30), tc.crossv_kfold(DATA, seed=1), LEFT_OUT]
+    each = [tc.map_models(scheme, tc.lm, f"y ~ {name}") for scheme, name in zip(schemes, "xzw", strict=True)]
+    together, apart = tc.collect_metrics(pl.concat(each)), pl.concat(map(tc.collect_metrics, each))
+    assert_close([*together["mean"], *together["std_err"]], [*apart["mean"], *apart["std_err"]])

@@ -36,7 +36,7 @@ def _by_candidate(
     flat = as_two_classes(flat)
     if probabilities and Fields(flat.schema).classes:
         stacked.require_probabilities(verb)
-    if probabilities and stacked.leaves_one_out:
+    if probabilities and stacked.leaves_one_out.any():
         warn(f"{verb} makes a weak model look worse than it is: {LEAVE_ONE_OUT_BIAS}; use crossv_kfold")
     labels = stacked.results["candidate"].unique(maintain_order=True)
     parts = zip(labels, np.cumsum(lengths) - lengths, lengths, strict=True)

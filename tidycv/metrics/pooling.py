@@ -14,7 +14,7 @@ LEAVE_ONE_OUT_BIAS = (
 
 def pooling_bias(stacked: StackedPredictions, metric: Metric) -> str | None:
     """Why this metric misleads if these predictions are pooled, if it does."""
-    if not (metric.compares_rows and stacked.leaves_one_out):
+    if not (metric.compares_rows and stacked.leaves_one_out.any()):
         return None
     return (
         f"{metric.name} would mislead here: {LEAVE_ONE_OUT_BIAS}; use crossv_kfold, or a metric such as rmse or "

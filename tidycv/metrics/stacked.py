@@ -81,18 +81,18 @@ class StackedPredictions:
         return [scheme.kind if scheme else kind for scheme, kind in zip(schemes, named, strict=True)]
 
     @cached_property
-    def held_out_fits(self) -> Array:
-        return np.flatnonzero((self.results["set"] != "train").to_numpy() & ~self.failed)
+    def holds_out_single_rows(self) -> Array:
+        """Flag the fits of each candidate that has several held-out parts, all of one row, as a one-step backtest."""
+        is_held_out = (self.results["set"] != "train").to_numpy() & ~self.failed
+        has_several = np.bincount(self.candidate, is_held_out)[self.candidate] > 1
+        return has_several & ~self.across_candidate(is_held_out & (self.lengths != 1))
 
-    @property
-    def holds_out_single_rows(self) -> bool:
-        """Whether there are several held-out parts, each of one row: leave-one-out, or a one-step backtest."""
-        sizes = self.lengths[self.held_out_fits]
-        return len(sizes) > 1 and bool((sizes == 1).all())
-
-    @property
-    def leaves_one_out(self) -> bool:
-        return self.holds_out_single_rows and set(self.kinds(self.held_out_fits)) != {"windows"}
+    @cached_property
+    def leaves_one_out(self) -> Array:
+        """Flag the fits that hold out single rows, other than the next in time."""
+        flags = self.holds_out_single_rows.copy()
+        flags[flags] = [kind != "windows" for kind in self.kinds(np.flatnonzero(flags))]
+        return flags
 
     def across_candidate(self, flags: Array) -> Array:
         """Flag every fit of each candidate that has a flagged fit."""

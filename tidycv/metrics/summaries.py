@@ -51,7 +51,7 @@ def collect_predictions(results: pl.DataFrame, columns: Columns = ()) -> pl.Data
 class Summary:
     """The scores of a results frame, summarized for each group of fits that share a candidate and a set.
 
-    A unit is what gets one score: a fit, or if `pooled` the fits of one repeat. `scores` has the shape (metrics,
+    A unit is what gets one score: a fit, or where `is_pooled` the fits of one repeat. `scores` has the shape (metrics,
     units). `group` gives each fit's group, and `unit_group` each unit's. `mean`, `sd`, `std_err` and `n_failed` have
     the shape (metrics, groups). `first` is each group's first fit.
     """
@@ -61,14 +61,17 @@ class Summary:
         sets = stacked.codes("set")
         keys = stacked.candidate * (sets.max() + 1) + sets
         _, self.first, self.group = np.unique(keys, return_index=True, return_inverse=True)
-        self.pooled = stacked.holds_out_single_rows if pooled is None else pooled
-        self._unit, self.unit_group = np.arange(len(self.group)), self.group
-        if self.pooled:
+        count = len(self.group)
+        self.is_pooled = stacked.holds_out_single_rows if pooled is None else np.full(count, pooled)
+        if self.is_pooled.any():
             repeats = stacked.codes("repeat") if "repeat" in stacked.results.columns else 0
-            keys = self.group * len(self.group) + repeats
+            keys = self.group * count + np.where(self.is_pooled, repeats, np.arange(count))
             _, heads, self._unit = np.unique(keys, return_index=True, return_inverse=True)
             self.unit_group = self.group[heads]
-        self.scores = stacked.score(metrics, self._unit if self.pooled else None)
+            self.scores = stacked.score(metrics, self._unit)
+        else:
+            self._unit, self.unit_group = np.arange(count), self.group
+            self.scores = stacked.score(metrics)
 
         counted = stacked.failed | (stacked.scored_lengths > 0)  # a resample with nothing to score is no failure
         self.n = self._sums(counted, self.group)[0]
@@ -92,16 +95,13 @@ class Summary:
     @cached_property
     def deviations(self) -> Array:
         """How far each fit pulls its group's score from the mean: (metrics, fits)."""
+        means = self.mean[:, self.group]
         with np.errstate(all="ignore"):
-            if not self.pooled:
-                return self.scores - self.mean[:, self.group]
-            each = zip(self.metrics, self.scores, self.mean, strict=True)
-            return np.array(
-                [
-                    pooled_deviations(self.stacked, metric, self._unit, scores, mean[self.group])
-                    for metric, scores, mean in each
-                ]
-            )
+            found = self.scores[:, self._unit] - means
+            for at, metric in enumerate(self.metrics) if self.is_pooled.any() else ():
+                pulls = pooled_deviations(self.stacked, metric, self._unit, self.scores[at], means[at])
+                found[at, self.is_pooled] = pulls[self.is_pooled]
+        return found
 
     def comparable_fits(self) -> Iterator[tuple[Array, Dependence]]:
         """The scored fits of groups that share their resamples, (groups, resamples), and how their scores vary."""
@@ -166,10 +166,10 @@ def collect_metrics(
     candidate. A candidate with a failed fit or a null score has a null `mean`. `std_err` allows for the scheme: repeats
     do not shrink it, and nor do windows that overlap or whose errors are correlated in time.
 
-    `pooled=True` scores the predictions of each repeat together, and is the default when each resample holds out
-    one row. Only a metric that is a mean over rows, or the root of one, then has a `std_err`. Leave-one-out biases
-    the metrics of rank, so they are null unless you pass `pooled=True`. `common_rows=True` scores only the rows that
-    every candidate predicted.
+    `pooled=True` scores the predictions of each repeat together, and is the default for a candidate whose resamples
+    each hold out one row. Only a metric that is a mean over rows, or the root of one, then has a `std_err`.
+    Leave-one-out biases the metrics of rank, so they are null unless you pass `pooled=True`. `common_rows=True` scores
+    only the rows that every candidate predicted.
 
     >>> results = tc.crossv_loo({"y": [1, 2, 6]}).pipe(tc.map_models, tc.lm, "y ~ 1")
     >>> tc.collect_metrics(results, tc.mae).select("candidate", "metric", pl.col("mean").round(6), "n").row(0)
@@ -184,5 +184,6 @@ def collect_metrics(
         if pooled is None and (reason := pooling_bias(stacked, metric)):
             warn(reason)
             if metric.reads_ranks:
-                summary.mean[at, stacked.results["set"].gather(summary.first) != "train"] = np.nan
+                is_biased = stacked.leaves_one_out & (stacked.results["set"] != "train").to_numpy()
+                summary.mean[at, is_biased[summary.first]] = np.nan
     return summary.table()

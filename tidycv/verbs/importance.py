@@ -108,7 +108,7 @@ def _held_out_scores(results: pl.DataFrame, metric: Metric) -> Summary:
     if not (results := held_out(results, "permutation_importance")).height:
         raise InputError("importance needs held-out rows, and these results have none; use map_models or last_fit")
     summary = Summary(StackedPredictions(results), metrics, None)
-    if summary.pooled:
+    if summary.is_pooled.any():
         raise InputError("one held-out row cannot be shuffled; use crossv_kfold in place of leave-one-out")
     if (unscored := np.isnan(summary.mean[0])).any():
         label = summary.stacked.label(summary.first[unscored.argmax()])
