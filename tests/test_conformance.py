@@ -77,7 +77,7 @@ class CopiedModel(tc.WrappedModel):
     """A user's wrapper, which hands on rows of its own making."""
 
     def rows_in(self, data):
-        return data.with_columns(unused=1)
+        return data.with_columns(unused=pl.col("x"))
 
     def rewrap(self, fitter):
         return Copied(fitter)
@@ -345,8 +345,37 @@ def test_likelihood_ratios_are_those_of_the_refits():
         (lambda full: tc.drop1(full), "pass them as data="),
         (lambda full: tc.anova(Whole("y ~ x", DATA[1:]), full), "different rows"),
         (lambda full: tc.anova(Whole("w ~ x", DATA), full), "different responses"),
+        (
+            lambda full: tc.anova(Whole("y ~ x", DATA.with_columns(pl.col("y").reverse())), full, data=DATA),
+            "not the rows",
+        ),
+        (
+            lambda _: tc.anova(tc.multinom("g ~ x", DATA, weights="w"), tc.multinom("g ~ x + z", DATA)),
+            "different weights",
+        ),
     ],
 )
 def test_likelihoods_that_cannot_be_compared_are_refused(job, message):
     with pytest.raises(tc.InputError, match=message):
         job(Whole("y ~ x + z", DATA))
+
+
+def test_a_users_wrapper_inside_a_workflow_gets_the_predictors_too():
+    assert tc.rmse(in_a_workflow(Copied(tc.lm), "y ~ x", "y"), NEW) == pytest.approx(tc.rmse(tc.lm("y ~ x", DATA), NEW))
+
+
+def test_a_wrapper_that_changes_the_predictions_passes_on_nothing_that_would_mislead():
+    class Same(tc.WrappedModel):
+        def predictions_out(self, values):
+            return values
+
+    inner = tc.glm("ill ~ x", DATA, family="binomial")
+    assert_close(Same(inner).predict(NEW), inner.predict(NEW))
+    assert not hasattr(Same(inner), "fitted")
+    with pytest.raises(tc.NotOffered, match="link"):
+        Same(tc.glm("n ~ x", DATA, family="poisson")).predict(NEW, "link")
+
+
+def test_a_model_that_chose_its_terms_is_refitted_by_its_own_formula():
+    fits = tc.fit_with(DATA, lambda formula, data: Whole("y ~ x", data), "y ~ x + z")
+    assert tc.drop1(fits)["term"].to_list() == ["<none>", "x"]

@@ -97,6 +97,9 @@ class ForeignModel(Forwarding, Model):
 
     @property
     def formula(self) -> str:  # type: ignore[override]
+        """The model's own, which may differ from the one that it was given if it chose its terms."""
+        if has(self.model, HasFormula) and isinstance(self.model.formula, str):
+            return self.model.formula
         return self.fitted_formula or self.model.formula
 
     @property
@@ -158,7 +161,7 @@ class ForeignModel(Forwarding, Model):
             return self
         try:
             truth = self.truth(data)
-        except (InputError, pl.exceptions.ColumnNotFoundError):  # new rows need no response
+        except (InputError, KeyError, pl.exceptions.ColumnNotFoundError):  # new rows need no response
             return self
         classes = Classes.of(truth) if isinstance(truth, Factor) or is_zeros_and_ones(truth) else None
         return replace(self, response_classes=classes)
@@ -229,8 +232,9 @@ class ForeignModel(Forwarding, Model):
             if type != "prob":
                 return self._predicted(data, type=type)
             return self.model.predict(data.to_polars(), type=type)
-        if type == "link":
-            raise NotOffered(f"{brief(self.model)} has no type='link'; give its .predict an argument, type")
+        # The classes in new rows need not be those that the model learned.
+        if type == "link" or not (self.is_taught or has(self.model, HasProbabilities)):
+            raise NotOffered(f"{brief(self.model)} has no type={type!r}; give its .predict an argument, type")
         return super().predict_as(data, type, unseen)
 
     def _takes_type(self) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -131,3 +132,8 @@ class LikelihoodTests(TermTests):
     def require_alike(self, other: "LikelihoodTests", names: str) -> None:
         if parse_response(self.formula) != parse_response(other.formula):
             raise InputError(f"{names} have different responses, so anova cannot compare them")
+        if refit_arguments(self._model).get("weights") != refit_arguments(other._model).get("weights"):
+            raise InputError(f"{names} have different weights, so anova cannot compare them")
+        for tests in (self, other):
+            with suppress(NotOffered):  # without the rows, only their number can be checked
+                tests._rows  # noqa: B018

@@ -26,7 +26,7 @@ Need = Literal["predictors", "response", "both"]
 _TAKE_ROWS: dict[str, Need] = {"probabilities": "predictors", "neighbors": "predictors", "residuals": "both"}
 # What would mislead if a wrapper passed it on although it changes the rows, or the predictions.
 _OF_INNER_ROWS = ("blueprint", "design")
-_OF_INNER_PREDICTIONS = ("probabilities", "residuals")
+_OF_INNER_PREDICTIONS = ("fitted", "probabilities", "residuals")
 
 
 class Wrapper(Adapter):
@@ -172,9 +172,14 @@ class WrappedModel(Forwarding, Model):
         return replace(found, values=np.asarray(self.predictions_out(found.values), dtype=float), chosen=None)
 
     def predict_as(self, data: Rows, type: str | None, unseen: str) -> Any:
-        if self.changes_predictions:
-            return super().predict_as(data, type, unseen)
-        return self.inner.predict_as(self.inner_rows(data, "predictors", unseen), type, unseen)
+        if not self.changes_predictions:
+            return self.inner.predict_as(self.inner_rows(data, "predictors", unseen), type, unseen)
+        if type == "link":
+            raise NotOffered(f"{brief(self)} has no type='link'; its .model may, on its own scale")
+        if type is None and self.classes:  # a GLM gives a probability, where other classifiers give the class
+            usual = self.inner.predict_as(self.inner_rows(data, "predictors", unseen), None, unseen)
+            type = "response" if usual.dtype.is_float() else None
+        return super().predict_as(data, type, unseen)
 
     def uncertainty(self, data: DataLike, **request: Any) -> dict[str, Array]:
         rows = self.inner_rows(Rows.of(data, empty=True), "predictors", request["unseen"])

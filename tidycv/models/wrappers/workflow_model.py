@@ -17,7 +17,7 @@ from tidycv.core.stored import stored
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.models.boundary.calling import call_fitter
 from tidycv.models.boundary.foreign import Origin, adapt_to_keep
-from tidycv.models.boundary.model import Model
+from tidycv.models.boundary.model import FormulaModel, Model
 from tidycv.models.protocol import Fitter, HasResponseLabel, TakesRowsBack, has
 from tidycv.models.wrappers.base import Need, WrappedModel, layers, without_rows
 from tidycv.recipes.columns import LOG_OF_ZERO
@@ -103,7 +103,9 @@ class WorkflowModel(WrappedModel):
     def inner_rows(self, data: Rows, need: Need, unseen: str) -> Rows:
         if need == "predictors":
             return bake_rows(self.recipe.for_predictors(), data, unseen)
-        return bake_rows(self.recipe.for_outcomes() if need == "response" else self.recipe, data, unseen)
+        # A user's code may read any column, but a built-in model finds its truth in the outcomes alone.
+        outcomes_suffice = need == "response" and isinstance(self.inner, FormulaModel)
+        return bake_rows(self.recipe.for_outcomes() if outcomes_suffice else self.recipe, data, unseen)
 
     def inner_training_rows(self, data: Rows) -> tuple[Rows, Array]:
         with gather_notices():  # they were given when the model was fitted
