@@ -337,9 +337,6 @@ class FitterOffers(Protocol):
         resamples are then not tried.
         """
 
-    def term_judge(self, widest: str, data: Rows, args: Mapping[str, Any], k: float) -> Any:
-        """Lets `stepwise` compare neighbouring models without refitting each: see `variable_selection/judges.py`."""
-
     default_formula: str
     """The formula of `map_models` and `fit_with` when they are given none."""
 
@@ -371,16 +368,6 @@ def offers(**attributes: Any) -> Callable[[Function], Function]:
     def decorate(fitter: Function) -> Function:
         vars(fitter).update(attributes)
         return fitter
-
-    return decorate
-
-
-def offered_by(fitter: Fitter, name: str) -> Callable[[Function], Function]:
-    """Decorate a shortcut that is defined apart from its fitter, as the sweeps are."""
-
-    def decorate(shortcut: Function) -> Function:
-        setattr(fitter, name, shortcut)
-        return shortcut
 
     return decorate
 

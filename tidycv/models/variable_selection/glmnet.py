@@ -21,7 +21,7 @@ from tidycv.linalg.penalized import Path
 from tidycv.models.boundary.habits import hints_at_r_arguments
 from tidycv.models.inference import summary
 from tidycv.models.outputs.scored import Scored
-from tidycv.models.protocol import Setting, alike, offered_by, offers
+from tidycv.models.protocol import Setting, alike, offers
 from tidycv.models.regression.linear import LinearPredictorModel
 from tidycv.models.regression.solving.problem import read_response
 from tidycv.models.variable_selection.penalties import PenaltyFactor, PenaltyRules, checked_penalty
@@ -108,7 +108,19 @@ class PenalizedProblem:
 
 
 @stored_fitter
-@offers(takes_rows=True, simpler={"penalty": "larger"})
+def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
+    """One path serves every penalty."""
+    found: dict[Setting, Scored] = {}
+    for group in alike(settings, but=["penalty"]):
+        penalties = np.array([checked_penalty(setting.args.get("penalty")) for setting in group])
+        training = PenalizedProblem(group[0].formula, train, group[0].args)
+        betas, converged = training.path(penalties)
+        scored = PenalizedModel(training, penalties[0], betas[0]).scored_with(betas, new)
+        found.update(compress(zip(group, scored, strict=True), converged))
+    return [found.get(setting) for setting in settings]
+
+
+@offers(takes_rows=True, simpler={"penalty": "larger"}, predict_many=_predict_many)
 @hints_at_r_arguments
 def glmnet(
     formula: str,
@@ -146,19 +158,6 @@ def glmnet(
             "coefficients have no finite estimate; use a larger penalty, and no penalty_factor of 0"
         )
     return PenalizedModel(training, penalty, betas[0])
-
-
-@offered_by(glmnet, "predict_many")
-def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
-    """One path serves every penalty."""
-    found: dict[Setting, Scored] = {}
-    for group in alike(settings, but=["penalty"]):
-        penalties = np.array([checked_penalty(setting.args.get("penalty")) for setting in group])
-        training = PenalizedProblem(group[0].formula, train, group[0].args)
-        betas, converged = training.path(penalties)
-        scored = PenalizedModel(training, penalties[0], betas[0]).scored_with(betas, new)
-        found.update(compress(zip(group, scored, strict=True), converged))
-    return [found.get(setting) for setting in settings]
 
 
 def penalty_grid(

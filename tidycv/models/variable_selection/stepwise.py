@@ -20,7 +20,7 @@ from tidycv.formula.syntax.marginality import NamedTerm
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.models.boundary.calling import name_of, parameters_of
 from tidycv.models.inference import summary
-from tidycv.models.protocol import Fitter, HasGlance, HasSummary, has, offered, offered_by, required
+from tidycv.models.protocol import Fitter, HasGlance, HasSummary, has, offered, required
 from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.glm import glm
 from tidycv.models.regression.lm import lm
@@ -111,17 +111,6 @@ def _best_change(scope: Scope, judge: Judge, terms: TermList) -> NamedTerm | Non
     return [None, *drops, *adds][int((every <= np.fmin.reduce(every) + _TIED).argmax())]
 
 
-@offered_by(lm, "term_judge")
-def _judge_lm(widest: str, data: Rows, args: dict[str, Any], k: float) -> Judge:
-    return LinearJudge.of(learn(widest, data, args["context"], args["weights"]), k)
-
-
-@offered_by(glm, "term_judge")
-def _judge_glm(widest: str, data: Rows, args: dict[str, Any], k: float) -> Judge:
-    family = resolve_family(args["family"], args["link"])
-    return GeneralizedJudge(learn(widest, data, args["context"], args["weights"]), family, k)
-
-
 @stored("stepwise_fitter")
 @dataclass(frozen=True, repr=False, eq=False)
 class Stepwise(Wrapper):
@@ -148,8 +137,13 @@ class Stepwise(Wrapper):
         return Scope(formula, data.frame.columns, limits, self.direction, context)
 
     def _judge(self, scope: Scope, data: Rows, args: dict[str, Any]) -> Judge:
-        if own_judge := offered(self.fitter, "term_judge"):
-            return own_judge(scope.widest, data, self.parameters() | args, self.k)
+        """The judges of `lm` and `glm` compare neighbouring models without refitting each."""
+        own = self.parameters() | args
+        if self.fitter is lm:
+            return LinearJudge.of(learn(scope.widest, data, own["context"], own["weights"]), self.k)
+        if self.fitter is glm:
+            family = resolve_family(own["family"], own["link"])
+            return GeneralizedJudge(learn(scope.widest, data, own["context"], own["weights"]), family, self.k)
         return RefittingJudge(self.fitter, scope, data, args, self.k)
 
     def __call__(self, formula: str, data: DataLike, **args: Any) -> StepwiseModel:

@@ -21,7 +21,7 @@ from tidycv.linalg.reduced import Reduced
 from tidycv.linalg.subsets import Tick, by_branch_and_bound, by_enumeration
 from tidycv.models.boundary.habits import hints_at_r_arguments
 from tidycv.models.outputs.scored import Scored
-from tidycv.models.protocol import Setting, alike, offered_by, offers
+from tidycv.models.protocol import Setting, alike, offers
 from tidycv.models.regression.families import GAUSSIAN
 from tidycv.models.regression.linear import LinearPredictorModel
 from tidycv.models.regression.lm import LinearModel
@@ -134,7 +134,26 @@ def _reduce(model_frame: ModelFrame) -> tuple[Reduced, int]:
 
 
 @stored_fitter
-@offers(takes_rows=True, simpler={"size": "smaller"})
+def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
+    """One search serves every size."""
+    found: dict[Setting, Scored] = {}
+    for group in alike(settings, but=["size"]):
+        args = group[0].args
+        model_frame = learn(group[0].formula, train, args["context"], args["weights"])
+        reduced, nobs = _reduce(model_frame)
+        blueprint, rank = model_frame.predictors.blueprint, len(reduced.y)
+        if sizes := sizes_of(group, rank - blueprint.terms.intercept):
+            columns, y = reduced.columns[None], reduced.y[None]
+            flags = choose_columns(
+                columns, y, blueprint.terms.intercept, [*sizes.values()], args["method"], rank >= nobs
+            )
+            betas = subset_coefficients(columns, y, flags)[0]
+            model = LinearPredictorModel(blueprint, nobs, GAUSSIAN, None, betas[0])
+            found.update(zip(sizes, model.scored_with(betas, new), strict=True))
+    return [found.get(setting) for setting in settings]
+
+
+@offers(takes_rows=True, simpler={"size": "smaller"}, predict_many=_predict_many)
 @hints_at_r_arguments
 def regsubsets(
     formula: str,
@@ -162,26 +181,6 @@ def regsubsets(
     model = LinearModel(model_frame, GAUSSIAN, weights=weights, columns=np.flatnonzero(flags))
     model.notes = (f"The best {size} of {flags.size - intercept:,} columns, by {method} search.", AFTER_SELECTION)
     return model
-
-
-@offered_by(regsubsets, "predict_many")
-def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
-    """One search serves every size."""
-    found: dict[Setting, Scored] = {}
-    for group in alike(settings, but=["size"]):
-        args = group[0].args
-        model_frame = learn(group[0].formula, train, args["context"], args["weights"])
-        reduced, nobs = _reduce(model_frame)
-        blueprint, rank = model_frame.predictors.blueprint, len(reduced.y)
-        if sizes := sizes_of(group, rank - blueprint.terms.intercept):
-            columns, y = reduced.columns[None], reduced.y[None]
-            flags = choose_columns(
-                columns, y, blueprint.terms.intercept, [*sizes.values()], args["method"], rank >= nobs
-            )
-            betas = subset_coefficients(columns, y, flags)[0]
-            model = LinearPredictorModel(blueprint, nobs, GAUSSIAN, None, betas[0])
-            found.update(zip(sizes, model.scored_with(betas, new), strict=True))
-    return [found.get(setting) for setting in settings]
 
 
 def sizes_of(settings: Sequence[Setting], largest: int) -> dict[Setting, int]:
