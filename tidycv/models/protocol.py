@@ -95,6 +95,25 @@ class HasUncertainty(Protocol):
         """
 
 
+class Linearization(NamedTuple):
+    """Predictions on the response scale, and how a weighted sum of them moves with the model's parameters.
+
+    `values` has the shape (rows,), with NaN for a row without a prediction. For two classes it is the probability of
+    the second. `gradient(weights)` takes a weight for each row, which is 0 wherever `values` is NaN. It gives
+    `R.T @ g`, where g is the gradient of `weights @ values` in the parameters, and `R @ R.T` is their covariance. So
+    its length is the standard error of that sum, and the parameters need not be those of `coef`.
+    A model with a probability for each class gives the shapes (classes, rows) and (classes, parameters).
+    """
+
+    values: Array
+    gradient: Callable[[Array], Array]
+
+
+class HasLinearization(Protocol):
+    def linearized(self, data: pl.DataFrame, *, unseen: str) -> Linearization:
+        """Unlocks the errors of `partial_dependence` and `marginal_effects`. Their tests use `df_test`."""
+
+
 class HasResiduals(Protocol):
     def residuals(self, data: pl.DataFrame, *, type: str, unseen: str) -> Array:
         """Unlocks `add_residuals(type="deviance")` and `type="pearson"`."""

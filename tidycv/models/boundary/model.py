@@ -132,6 +132,12 @@ class FormulaModel(Model):
         """
         predictors, rows = self.evaluate(data, unseen)
         columns = self.design_columns(predictors, rows)
+        return self.from_columns(predictors, rows, columns, compute)
+
+    def from_columns(
+        self, predictors: PredictorValues, rows: Array | None, columns: Any, compute: Callable[[Any, Array], Array]
+    ) -> tuple[Array, Array]:
+        """`from_design`, for a caller that keeps the `columns` of the `rows` that can be predicted."""
         offset = np.zeros(columns.shape[1]) if predictors.offset is None else at_rows(predictors.offset, rows)
         values = compute(columns, offset)
         has_answer = predictors.present.copy()
@@ -142,7 +148,7 @@ class FormulaModel(Model):
             )
             values[..., ~estimable] = np.nan
             has_answer[predictors.present] = estimable
-        return spread(values, rows, len(data)), has_answer
+        return spread(values, rows, len(has_answer)), has_answer
 
     @property
     def entangled(self) -> tuple[frozenset[str], frozenset[str]] | None:

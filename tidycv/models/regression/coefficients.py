@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, at_rows
 from tidycv.core.checks import SpecError, one_of
 from tidycv.core.conforms import Integers
 from tidycv.core.frames import DataLike
@@ -16,6 +16,7 @@ from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.linalg.qr import dense
 from tidycv.models.boundary.model import FormulaModel
 from tidycv.models.inference.wald import critical_value
+from tidycv.models.protocol import Linearization
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.linear import LinearPredictorModel
 from tidycv.models.regression.solving.absorbed import Absorbed
@@ -117,6 +118,20 @@ class Coefficients(LinearPredictorModel):
             ends = np.where(eta < 0, ends, np.maximum(ends, 0))  # these links end at 0
         lower, upper = np.sort(to_scale(ends), axis=0)
         return found | {"_lower": lower, "_upper": upper}
+
+    def linearized(self, data: DataLike, *, unseen: str) -> Linearization:
+        """The mean of a row is `m(x @ beta + offset)`, so its gradient in `beta` is `m' x`."""
+        predictors, rows = self.evaluate(Rows.of(data, empty=True), unseen)
+        columns = self.design_columns(predictors, rows)
+        kept = self.without_aliased(columns)
+        eta, _ = self.from_columns(predictors, rows, columns, lambda _, offset: self.beta @ kept + offset)
+
+        @np.errstate(all="ignore")
+        def gradient(weights: Array) -> Array:
+            slopes = np.where(weights == 0, 0, weights * self.family.link.slope(eta))
+            return self.root.T @ (kept @ at_rows(slopes, rows)) * np.sqrt(self.dispersion)
+
+        return Linearization(self.family.mean(eta), gradient)
 
     def _linear_with_error(self, data: Rows, unseen: str) -> Array:
         """The linear predictors of new rows, and a second line with their standard errors."""

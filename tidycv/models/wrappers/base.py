@@ -23,10 +23,15 @@ from tidycv.models.protocol import DropsRows, Fitter, HasTrainingRows, Refits, T
 Need = Literal["predictors", "response", "both"]
 
 # The methods of a model that take new rows, and which of their columns each reads.
-_TAKE_ROWS: dict[str, Need] = {"probabilities": "predictors", "neighbors": "predictors", "residuals": "both"}
+_TAKE_ROWS: dict[str, Need] = {
+    "linearized": "predictors",
+    "neighbors": "predictors",
+    "probabilities": "predictors",
+    "residuals": "both",
+}
 # What would mislead if a wrapper passed it on although it changes the rows, or the predictions.
 _OF_INNER_ROWS = ("blueprint", "design")
-_OF_INNER_PREDICTIONS = ("fitted", "probabilities", "residuals")
+_OF_INNER_PREDICTIONS = ("fitted", "linearized", "probabilities", "residuals")
 
 
 class Wrapper(Adapter):
