@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import assert_close, cases, predicted, sample_data
+from polars.testing import assert_frame_equal
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
@@ -108,3 +109,22 @@ def test_validation_and_test_rows_are_not_pooled(verb):
     with pytest.raises(ValueError, match=r"filter\(set='test'\)"):
         verb(both)
     assert verb(both.filter(set="test")).equals(verb(final))
+
+
+@pytest.mark.parametrize(("curve", "second"), [(tc.roc_curve, 1), (tc.gain_curve, 1), (tc.calibration_curve, 4)])
+def test_a_model_on_data_has_the_curve_of_its_results(curve, second):
+    results = tc.fit_with(DATA, tc.glm, "ill ~ y", family="binomial")
+    model, expected = results["model"][0], curve(results, second, weights="w").drop("candidate")
+    assert_frame_equal(curve(model, DATA, second, weights="w"), expected)
+    assert_frame_equal(curve(model, data=DATA), curve(results).drop("candidate"))
+    with pytest.raises(tc.SpecError, match=r"\(model, data\)"):
+        curve(model)
+    with pytest.raises(tc.KindError, match="gives only classes"):
+        curve(Always(), DATA)
+
+
+class Always:
+    formula = "g ~ 1"
+
+    def predict(self, data):
+        return ["a"] * len(data)

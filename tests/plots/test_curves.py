@@ -19,3 +19,9 @@ def test_curves_are_drawn_through_their_tables():
     for plot, want in wanted.items():
         assert_close(lines_of(plot(results))[0][-1].ravel(), want.to_numpy().ravel())
     assert len(lines_of(tc.plot_roc(tc.map_models(FOLDS, tc.knn, "g ~ y")))) == 3
+
+
+def test_a_model_on_data_is_drawn_as_its_results_are():
+    results = tc.fit_with(DATA, tc.knn, "ill ~ z")
+    for plot in (tc.plot_roc, tc.plot_gain, tc.plot_calibration):
+        assert_close(lines_of(plot(results["model"][0], DATA))[0][-1].ravel(), lines_of(plot(results))[0][-1].ravel())

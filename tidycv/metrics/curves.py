@@ -1,28 +1,66 @@
 """Tables that describe predictions: the confusion matrix, and the ROC, gain and calibration curves."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from functools import partial, wraps
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import InputError, SpecError, whole_number
+from tidycv.core.checks import InputError, KindError, SpecError, whole_number
 from tidycv.core.frames import DataLike
 from tidycv.core.running.notices import warn
 from tidycv.core.schema import as_results
 from tidycv.core.text import label_of
 from tidycv.metrics.direct import complete_predictions
-from tidycv.metrics.fields import Fields, as_two_classes, weight_field
+from tidycv.metrics.fields import Fields, as_two_classes, lacks_probability, weight_field
 from tidycv.metrics.pooling import LEAVE_ONE_OUT_BIAS
 from tidycv.metrics.ranks import tally, tally_events
 from tidycv.metrics.stacked import StackedPredictions, held_out
 from tidycv.models.protocol import Predicts, has
 
+Result = TypeVar("Result")
+
+
+def data_follows_a_model(verb: Callable[..., Result]) -> Callable[..., Result]:
+    """Let `verb(model, data, ...)` stand for `verb(model, ..., data=data)`."""
+
+    @wraps(verb)
+    def call(results: Any, *arguments: Any, **options: Any) -> Result:
+        if arguments and has(results, Predicts):
+            return verb(results, *arguments[1:], data=arguments[0], **options)
+        return verb(results, *arguments, **options)
+
+    return call
+
+
+def _describe(
+    table: Callable[[pl.DataFrame], pl.DataFrame],
+    results: Any,
+    data: DataLike,
+    verb: str,
+    weights: str | None,
+    *,
+    probabilities: bool = True,
+    ranks: bool = False,
+) -> pl.DataFrame:
+    """The `table` of a model's predictions for `data`, or that of each candidate of a results frame."""
+    if has(results, Predicts) != (data is not None):
+        raise SpecError(f"call {verb}(model, data), or {verb}(results) without data")
+    if data is None:
+        parts = _by_candidate(results, verb, weights, probabilities=probabilities, ranks=ranks)
+        return _labelled("candidate", {label: table(flat) for label, flat in parts.items()})
+    flat = as_two_classes(complete_predictions(results, data, verb, weights, ranks=ranks))
+    if probabilities and Fields(flat.schema).classes and lacks_probability(flat).any():
+        raise KindError(
+            f"{verb} needs probabilities, but this model gives only classes; give it a .probabilities(data) method"
+        )
+    return table(flat)
+
 
 def _by_candidate(
-    results: pl.DataFrame, verb: str, weights: str | None, *, probabilities: bool = True, ranks: bool = False
+    results: pl.DataFrame, verb: str, weights: str | None, *, probabilities: bool, ranks: bool
 ) -> dict[str, pl.DataFrame]:
     """Each candidate's complete predictions over all resamples: the held-out ones, if the results have any."""
     results = as_results(results, "set")
@@ -72,12 +110,8 @@ def confusion_matrix(results: Any, data: DataLike = None, *, weights: str | None
     >>> tc.confusion_matrix(tc.knn("g ~ x", data, k=1), data)["n"].to_list()
     [2, 0, 0, 3]
     """
-    if has(results, Predicts) != (data is not None):
-        raise SpecError("call confusion_matrix(model, data), or confusion_matrix(results) without data")
-    if data is not None:
-        return _confusion(as_two_classes(complete_predictions(results, data, "confusion_matrix", weights)), weights)
-    parts = _by_candidate(results, "confusion_matrix", weights, probabilities=False)
-    return _labelled("candidate", {label: _confusion(flat, weights) for label, flat in parts.items()})
+    table = partial(_confusion, weights=weights)
+    return _describe(table, results, data, "confusion_matrix", weights, probabilities=False)
 
 
 def _confusion(flat: pl.DataFrame, weights: str | None) -> pl.DataFrame:
@@ -92,7 +126,7 @@ def _confusion(flat: pl.DataFrame, weights: str | None) -> pl.DataFrame:
 
 
 def _threshold_curves(
-    results: pl.DataFrame, verb: str, named: Any, weights: str | None, **points: pl.Expr
+    results: Any, data: DataLike, verb: str, named: Any, weights: str | None, **points: pl.Expr
 ) -> pl.DataFrame:
     """For each candidate, event and threshold, some `points`.
 
@@ -105,21 +139,24 @@ def _threshold_curves(
         reached = pl.concat([start, steps]).with_columns(pl.col("yes", "no").cum_sum())
         return reached.select(threshold="score", **points).fill_nan(None)
 
-    parts = _by_candidate(results, verb, weights, ranks=True)
-    curves = {label: _by_event(flat, named, verb, partial(curve, flat)) for label, flat in parts.items()}
-    return _labelled("candidate", curves)
+    def curves(flat: pl.DataFrame) -> pl.DataFrame:
+        return _by_event(flat, named, verb, partial(curve, flat))
+
+    return _describe(curves, results, data, verb, weights, ranks=True)
 
 
 def _share(reached: pl.Expr) -> pl.Expr:
     return reached / reached.last()
 
 
-def roc_curve(results: pl.DataFrame, event: Any = None, *, weights: str | None = None) -> pl.DataFrame:
+@data_follows_a_model
+def roc_curve(results: Any, event: Any = None, *, data: DataLike = None, weights: str | None = None) -> pl.DataFrame:
     """The points of each candidate's ROC curve, over the predictions of all resamples.
 
     Returns `candidate`, `event`, `threshold`, `specificity`, `sensitivity`; a row is called an event if its
     probability is at least the threshold. The event is the class named, or else the second of two classes, or each of
     more against the rest. `weights` names a column of the data.
+    `roc_curve(model, data)` describes one model on some rows, and has no `candidate`.
 
     >>> data = {"x": [1, 2, 3, 8, 9], "g": list("aabbb")}
     >>> results = tc.fit_with(data, tc.knn, "g ~ x", k=3)
@@ -127,10 +164,13 @@ def roc_curve(results: pl.DataFrame, event: Any = None, *, weights: str | None =
     [(inf, 1.0), (1.0, 1.0), (0.33, 0.0)]
     """
     specificity, sensitivity = 1 - _share(pl.col("no")), _share(pl.col("yes"))
-    return _threshold_curves(results, "roc_curve", event, weights, specificity=specificity, sensitivity=sensitivity)
+    return _threshold_curves(
+        results, data, "roc_curve", event, weights, specificity=specificity, sensitivity=sensitivity
+    )
 
 
-def gain_curve(results: pl.DataFrame, event: Any = None, *, weights: str | None = None) -> pl.DataFrame:
+@data_follows_a_model
+def gain_curve(results: Any, event: Any = None, *, data: DataLike = None, weights: str | None = None) -> pl.DataFrame:
     """The share of all events that is found by testing the likeliest rows first, as yardstick's `gain_curve`.
 
     Returns `candidate`, `event`, `threshold`, then `n` and `n_events` among the rows whose probability is at least
@@ -143,17 +183,19 @@ def gain_curve(results: pl.DataFrame, event: Any = None, *, weights: str | None 
     """
     n, found = pl.col("yes") + pl.col("no"), pl.col("yes")
     points = {"n": n, "n_events": found, "percent_tested": 100 * _share(n), "percent_found": 100 * _share(found)}
-    return _threshold_curves(results, "gain_curve", event, weights, **points)
+    return _threshold_curves(results, data, "gain_curve", event, weights, **points)
 
 
+@data_follows_a_model
 def calibration_curve(
-    results: pl.DataFrame, bins: int = 10, weights: str | None = None, *, event: Any = None
+    results: Any, bins: int = 10, weights: str | None = None, *, data: DataLike = None, event: Any = None
 ) -> pl.DataFrame:
     """The mean prediction and the mean truth, in a number of `bins` of equal size from the lowest predictions up.
 
     Returns `candidate`, `bin`, `n`, `pred`, `truth`. Tied predictions share a bin, so there may be fewer bins. For
     numbers, this is an actuary's lift chart. For two classes, it is about the second. With more classes or a named
     `event`, a column `event` follows `candidate`. With `weights`, the bins have equal weight, and `n` is that weight.
+    `calibration_curve(model, data)` describes one model on some rows, and has no `candidate`.
 
     >>> results = tc.crossv_kfold(tc.datasets.cubic(100), seed=1).pipe(tc.map_models, tc.lm, "y ~ x")
     >>> tc.calibration_curve(results, bins=4).select("bin", "n").rows()
@@ -173,8 +215,7 @@ def calibration_curve(
         )
         return table.drop("event") if event is None and len(fields.classes) == 2 else table
 
-    parts = _by_candidate(results, "calibration_curve", weights)
-    return _labelled("candidate", {label: curves(flat) for label, flat in parts.items()})
+    return _describe(curves, results, data, "calibration_curve", weights)
 
 
 def _binned(pred: Array, truth: Array, weight: Array, bins: int) -> pl.DataFrame:
