@@ -9,7 +9,7 @@ from tidycv.core.rows import Resample
 from tidycv.core.scheme import Scheme
 from tidycv.core.stored import stored
 from tidycv.fitting.candidate import Candidate
-from tidycv.fitting.grid import grid_random
+from tidycv.fitting.grid import grid_random, grid_space_filling
 from tidycv.fitting.many import fit_with, map_models
 from tidycv.fitting.resampled_statistics import boot_intervals, map_resamples
 from tidycv.formula.design import Design, design
@@ -158,6 +158,7 @@ __all__ = [
     "glm_nb",
     "glmnet",
     "grid_random",
+    "grid_space_filling",
     "index_pairs",
     "initial_split",
     "initial_time_split",

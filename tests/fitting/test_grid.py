@@ -28,3 +28,25 @@ def test_a_random_grid_has_distinct_rows_or_says_how_many_there_are():
     assert tc.grid_random({"a": stats.randint(0, 3), "b": [(1,), (1, 2)]}, 6, seed=1).height == 6
     with pytest.raises(ValueError, match="the 3 distinct rows"):
         tc.grid_random({"a": stats.randint(0, 3)}, 4, seed=1)
+
+
+def test_a_space_filling_grid_has_one_value_in_each_part():
+    space = {"a": stats.norm(2, 3), "k": range(30), "c": ["u", 1, None]}
+    grid = tc.grid_space_filling(space, 15, seed=2)
+    assert sorted((space["a"].cdf(grid["a"]) * 15).astype(int)) == sorted(grid["k"] // 2) == list(range(15))
+    assert [grid["c"].to_list().count(value) for value in space["c"]] == [5, 5, 5]
+    assert grid["a"].equals(tc.grid_space_filling(space, 15, seed=2)["a"])
+    assert not grid["a"].equals(tc.grid_space_filling(space, 15, seed=3)["a"])
+
+
+def test_a_space_filling_grid_repeats_no_row():
+    space = {"a": [1, 2], "b": [1, 2], "c": stats.randint(0, 3)}
+    assert tc.grid_space_filling(space, 12, seed=1).n_unique() == 12
+    with pytest.raises(tc.InputError, match="the 12 distinct rows"):
+        tc.grid_space_filling(space, 13, seed=1)
+
+
+@pytest.mark.parametrize("distribution", [stats.loguniform, stats.loguniform(0, 1)])
+def test_a_distribution_needs_valid_parameters(distribution):
+    with pytest.raises(tc.InputError, match="valid parameters"):
+        tc.grid_space_filling({"a": distribution}, 3)

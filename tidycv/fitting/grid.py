@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ import polars as pl
 from tidycv.core.checks import KindError, SpecError, brief, whole_number
 from tidycv.core.estimators.introspection import is_estimator, label_of
 from tidycv.core.frames import as_frame
-from tidycv.core.rng import Rng, Seed, as_rng
+from tidycv.core.rng import Rng, Seed, as_rng, fix_seed
+from tidycv.core.running.notices import importing
 from tidycv.core.schema import objects
 
 MAX_CANDIDATES = 1_000_000
@@ -20,6 +21,7 @@ _MOST_DRAWS = 100
 
 Grid = Any
 """A dict of values, for all their combinations, or a frame, for its rows."""
+Lists = dict[str, Sequence[Any]]
 
 
 def _plain(value: Any) -> Any:
@@ -101,16 +103,50 @@ def grid_random(space: Mapping[str, Any], n: int, *, seed: Seed = None) -> pl.Da
     >>> tc.grid_random({"k": range(1, 50), "scale": [True, False]}, 3, seed=1).rows()
     [(34, False), (20, True), (1, True)]
     """
-    n, rng = whole_number("n", n), as_rng(seed)
+    return _drawn_grid(space, n, seed, _random_rows)
+
+
+def grid_space_filling(space: Mapping[str, Any], n: int, *, seed: Seed = None) -> pl.DataFrame:
+    """Draw `n` distinct grid rows that cover `space` evenly, as a Latin hypercube. `space` is that of `grid_random`.
+
+    Each setting is cut into `n` equally likely parts, and gets one value from each. If few values make a row come
+    twice, a row of another hypercube takes its place.
+
+    >>> grid = tc.grid_space_filling({"k": range(40), "scale": [True, False]}, 4, seed=1)
+    >>> sorted(grid["k"] // 10), grid["scale"].sum()
+    ([0, 1, 2, 3], 2)
+    """
+    return _drawn_grid(space, n, seed, _hypercube_rows)
+
+
+def listed_values(space: Mapping[str, Any]) -> Lists:
+    """The distinct values of each entry of `space` that is no distribution."""
     if not isinstance(space, Mapping) or not space:
         raise KindError(f"space must be a dict such as {{'k': range(1, 50)}}, not {brief(space)}")
-    lists = {name: _distinct(_choices(name, values)) for name, values in space.items() if not hasattr(values, "ppf")}
-    total = math.prod(map(len, lists.values())) if len(lists) == len(space) else math.inf
-    available = min(total, MAX_CANDIDATES)
+    lists = {}
+    for name, values in space.items():
+        if not hasattr(values, "ppf"):
+            lists[name] = _distinct(_choices(name, values))
+        elif callable(values) or np.isnan(values.ppf(0.5)):
+            raise SpecError(f"space[{name!r}] needs valid parameters, as in stats.loguniform(0.001, 1)")
+    return lists
+
+
+def _combinations(space: Mapping[str, Any], lists: Lists) -> float:
+    """How many rows `space` has. With a distribution, they count as infinitely many."""
+    return math.prod(map(len, lists.values())) if len(lists) == len(space) else math.inf
+
+
+def _drawn_grid(
+    space: Mapping[str, Any], n: int, seed: Seed, draw: Callable[..., Iterator[tuple[Any, ...]]]
+) -> pl.DataFrame:
+    n, rng = whole_number("n", n), as_rng(seed)
+    lists = listed_values(space)
+    available = min(_combinations(space, lists), MAX_CANDIDATES)
     if n <= available:
         rows: dict[str, tuple[Any, ...]] = {}
         for _ in range(_MOST_DRAWS):  # a discrete distribution can repeat its values
-            rows |= {repr(row): row for row in _draw_rows(space, lists, total, n, rng)}
+            rows |= {repr(row): row for row in draw(space, lists, n, rng)}
             if len(rows) >= n:
                 columns = zip(space, zip(*list(rows.values())[:n], strict=True), strict=True)
                 return pl.DataFrame([_exact_column(name, values) for name, values in columns])
@@ -127,22 +163,36 @@ def _exact_column(name: str, values: Sequence[Any]) -> pl.Series:
     return pl.Series(name, values, dtype, strict=False) if dtype else objects(name, list(values))
 
 
-def _draw_rows(
-    space: Mapping[str, Any], lists: dict[str, Sequence[Any]], total: float, n: int, rng: Rng
-) -> Iterator[tuple[Any, ...]]:
+def _random_rows(space: Mapping[str, Any], lists: Lists, n: int, rng: Rng) -> Iterator[tuple[Any, ...]]:
     """`n` random rows. They are drawn without replacement if `space` has few enough combinations to number them."""
+    total = _combinations(space, lists)
     if total < 2**31:
         positions = np.unravel_index(rng.sample(int(total), n), [len(values) for values in lists.values()])
         picks = dict(zip(lists, positions, strict=True))
     else:
         picks = {name: rng.sample(len(values), n, replace=True) for name, values in lists.items()}
     columns = [
-        [lists[name][at] for at in picks[name]] if name in lists else _quantiles(source, rng.runif(n))
+        [lists[name][at] for at in picks[name]] if name in lists else quantiles(source, rng.runif(n))
         for name, source in space.items()
     ]
     return zip(*columns, strict=True)
 
 
-def _quantiles(distribution: Any, uniform: np.ndarray) -> list[Any]:
+def _hypercube_rows(space: Mapping[str, Any], lists: Lists, n: int, rng: Rng) -> Iterator[tuple[Any, ...]]:
+    with importing():
+        from scipy.stats import qmc
+
+    cube = qmc.LatinHypercube(len(space), rng=fix_seed(rng)).random(n)
+    columns = []
+    for (name, source), shares in zip(space.items(), cube.T, strict=True):
+        if name in lists:
+            columns.append([lists[name][int(share * len(lists[name]))] for share in shares])
+        else:
+            columns.append(quantiles(source, shares))
+    return zip(*columns, strict=True)
+
+
+def quantiles(distribution: Any, uniform: np.ndarray) -> list[Any]:
+    """The values of a SciPy distribution at these probabilities. Those of a discrete one are ints."""
     values = distribution.ppf(uniform)
     return (values.astype(np.int64) if hasattr(distribution, "pmf") else values).tolist()
