@@ -155,10 +155,11 @@ def make_candidates(
                 (label, text, *identities(passed.values())),
                 Candidate(label, text, params, fitter, args | passed, entropy, defaults=defaults),
             )
-    return _told_apart(list(found.values()))
+    return told_apart(list(found.values()))
 
 
-def _told_apart(candidates: list[Candidate]) -> list[Candidate]:
+def told_apart(candidates: list[Candidate]) -> list[Candidate]:
+    """Number the candidates that share a label, from the second on."""
     seen: Counter[str] = Counter()
     for at, candidate in enumerate(candidates):
         seen[candidate.label] += 1

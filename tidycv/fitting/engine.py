@@ -1,7 +1,7 @@
 """Turn candidates and resamples into a results frame."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate, islice, repeat
@@ -14,7 +14,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError
 from tidycv.core.levels import Factor
 from tidycv.core.rows import Resample, Rows
-from tidycv.core.running.notices import announce, gather_notices, warn
+from tidycv.core.running.notices import Notice, announce, gather_notices, warn
 from tidycv.core.running.progress import progress_bar
 from tidycv.core.running.threads import one_blas_thread
 from tidycv.core.schema import MAX_PREDICTIONS, RESAMPLES_COLUMNS, RESULTS_COLUMNS, beside, objects
@@ -50,32 +50,21 @@ class RunOptions:
 
 def fit_all(resamples: pl.DataFrame, candidates: Sequence[Candidate], options: RunOptions) -> pl.DataFrame:
     """The results frame: for each candidate, each set, and in that each resample."""
-    if options.n_jobs is not None:
-        worker_count(options.n_jobs)
-    fitter, given = candidates[0].fitter, candidates[0].setting.args
-    if fitter and parameters_of(fitter).required - given.keys():  # a real fit will say which argument is missing
-        options = replace(options, sweep=False)
-    run = _Run(resamples, candidates, options)
+    run = Run(resamples, candidates, options)
     with gather_notices() as notices, progress_bar(run.pending.size, options.progress) as tick:
-        if options.sweep:
-            run.sweep(tick)
-        run.refit(tick)
-    if len(run.failures) == run.pending.size:
-        first = next(iter(run.failures.values()))
-        raise unpack(first.error) or RuntimeError(first.message)
-    results = run.results()
-    announce(notices)
-    if run.failures:
-        (candidate, fold), first = min(run.failures.items(), key=lambda item: item[0])
-        warn(
-            f"{len(run.failures):,} of {run.pending.size:,} fits failed; see the error column. The first is "
-            f"{candidates[candidate].label} on {resamples['id'][fold % resamples.height]}: {first.message}"
-        )
-    return results
+        run.fit(tick)
+    return run.reported(notices)
 
 
-class _Run:
+class Run:
+    """The fits of some candidates on some resamples. `pending` flags those still to make: (candidates, folds)."""
+
     def __init__(self, resamples: pl.DataFrame, candidates: Sequence[Candidate], options: RunOptions) -> None:
+        if options.n_jobs is not None:
+            worker_count(options.n_jobs)
+        fitter, given = candidates[0].fitter, candidates[0].setting.args
+        if fitter and parameters_of(fitter).required - given.keys():  # a real fit will say which argument is missing
+            options = replace(options, sweep=False)
         self.resamples, self.candidates, self.options = resamples, candidates, options
         self.train, test = resamples["train"].to_list(), resamples["test"].to_list()
         self.data = Rows(shared_data([*self.train, *test]))
@@ -85,11 +74,53 @@ class _Run:
         self.folds = Folds(self.data.frame, self.train * len(sides), _targets(sides, len(candidates), classes))
         self.pending = np.ones((len(candidates), len(self.folds)), dtype=bool)
         self.kept: dict[tuple[int, int], Any] = {}
+        self.models: list[Any] = []  # for each candidate and resample
         self.blocks: list[PredictionBlock] = []
         self.places = {candidate.setting: at for at, candidate in enumerate(candidates)}
         self.failures: dict[tuple[int, int], Failure] = {}
 
-    def sweep(self, tick: Tick) -> None:
+    def fit(self, tick: Tick, share: float = 1) -> None:
+        """Make all the fits. They are this `share` of those whose models may be in memory together."""
+        if self.options.sweep:
+            self._sweep(tick)
+        self._refit(tick, share)
+        self.pending[:] = False
+        self.models = self._models()
+
+    def adopt(self, part: "Run", start: int) -> None:
+        """Take over the fits of our candidates from a run of one set, whose resamples are ours from number `start`."""
+        count = len(part.train)
+        shared = {theirs: self.places[setting] for setting, theirs in part.places.items() if setting in self.places}
+        self.models = self.models or [None] * self.pending.size
+        for theirs, ours in shared.items():
+            self.pending[ours, start : start + count] = False
+            first = ours * len(self.train) + start
+            self.models[first : first + count] = part.models[theirs * count : (theirs + 1) * count]
+        for (theirs, fold), failure in part.failures.items():
+            if theirs in shared:
+                self.failures[shared[theirs], start + fold] = failure
+        for block in part.blocks:
+            if block.setting in self.places:
+                self.blocks.append(replace(block, first_fold=start + block.first_fold))
+
+    def reported(self, notices: Iterable[Notice]) -> pl.DataFrame:
+        """The results, with each warning given once. If every fit failed, this raises the first one's error."""
+        made = np.count_nonzero(~self.pending)
+        if len(self.failures) == made:
+            first = next(iter(self.failures.values()))
+            raise unpack(first.error) or RuntimeError(first.message)
+        results = self.results()
+        announce(notices)
+        if self.failures:
+            (candidate, fold), first = min(self.failures.items(), key=lambda item: item[0])
+            resample = self.resamples["id"][fold % self.resamples.height]
+            warn(
+                f"{len(self.failures):,} of {made:,} fits failed; see the error column. The first is "
+                f"{self.candidates[candidate].label} on {resample}: {first.message}"
+            )
+        return results
+
+    def _sweep(self, tick: Tick) -> None:
         if (sweep := sweep_of(self.candidates[0].fitter)) is None:
             return
         ticks: list[int] = []
@@ -105,7 +136,7 @@ class _Run:
                     self.blocks.append(block)
         tick(int((~self.pending).sum()) - sum(ticks))  # what the sweep tried and gave up is still to do
 
-    def refit(self, tick: Tick) -> None:
+    def _refit(self, tick: Tick, share: float) -> None:
         count, sets = len(self.train), len(self.options.sets)
         pending = np.logical_or.reduce(self.pending.reshape(len(self.candidates), sets, count), axis=1)
         resamples = np.flatnonzero(pending.any(axis=0)).tolist()
@@ -121,7 +152,8 @@ class _Run:
         ]
         jobs = [self._job(resample, part) for resample, part in work]
         values = (pending * self.folds.train_sizes[:count]).sum() * self.data.frame.width
-        worker = Refitter(keep=pending.sum() <= 20 or values <= _KEPT_VALUES, shortcut=self.options.sweep)
+        keep = pending.sum() <= 20 * share or values <= _KEPT_VALUES * share
+        worker = Refitter(keep=keep, shortcut=self.options.sweep)
         sizes = iter([len(part) * sets for _, part in work])
         found = run_jobs(worker, self.data.frame, jobs, self.options.n_jobs, lambda n: tick(sum(islice(sizes, n))))
         for (resample, part), refits in zip(work, found, strict=True):
@@ -182,6 +214,7 @@ class _Run:
         warn_of_unscored(formulas, self.data, in_any_fit(unscored), predicted, others)
 
     def results(self) -> pl.DataFrame:
+        """A row for each fit that was made."""
         candidates, count = self.candidates, len(self.train)
         which, fold = np.divmod(np.arange(self.pending.size), len(self.folds))
         failed = np.zeros(self.pending.shape, dtype=bool)
@@ -202,14 +235,15 @@ class _Run:
         resamples = self.resamples[fold % count]
         models = np.where(failed.ravel(), len(candidates) * count, which * count + fold % count)
         outputs = [
-            objects("model", [*self._models(), None]).gather(models),
+            objects("model", [*self.models, None]).gather(models),
             pl.Series("n_train", self.folds.train_sizes[fold]),
             pl.Series("set", self.options.sets).gather(fold // count),
-            self._predictions(failed),
+            self._predictions(failed | self.pending),
             errors,
         ]
         table = pl.DataFrame([*(resamples[name] for name in RESAMPLES_COLUMNS), *outputs])
-        return beside(labels[which], beside(resamples[own], table) if own else table)
+        results = beside(labels[which], beside(resamples[own], table) if own else table)
+        return results.filter(~self.pending.ravel()) if self.pending.any() else results
 
 
 def _response(candidate: Candidate, data: Rows) -> Variable | None:

@@ -48,12 +48,18 @@ def map_models(
     >>> results.select("candidate", "degree", "id", "n_train", "set").row(-1)
     ('lm(y ~ poly(x, 3))', 3, 'Fold5', 20, 'valid')
     """
-    resamples = as_resamples(resamples)
-    if resamples["id"].n_unique() < resamples.height:
-        raise ValueError("the resamples frame repeats an id; give each resample its own, with with_columns(id=...)")
+    resamples = distinct_resamples(resamples)
     columns = shared_data([resamples["train"][0]]).columns
     options = RunOptions(("valid", "train") if include_train else ("valid",), sweep, n_jobs, progress)
     return fit_all(resamples, make_candidates(fitter, formulas, grid, args, columns), options)
+
+
+def distinct_resamples(resamples: pl.DataFrame) -> pl.DataFrame:
+    """`resamples`, which must be a resamples frame whose ids differ."""
+    resamples = as_resamples(resamples)
+    if resamples["id"].n_unique() < resamples.height:
+        raise ValueError("the resamples frame repeats an id; give each resample its own, with with_columns(id=...)")
+    return resamples
 
 
 def fit_with(
