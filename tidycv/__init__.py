@@ -62,6 +62,7 @@ from tidycv.plots.comparison import plot_comparison, plot_importance
 from tidycv.plots.curves import plot_calibration, plot_gain, plot_roc
 from tidycv.plots.diagnostics import plot_diagnostics
 from tidycv.plots.fits import geom_ref_line, plot_fit, plot_residuals
+from tidycv.plots.race import plot_race
 from tidycv.plots.resamples import plot_resamples
 from tidycv.plots.scores import plot_metrics
 from tidycv.recipes.prepared import PreparedRecipe
@@ -79,6 +80,8 @@ from tidycv.resample.split import Split, initial_split, manual_split, validation
 from tidycv.resample.time import initial_time_split, rolling_origin
 from tidycv.resample.units import units_of
 from tidycv.selection.compare import compare_models
+from tidycv.selection.searching.race import race_models
+from tidycv.selection.searching.sequential import search_models
 from tidycv.selection.select import last_fit, select_best, select_one_se
 from tidycv.selection.thresholds import at_threshold
 from tidycv.selection.tuned import tuned
@@ -190,12 +193,14 @@ __all__ = [
     "plot_gain",
     "plot_importance",
     "plot_metrics",
+    "plot_race",
     "plot_resamples",
     "plot_residuals",
     "plot_roc",
     "pr_auc",
     "precision",
     "qae",
+    "race_models",
     "recall",
     "recipe",
     "reformulate",
@@ -210,6 +215,7 @@ __all__ = [
     "rsquare",
     "rsquare_cor",
     "save",
+    "search_models",
     "select_best",
     "select_one_se",
     "seq_range",

@@ -10,7 +10,9 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, brief, listing
 
 RESAMPLES_COLUMNS = ("id", "repeat", "train", "test")
-RESULTS_COLUMNS = ("candidate", "formula", *RESAMPLES_COLUMNS, "model", "n_train", "set", "predictions", "error")
+DROPPED = "dropped_after"  # only a race has this column
+_FIT_COLUMNS = ("model", "n_train", "set", "predictions", "error")
+RESULTS_COLUMNS = ("candidate", "formula", *RESAMPLES_COLUMNS, *_FIT_COLUMNS, DROPPED)
 SCORE_COLUMNS = ("metric", "mean", "sd", "std_err", "n", "n_failed", "n_unscored", "direction")
 MAX_PREDICTIONS = 500_000_000
 
@@ -58,6 +60,15 @@ def as_results(frame: Any, *columns: str) -> pl.DataFrame:
     if isinstance(frame, pl.DataFrame) and "n_unscored" in frame.columns and "predictions" not in frame.columns:
         raise InputError("this is the summary from collect_metrics; pass the results frame that it was made from")
     return require_frame(frame, ("candidate", "id", *columns), "results", "map_models, fit_with or last_fit")
+
+
+def finishers(results: pl.DataFrame) -> pl.DataFrame:
+    """The results without the candidates that a race dropped, whose scores are of fewer resamples."""
+    if DROPPED not in results.columns:
+        return results
+    if not results[DROPPED].has_nulls():
+        raise InputError("the race dropped all these candidates; see the error column, and add_metrics for the scores")
+    return results.filter(pl.col(DROPPED).is_null())
 
 
 def label_columns(results: pl.DataFrame) -> list[str]:

@@ -14,7 +14,7 @@ from tidycv.core.frames import column
 from tidycv.core.levels import group_codes
 from tidycv.core.rows import Resample, Rows
 from tidycv.core.running.notices import gather_notices, warn
-from tidycv.core.schema import as_results, unnest
+from tidycv.core.schema import as_results, finishers, unnest
 from tidycv.core.scheme import SchemeKind, kind_named_by
 from tidycv.fitting.predictions import flat_predictions
 from tidycv.metrics.classes import accuracy, log_loss
@@ -29,7 +29,7 @@ from tidycv.models.outputs.scored import Scored
 
 def held_out(results: pl.DataFrame, verb: str) -> pl.DataFrame:
     """The held-out fits, for a verb that pools those of each candidate. Validation and test rows are never pooled."""
-    results = results.filter(pl.col("set") != "train")
+    results = finishers(results).filter(pl.col("set") != "train")
     if len(mixed := results["candidate", "set"].filter(pl.col("set").n_unique().over("candidate") > 1)):
         raise InputError(
             f"{verb} would mix the validation and the test rows of {mixed['candidate'][0]}; "

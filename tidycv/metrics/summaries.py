@@ -9,7 +9,7 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.frames import Columns, floats
 from tidycv.core.running.notices import warn
-from tidycv.core.schema import as_results, beside, label_columns
+from tidycv.core.schema import as_results, beside, finishers, label_columns
 from tidycv.metrics.comparable import objection
 from tidycv.metrics.metric import Metric
 from tidycv.metrics.pooling import pooled_deviations, pooling_bias
@@ -175,7 +175,7 @@ def collect_metrics(
     >>> tc.collect_metrics(results, tc.mae).select("candidate", "metric", pl.col("mean").round(6), "n").row(0)
     ('lm(y ~ 1)', 'mae', 3.0, 3)
     """
-    stacked = StackedPredictions(as_results(results, "n_train"))
+    stacked = StackedPredictions(finishers(as_results(results, "n_train")))
     chosen = stacked.metrics(metrics)
     if reason := objection(stacked, common_rows=common_rows):
         warn(reason)

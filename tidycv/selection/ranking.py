@@ -8,7 +8,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, listing
-from tidycv.core.schema import as_results
+from tidycv.core.schema import as_results, finishers
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.lazy_model import LazyModel
 from tidycv.metrics.comparable import differ_only_in_threshold, objection
@@ -24,7 +24,7 @@ class Ranking:
     """The validation scores of comparable candidates. `loss` is their mean, signed so that lower is better."""
 
     def __init__(self, results: pl.DataFrame, metric: Metric, common_rows: bool, pooled: bool | None) -> None:
-        results = as_results(results, "set", "predictions", "n_train")
+        results = finishers(as_results(results, "set", "predictions", "n_train"))
         if len(metrics := require_metrics([metric])) != 1:
             raise KindError("candidates are ranked by one metric; give just one")
         is_valid = results["set"] == "valid"

@@ -1,0 +1,1 @@
+"""Searches that make fewer fits than a grid."""
