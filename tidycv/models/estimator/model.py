@@ -37,7 +37,7 @@ class LevelAsGapWarning(ListedWarning):
 class Output(NamedTuple):
     """What an estimator's `predict` gave, and its `predict_proba`, or for want of that its `decision_function`."""
 
-    predicted: Array
+    predicted: Array | None
     probabilities: Array | None
     decisions: Array | None = None
 
@@ -150,6 +150,15 @@ class EstimatorModel(FormulaModel):
     def prediction(self, data: Rows, unseen: str) -> Prediction:
         return self.predictions(data, unseen, lambda x: [output_of(self.estimator, x)], 1)[0]
 
+    def predict_as(self, data: Rows, type: str | None, unseen: str) -> Any:
+        is_of_two = self.classes is not None and len(self.classes.labels) == 2
+        wants_probabilities = type == "prob" or (type == "response" and is_of_two)
+        if not (wants_probabilities and self.classes and hasattr(self.estimator, "predict_proba")):
+            return super().predict_as(data, type, unseen)
+        # Asking for the classes too would double the time.
+        (found,) = self.predictions(data, unseen, lambda x: [Output(None, self.estimator.predict_proba(x))], 1)
+        return found.probabilities() if type == "prob" else found.response()
+
     def predictions(
         self, data: Rows, unseen: str, outputs: Callable[[Any], Iterable[Output]], count: int
     ) -> list[Prediction]:
@@ -171,7 +180,8 @@ class EstimatorModel(FormulaModel):
         if self.classes is None:
             return Prediction(spread(np.asarray(output.predicted, dtype=float).ravel(), rows, n))
         chosen = np.full(n, -1)
-        chosen[rows] = [self._code_of[label] for label in np.ravel(output.predicted).tolist()]
+        if output.predicted is not None:
+            chosen[rows] = [self._code_of[label] for label in np.ravel(output.predicted).tolist()]
         if output.probabilities is None:
             labels = Prediction.of_labels(Factor(chosen, self.classes.labels), self.classes)
             scores = self._scores(output.decisions)
