@@ -9,14 +9,13 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, brief
 from tidycv.core.frames import DataLike, as_frame, floats
 from tidycv.core.rows import Rows
-from tidycv.core.running.notices import announce, gather_notices, warn
+from tidycv.core.running.notices import announce, gather_notices
 from tidycv.core.schema import label_columns
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.models.boundary.habits import hints_at_r_arguments
 from tidycv.models.boundary.model import Model, spread
-from tidycv.models.inference.wald import wald
+from tidycv.models.inference.wald import wald, warn_if_chosen
 from tidycv.models.protocol import (
-    ChoseItsTerms,
     Estimates,
     HasFormula,
     HasGlance,
@@ -73,11 +72,8 @@ def tidy(
     else:
         fit = Fit.of(model)
         table = as_table(inference.table(fit))
-        if "p_value" in table.columns and has(fit.model, ChoseItsTerms):
-            warn(
-                "a search chose these terms on the same rows, so their p-values are too small and their intervals too "
-                "narrow; for valid ones, fit the chosen formula to rows that the search did not see"
-            )
+        if "p_value" in table.columns:
+            warn_if_chosen(fit.model)
     ratios = [name for name in ("estimate", "conf_low", "conf_high") if exponentiate and name in table.columns]
     return table.with_columns(pl.col(name).exp() for name in ratios)
 

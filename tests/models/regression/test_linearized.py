@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 
 import tidycv as tc
-from tidycv.models.protocol import HasLinearization, has
 
 RNG = np.random.default_rng(1)
 DATA = pl.DataFrame({"x": RNG.normal(size=400), "g": RNG.integers(40, size=400), "y": RNG.poisson(5, 400)})
@@ -30,4 +29,5 @@ def test_the_gradient_of_one_row_is_as_long_as_its_standard_error(fit):
 
 
 def test_a_wrapper_that_changes_the_predictions_passes_on_no_gradient():
-    assert not has(tc.original_scale(tc.lm)("log1p(y) ~ x", DATA), HasLinearization)
+    with pytest.raises(tc.NotOffered, match="no gradient"):
+        tc.original_scale(tc.lm)("log1p(y) ~ x", DATA).linearized(DATA, unseen="error")

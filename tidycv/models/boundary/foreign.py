@@ -1,6 +1,7 @@
 """The boundary: `adapt` turns whatever a fitter returned into a `Model`, so that no other code asks whose it is."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple, Self
@@ -26,7 +27,17 @@ from tidycv.models.boundary.model import Forwarding, Model
 from tidycv.models.outputs.answers import as_column, is_zeros_and_ones, read_predictions, read_probabilities
 from tidycv.models.outputs.left_side import LeftSide
 from tidycv.models.outputs.prediction import Classes, Prediction
-from tidycv.models.protocol import DropsRows, HasDesign, HasFormula, HasProbabilities, HasResponse, Predicts, has
+from tidycv.models.protocol import (
+    DropsRows,
+    HasDesign,
+    HasFormula,
+    HasLinearization,
+    HasProbabilities,
+    HasResponse,
+    Linearization,
+    Predicts,
+    has,
+)
 
 
 class Origin(NamedTuple):
@@ -236,6 +247,20 @@ class ForeignModel(Forwarding, Model):
         if type == "link" or not (self.is_taught or has(self.model, HasProbabilities)):
             raise NotOffered(f"{brief(self.model)} has no type={type!r}; give its .predict an argument, type")
         return super().predict_as(data, type, unseen)
+
+    @property
+    def linearized(self) -> Callable[..., Linearization] | None:
+        return self._own_linearization if has(self.model, HasLinearization) else None
+
+    def _own_linearization(self, data: pl.DataFrame, *, unseen: str) -> Linearization:
+        """A model that forwards its attributes to a fit may have that fit's gradient, and yet predict otherwise."""
+        values, gradient = self.model.linearized(data, unseen=unseen)
+        predicted = self.prediction(Rows(data), unseen).values
+        if np.ndim(values) < predicted.ndim:
+            predicted = predicted[-1]
+        if np.shape(values) != predicted.shape or not np.allclose(values, predicted, atol=0, equal_nan=True):
+            raise NotOffered(f".linearized(data) of {brief(self.model)} does not give what that model predicts")
+        return Linearization(predicted, gradient)
 
     def _takes_type(self) -> bool:
         parameters = signature_of(self.model.predict).parameters.values()

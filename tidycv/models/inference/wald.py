@@ -7,7 +7,9 @@ from scipy import special
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import NotOffered, brief, proportion
+from tidycv.core.running.notices import warn
 from tidycv.models.protocol import (
+    ChoseItsTerms,
     HasCoefficientLabels,
     HasCoefficients,
     HasCovariance,
@@ -54,9 +56,29 @@ def own_errors(model: Any) -> Array | None:
     return np.sqrt(np.diagonal(model.vcov)) if has(model, HasCovariance) else None
 
 
+def root_of(vcov: Array) -> Array:
+    """A matrix R with `R @ R.T = vcov`. It works on the correlations, so that the units of a column cost no digits."""
+    vcov = np.asarray(vcov, dtype=float)
+    if not np.isfinite(vcov).all():
+        return np.full(vcov.shape, np.nan)
+    errors = np.sqrt(np.diagonal(vcov))
+    units = np.where(errors > 0, errors, 1)
+    values, vectors = np.linalg.eigh(vcov / np.outer(units, units))
+    return errors[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+
+
 def df_of(model: Any) -> float:
     """The degrees of freedom of a model's tests and intervals."""
     return model.df_test if has(model, HasTestDf) else np.inf
+
+
+def warn_if_chosen(model: Any) -> None:
+    """Say that the errors of a model whose terms a search chose do not allow for that search."""
+    if has(model, ChoseItsTerms):
+        warn(
+            "a search chose these terms on the same rows, so their p-values are too small and their intervals too "
+            "narrow; for valid ones, fit the chosen formula to rows that the search did not see"
+        )
 
 
 def coefficient_table(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, at_rows
 from tidycv.core.checks import InputError, SpecError
 from tidycv.core.conforms import Integers, Matrix
 from tidycv.core.frames import DataLike
@@ -23,9 +23,10 @@ from tidycv.linalg.qr import weighted_products
 from tidycv.models.boundary.habits import hints_at_r_arguments
 from tidycv.models.design_model import DesignModel
 from tidycv.models.inference.summary import notes_on_rows
+from tidycv.models.inference.wald import root_of
 from tidycv.models.outputs.left_side import left_side
 from tidycv.models.outputs.prediction import Classes
-from tidycv.models.protocol import offers
+from tidycv.models.protocol import Linearization, offers
 
 
 def _probabilities(log_odds: Array) -> Array:
@@ -117,6 +118,21 @@ class MultinomialModel(DesignModel):
 
     def predict_design(self, x: Array, offset: Array) -> Array:
         return _probabilities(self.slopes.T @ x.T[self.kept]).T
+
+    def linearized(self, data: DataLike, *, unseen: str) -> Linearization:
+        """The gradient of the probability p_c in the slopes of class k is `p_c ([c = k] - p_k) x`."""
+        predictors, rows = self.evaluate(Rows.of(data, empty=True), unseen)
+        columns = self.design_columns(predictors, rows)
+        values, _ = self.from_columns(predictors, rows, columns, lambda x, offset: self.predict_design(x.T, offset).T)
+        kept, shares, root = columns[self.kept], np.nan_to_num(at_rows(values.T, rows).T), root_of(self.vcov)
+        is_own = np.eye(len(shares))[:, 1:, None]
+
+        def gradient(weights: Array) -> Array:
+            weighted = shares * at_rows(weights, rows)
+            by_class = [(weighted[c] * (is_own[c] - shares[1:])) @ kept.T for c in range(len(shares))]
+            return np.reshape(by_class, (len(shares), -1)) @ root
+
+        return Linearization(values, gradient)
 
     def refit(self, formula: str, data: DataLike, **args: Any) -> "MultinomialModel":
         return multinom(formula, data, **args)

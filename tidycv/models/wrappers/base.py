@@ -16,22 +16,27 @@ from tidycv.core.variables import Variable
 from tidycv.models.boundary.calling import Adapter, Parameters, call_fitter, name_of, parameters_of
 from tidycv.models.boundary.foreign import Origin, adapt, adapt_to_keep, as_given
 from tidycv.models.boundary.model import Forwarding, Model
-from tidycv.models.inference.intervals import uncertainty_of
+from tidycv.models.inference.intervals import linearization_of, uncertainty_of
 from tidycv.models.outputs.prediction import Classes, Prediction
-from tidycv.models.protocol import DropsRows, Fitter, HasTrainingRows, Refits, TakesRowsBack, has, offered, required
+from tidycv.models.protocol import (
+    DropsRows,
+    Fitter,
+    HasTrainingRows,
+    Linearization,
+    Refits,
+    TakesRowsBack,
+    has,
+    offered,
+    required,
+)
 
 Need = Literal["predictors", "response", "both"]
 
 # The methods of a model that take new rows, and which of their columns each reads.
-_TAKE_ROWS: dict[str, Need] = {
-    "linearized": "predictors",
-    "neighbors": "predictors",
-    "probabilities": "predictors",
-    "residuals": "both",
-}
+_TAKE_ROWS: dict[str, Need] = {"probabilities": "predictors", "neighbors": "predictors", "residuals": "both"}
 # What would mislead if a wrapper passed it on although it changes the rows, or the predictions.
 _OF_INNER_ROWS = ("blueprint", "design")
-_OF_INNER_PREDICTIONS = ("fitted", "linearized", "probabilities", "residuals")
+_OF_INNER_PREDICTIONS = ("fitted", "probabilities", "residuals")
 
 
 class Wrapper(Adapter):
@@ -189,6 +194,13 @@ class WrappedModel(Forwarding, Model):
     def uncertainty(self, data: DataLike, **request: Any) -> dict[str, Array]:
         rows = self.inner_rows(Rows.of(data, empty=True), "predictors", request["unseen"])
         return self.intervals_out(uncertainty_of(self.inner, rows, **request))
+
+    def linearized(self, data: DataLike, *, unseen: str) -> Linearization:
+        """A change to the predictions may itself be estimated, as smearing is. The inner gradient would miss that."""
+        if self.changes_predictions:
+            raise NotOffered(f"{brief(self)} gives no gradient of its predictions; its .model may, on its own scale")
+        rows = self.inner_rows(Rows.of(data, empty=True), "predictors", unseen)
+        return linearization_of(self.inner, rows, unseen)
 
     # All else is the inner model's
 
