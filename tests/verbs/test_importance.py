@@ -81,3 +81,14 @@ def test_the_error_of_an_importance_is_about_its_spread_over_data_sets():
         found.append(tc.permutation_importance(results, tc.rmse, seed=1).row(0)[1:])
     importance, std_err = np.array(found).T
     assert 0.8 < np.sqrt(np.mean(std_err**2)) / importance.std() < 1.4
+
+
+def test_one_model_has_an_importance_on_given_rows():
+    model, new, rng = tc.lm("y ~ poly(x, 3) + z", DATA), sample_data(40, seed=1), tc.Rng(4)
+    shuffled = [tc.mae(model, new.with_columns(new["z"].gather(rng.sample(40)))) for _ in range(2)]
+    table = tc.permutation_importance(model, tc.mae, data=new, repeats=2, seed=4)
+    assert table.row(1) == ("z", pytest.approx(np.mean(shuffled) - tc.mae(model, new)), None)
+    with pytest.raises(tc.SpecError, match="data=rows"):
+        tc.permutation_importance(model, tc.mae)
+    with pytest.raises(tc.KindError, match="classifier"):
+        tc.permutation_importance(model, tc.accuracy, data=new)

@@ -152,3 +152,19 @@ class Rows:
         if (bad := (value.values < 0) | np.isinf(value.values)).any():
             raise self.row_error(bad, f"weights {name!r} is negative or infinite", "use finite weights of at least 0")
         return value.values
+
+
+class AlteredRows(Rows):
+    """A whole frame's rows with one column replaced. All the versions of one `original` convert the others once."""
+
+    def __init__(self, original: Rows, replacement: pl.Series) -> None:
+        frame = original.frame.clone()
+        super().__init__(frame.replace_column(frame.get_column_index(replacement.name), replacement))
+        self.original, self.altered = original, replacement.name
+
+    @property
+    def names(self) -> dict[str, str]:
+        return self.original.names
+
+    def __getitem__(self, name: str) -> Variable:
+        return super().__getitem__(name) if self.names[name] == self.altered else self.original[name]

@@ -1,20 +1,20 @@
 """Which columns a model's held-out score depends on."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import InputError, KindError, listing, whole_number
-from tidycv.core.frames import floats
+from tidycv.core.checks import InputError, KindError, SpecError, listing, whole_number
+from tidycv.core.frames import DataLike, floats
 from tidycv.core.rng import Seed, as_rng
-from tidycv.core.rows import Rows
+from tidycv.core.rows import AlteredRows, Rows
 from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.schema import as_results
-from tidycv.core.variables import Variable, missing, take
+from tidycv.core.variables import missing, take
 from tidycv.fitting.predictions import scored_frame
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.metrics.direct import weights_for
@@ -22,28 +22,18 @@ from tidycv.metrics.metric import Metric, ready_for, require_metrics
 from tidycv.metrics.stacked import StackedPredictions, held_out
 from tidycv.metrics.standard_errors import Dependence, dependence_of
 from tidycv.metrics.summaries import Summary
+from tidycv.models.boundary.foreign import adapt
 from tidycv.models.outputs.scored import Scored
-from tidycv.models.protocol import HasExposure, has
+from tidycv.models.protocol import HasExposure, Predicts, has
 from tidycv.verbs.fit_and_rows import Fit
 from tidycv.verbs.grids import predictors_of
 
 _BATCH_ROWS = 250_000
-
-
-class _Shuffled(Rows):
-    """Some rows with one column shuffled. The other columns are converted only once, for all such versions."""
-
-    def __init__(self, unshuffled: Rows, shuffled: pl.Series) -> None:
-        frame = unshuffled.frame.clone()
-        super().__init__(frame.replace_column(frame.get_column_index(shuffled.name), shuffled))
-        self._unshuffled, self._name = unshuffled, shuffled.name
-
-    def __getitem__(self, name: str) -> Variable:
-        return super().__getitem__(name) if self.names[name] == self._name else self._unshuffled[name]
+Shuffles = Callable[[int], list[Array]]  # the shuffles of so many rows
 
 
 def permutation_importance(
-    results: pl.DataFrame, metric: Metric, *, repeats: int = 5, seed: Seed = None
+    results: Any, metric: Metric, *, data: DataLike = None, repeats: int = 5, seed: Seed = None
 ) -> pl.DataFrame:
     """How much worse the held-out score gets when one column of the data is shuffled, largest first.
 
@@ -51,31 +41,58 @@ def permutation_importance(
     its held-out rows again, `repeats` times for each column that it reads. `importance` is the mean over the
     resamples, and `std_err` allows for the luck of both the held-out and the training rows.
 
+    In place of results it takes one model, with rows that it was not fitted to as `data`. `std_err` is then null.
+
     >>> data = tc.datasets.cubic(100).with_columns(noise=tc.Rng(1).rnorm(100))
     >>> results = tc.crossv_kfold(data, seed=1).pipe(tc.map_models, tc.lm, "y ~ noise + poly(x, 3)")
     >>> tc.permutation_importance(results, tc.rmse, seed=1)["variable"].to_list()
     ['x', 'noise']
     """
     repeats, rng = whole_number("repeats", repeats), as_rng(seed)
-    summary = _held_out_scores(results, metric)
-    stacked, (metric,) = summary.stacked, summary.metrics
+    if has(results, Predicts) != (data is not None):
+        raise SpecError("call permutation_importance(model, metric, data=rows), or give it results without data")
+    if len(metrics := require_metrics([metric])) != 1:
+        raise KindError("importance is measured by one metric; give just one")
     # The candidates of one resample get the same shuffles, so that their differences are not the luck of the draw.
     shuffles = cache(lambda resample, n: [rng.sample(n) for _ in range(repeats)])
+    if data is None:
+        table = _of_results(results, metrics[0], shuffles)
+    else:
+        table = _of_model(results, Rows.of(data), metrics[0], partial(shuffles, 0))
+    if len(lost := table.filter(pl.col("importance").is_null())["variable"].unique(maintain_order=True)):
+        warn(
+            f"the importance of {listing(lost)} is null: it is constant within every held-out part, as the groups of "
+            f"grouped folds are, or its shuffled rows have no {metrics[0].name}, or it is also an offset or exposure, "
+            "which must stay with its row; in that case give the term a copy of the column"
+        )
+    return table
+
+
+def _of_model(model: Any, data: Rows, metric: Metric, shuffles: Shuffles) -> pl.DataFrame:
+    if len(data) < 2:
+        raise InputError("one row cannot be shuffled; give data more rows")
+    metric(model, data)  # this refuses what cannot be scored, and warns of rows that are left out
+    with gather_notices():
+        losses = _losses(model, partial(adapt(model).scored, unseen="null"), data, metric, shuffles)
+    return _table([losses], None, 1)
+
+
+def _of_results(results: pl.DataFrame, metric: Metric, shuffles: Callable[[int, int], list[Array]]) -> pl.DataFrame:
+    summary = _held_out_scores(results, metric)
+    stacked, (metric,) = summary.stacked, summary.metrics
+
+    def losses_of(fit: int) -> dict[str, float | None]:
+        model, test = stacked.results["model"][fit], Rows.of(stacked.results["test"][fit])
+        return _losses(model, stacked.predictor(fit), test, metric, partial(shuffles, stacked.resample[fit]))
+
     tables = []
     for candidate, first in enumerate(summary.first):
         fits = np.flatnonzero((summary.group == candidate) & (stacked.scored_lengths > 0))
         with gather_notices():  # they were given when the results were made
-            losses = [_losses(stacked, fit, metric, shuffles) for fit in fits.tolist()]
+            losses = [losses_of(fit) for fit in fits.tolist()]
         table = _table(losses, dependence_of(stacked, fits), _widening(stacked, fits))
         tables.append(table.select(pl.lit(stacked.label(first)).alias("candidate"), pl.all()))
-    table = pl.concat(tables)
-    if len(lost := table.filter(pl.col("importance").is_null())["variable"].unique(maintain_order=True)):
-        warn(
-            f"the importance of {listing(lost)} is null: it is constant within every held-out part, as the groups of "
-            f"grouped folds are, or its shuffled rows have no {metric.name}, or it is also an offset or exposure, "
-            "which must stay with its row; in that case give the term a copy of the column"
-        )
-    return table if len(tables) > 1 else table.drop("candidate")
+    return pl.concat(tables) if len(tables) > 1 else tables[0].drop("candidate")
 
 
 def _widening(stacked: StackedPredictions, fits: Array) -> float:
@@ -103,24 +120,21 @@ def _table(fits: list[dict[str, float | None]], dependence: Dependence | None, w
 def _held_out_scores(results: pl.DataFrame, metric: Metric) -> Summary:
     """The scores before any shuffling, which must all exist."""
     results = as_results(results, "set", "model", "train", "test", "n_train")
-    if len(metrics := require_metrics([metric])) != 1:
-        raise KindError("importance is measured by one metric; give just one")
     if not (results := held_out(results, "permutation_importance")).height:
         raise InputError("importance needs held-out rows, and these results have none; use map_models or last_fit")
-    summary = Summary(StackedPredictions(results), metrics, None)
+    summary = Summary(StackedPredictions(results), [metric], None)
     if summary.is_pooled.any():
         raise InputError("one held-out row cannot be shuffled; use crossv_kfold in place of leave-one-out")
     if (unscored := np.isnan(summary.mean[0])).any():
         label = summary.stacked.label(summary.first[unscored.argmax()])
-        raise InputError(f"{label} has no {metrics[0].name} on some resamples; filter those out, or the candidate")
+        raise InputError(f"{label} has no {metric.name} on some resamples; filter those out, or the candidate")
     return summary
 
 
 def _losses(
-    stacked: StackedPredictions, fit: int, metric: Metric, shuffles_for: Callable[[int, int], list[Array]]
+    model: Any, predict: Callable[[Rows], Scored], test: Rows, metric: Metric, shuffles_for: Shuffles
 ) -> dict[str, float | None]:
     """For each column that one fit reads, the mean loss from shuffling it among the scored rows; None if constant."""
-    test, predict = Rows.of(stacked.results["test"][fit]), stacked.predictor(fit)
     before = predict(test)
     is_scored = np.flatnonzero(~missing(before.truth) & ~before.prediction.missing())
     test, before = test.subset(test.idx[is_scored]), before.take(is_scored)
@@ -137,8 +151,8 @@ def _losses(
         return metric.score_fits(ready_for([metric], flat), np.full(copies, n))[0]
 
     # A small held-out part is predicted for several shuffles at a time.
-    shuffles, step = shuffles_for(stacked.resample[fit], n), max(1, _BATCH_ROWS // n)
-    can_shuffle = _variables(frame, stacked.results["model"][fit])
+    shuffles, step = shuffles_for(n), max(1, _BATCH_ROWS // n)
+    can_shuffle = _variables(frame, model)
     columns = {name: frame.get_column(name).alias("") for name in can_shuffle}
     varying = [name for name, values in columns.items() if values.ne_missing(values.head(1)).any()]
     after: dict[str, list[float]] = {name: [] for name in varying if can_shuffle[name]}
@@ -148,7 +162,7 @@ def _losses(
         # The truth is not shuffled, even where the response reads the same column.
         truth = take(before.truth, np.arange(len(shuffle)) % n)
         for name in after:
-            shuffled = _Shuffled(copies, columns[name].gather(shuffle).alias(name))
+            shuffled = AlteredRows(copies, columns[name].gather(shuffle).alias(name))
             after[name].extend(scores(Scored(truth, predict(shuffled).prediction)))
     sign = 1 if metric.direction == "minimize" else -1
     (baseline,) = scores(before)
