@@ -93,7 +93,7 @@ class Copied(tc.Wrapper):
 
 # What each model offers besides predicting and scoring. It must refuse all else.
 ESTIMATES = "tidy glance"
-COVARIANCE = f"{ESTIMATES} wald"
+COVARIANCE = f"{ESTIMATES} wald effects"
 LIKELIHOOD = "update anova drop1 add1"
 REGRESSION = f"{COVARIANCE} {LIKELIHOOD} vif bands profile robust clustered pearson influence diagnostics"
 
@@ -223,7 +223,21 @@ def curve(model, response):
     return plot.layers[-1].stat.params["curve"](np.arange(len(DATA)))["y"]
 
 
+def dependence(model, response):
+    found = tc.partial_dependence(model, NEW, "x", grid=[4.0])["estimate"]
+    assert_close(found, [tc.add_predictions(NEW.with_columns(x=4.0), model, type="response")["pred"].mean()])
+    return found
+
+
+def effects(model, response):
+    table = tc.marginal_effects(model, NEW, "z")
+    if table["std_error"].has_nulls():
+        raise tc.NotOffered("marginal_effects gives null errors for this model, which has no covariance")
+    return numbers(table)
+
+
 COMMON = {
+    "dependence": dependence,
     "predict": lambda model, _: response_of(model),
     "residuals": residuals,
     "score": score,
@@ -235,6 +249,7 @@ OFFERED = {
     "bands": bands,
     "tidy": lambda model, _: numbers(tc.tidy(model)),
     "wald": wald,
+    "effects": effects,
     "glance": lambda model, _: numbers(tc.glance(model)),
     "vif": lambda model, _: numbers(tc.vif(model)),
     "profile": lambda model, _: numbers(tc.tidy(model, conf_method="profile", data=DATA)),
@@ -319,11 +334,11 @@ def test_original_scale_changes_the_predictions_and_no_report(name, tmp_path):
     fitter = MODELS[name][0]
     inner, model = fitter("log(y) ~ x + z", DATA), tc.original_scale(fitter)("log(y) ~ x + z", DATA)
     smearing = np.mean(DATA["y"].to_numpy() / np.exp(np.array(inner.predict(DATA))))
-    reports = [verb for verb in OFFERED if verb not in ("update", "bands", "pearson", *SLOW)]
+    reports = [verb for verb in OFFERED if verb not in ("update", "bands", "effects", "pearson", *SLOW)]
     for fit in (model, reloaded(model, tmp_path)):
-        found = answers(fit, "y", [*COMMON, "bands", "pearson"])
+        found = answers(fit, "y", [*COMMON, "bands", "effects", "pearson"])
         assert_close(found["predict"], smearing * np.exp(response_of(inner)))
-        assert [verb for verb, values in found.items() if values is None] == ["bands", "pearson"]
+        assert [verb for verb, values in found.items() if values is None] == ["bands", "effects", "pearson"]
         assert_same_answers(answers(fit, "y", reports), answers(inner, "y", reports))
 
 

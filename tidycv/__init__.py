@@ -61,6 +61,7 @@ from tidycv.plots.coefficients import plot_coefficients
 from tidycv.plots.comparison import plot_comparison, plot_importance
 from tidycv.plots.curves import plot_calibration, plot_gain, plot_roc
 from tidycv.plots.diagnostics import plot_diagnostics
+from tidycv.plots.effects import plot_dependence, plot_marginal_effects
 from tidycv.plots.fits import geom_ref_line, plot_fit, plot_residuals
 from tidycv.plots.race import plot_race
 from tidycv.plots.resamples import plot_resamples
@@ -87,11 +88,13 @@ from tidycv.selection.thresholds import at_threshold
 from tidycv.selection.tuned import tuned
 from tidycv.storage.files import load, save
 from tidycv.verbs.anova import anova
+from tidycv.verbs.dependence import partial_dependence
 from tidycv.verbs.gathering import gather_predictions, gather_residuals, spread_predictions, spread_residuals
 from tidycv.verbs.grids import data_grid, seq_range, typical
 from tidycv.verbs.importance import permutation_importance
 from tidycv.verbs.matrix import model_matrix
 from tidycv.verbs.predictions import add_predictions, add_residuals
+from tidycv.verbs.slopes import marginal_effects
 from tidycv.verbs.terms import add1, drop1, vif
 from tidycv.verbs.tidiers import augment, glance, tidy
 from tidycv.verbs.updating import update
@@ -176,22 +179,26 @@ __all__ = [
     "map_models",
     "map_resamples",
     "mape",
+    "marginal_effects",
     "mcc",
     "model_matrix",
     "mse",
     "multinom",
     "new_resamples",
     "original_scale",
+    "partial_dependence",
     "penalty_grid",
     "permutation_importance",
     "permute",
     "plot_calibration",
     "plot_coefficients",
     "plot_comparison",
+    "plot_dependence",
     "plot_diagnostics",
     "plot_fit",
     "plot_gain",
     "plot_importance",
+    "plot_marginal_effects",
     "plot_metrics",
     "plot_race",
     "plot_resamples",

@@ -56,7 +56,7 @@ def seq_range(
             raise SpecError(f"by={by} must be positive, and give at most {_MOST_ROWS:,} values")
         low, high = (math.floor(low / by) * by, math.ceil(high / by) * by) if pretty else (low, high)
         spaced = np.minimum(low + by * np.arange(math.floor((high - low) / by + 1e-10) + 1), high)
-    return _like(series, spaced)
+    return like(series, spaced)
 
 
 def _pretty(low: float, high: float, n: int) -> Array:
@@ -69,13 +69,13 @@ def _pretty(low: float, high: float, n: int) -> Array:
     return np.arange(math.floor(low / unit + 1e-7), math.ceil(high / unit - 1e-7) + 1) * unit
 
 
-def _like(series: pl.Series, values: Array) -> pl.Series:
+def like(series: pl.Series, values: Array) -> pl.Series:
     """Floats as a column, turned back into times if `series` holds times."""
     found = pl.Series(series.name, values, pl.Float64)
     if not series.dtype.is_temporal():
         return found
     one_tick = to_floats(pl.Series([1]).cast(series.dtype))[0]
-    return (found / one_tick).round().cast(pl.Int64).cast(series.dtype)
+    return (found / one_tick).round().fill_nan(None).cast(pl.Int64).cast(series.dtype)
 
 
 def _typical(series: pl.Series) -> pl.Series:
@@ -89,7 +89,7 @@ def _typical(series: pl.Series) -> pl.Series:
         return pl.Series(series.name, commonest, series.dtype)
     if present.dtype == pl.Boolean:
         return pl.Series(series.name, [bool(to_floats(present).mean() >= 0.5)])
-    return _like(series, np.median(to_floats(present), keepdims=True))
+    return like(series, np.median(to_floats(present), keepdims=True))
 
 
 def typical(x: Any) -> Any:
@@ -104,7 +104,8 @@ def typical(x: Any) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _sorted_distinct(values: pl.Series) -> pl.Series:
+def sorted_distinct(values: pl.Series) -> pl.Series:
+    """The distinct values, with levels in their order and null last."""
     distinct = values.unique()
     if not is_text(values):
         return distinct.sort(nulls_last=True)
@@ -123,7 +124,7 @@ def data_grid(data: DataLike, /, *columns: str, model: Any = None, **values: Any
     frame = as_frame(data)
     axes = {name: column(frame, name, "columns") for name in columns}
     axes |= {name: as_series(given, name) for name, given in values.items()}
-    axes = {name: _sorted_distinct(axis) for name, axis in axes.items()}
+    axes = {name: sorted_distinct(axis) for name, axis in axes.items()}
     if model is not None:
         predictors = predictors_of(frame, model).items()
         axes |= {name: typical_predictor(frame[name], levels) for name, levels in predictors if name not in axes}
