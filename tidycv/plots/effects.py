@@ -47,9 +47,10 @@ def plot_dependence(
 ) -> "ggplot":
     """Plot the `partial_dependence` of a model on `variable`, with its interval if it has one.
 
-    `model` may be a dict of models by name, to draw them together. The first of the models, the groups of `by` and
-    the classes that has several values gives the colours, and the others give panels. `ice` adds the own curves of
-    that many rows, picked at random from a fixed seed. Ticks along the axis show where the data lie.
+    `grid` and `by` are as there, but `by` is one column. `model` may be a dict of models by name, to draw them
+    together. Colours show the models, or else the groups, or else the classes; whatever else varies gets panels.
+    `ice` adds the curves of that many single rows, picked at random from a fixed seed. Ticks along the axis show where
+    the data lie.
 
     >>> data = tc.datasets.cubic()
     >>> tc.plot_dependence(tc.lm("y ~ poly(x, 3)", data), data, "x").labels.y
