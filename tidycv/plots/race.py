@@ -26,7 +26,7 @@ def plot_race(results: pl.DataFrame, metric: Metric, *, log_y: bool = False) -> 
     >>> folds = tc.crossv_kfold(tc.datasets.cubic(200), 10, seed=1)
     >>> race = tc.race_models(folds, tc.knn, "y ~ x", grid={"k": [10, 100, 150]}, metric=tc.rmse)
     >>> tc.plot_race(race, tc.rmse).labels.caption
-    '1 of 3 candidates finished, in ... of 30 fits. Crosses: where the others were dropped.'
+    '1 of 3 candidates finished, in ... of 30 fits. Crosses: dropped.'
     """
     p9 = plotnine()
     results = require_frame(results, ("candidate", "id", "set", "predictions", DROPPED), "race results", "race_models")
@@ -76,5 +76,5 @@ def _notes(results: pl.DataFrame) -> list[str]:
     most_fits = count * results["id"].n_unique()
     return [
         f"{finished:,} of {count:,} candidates finished, in {results.height:,} of {most_fits:,} fits.",
-        "Crosses: where the others were dropped." if finished < count else "",
+        "Crosses: dropped." if finished < count else "",
     ]

@@ -46,7 +46,7 @@ def test_a_race_is_a_part_of_the_grid_with_its_winner(scheme):
 
 def test_the_first_look_is_the_test_of_compare_models():
     grid = {"k": range(1, 60, 2)}
-    race = tc.race_models(FOLDS, tc.knn, "y ~ x", grid=grid, metric=tc.rsquare, burn_in=5, alpha=0.1)
+    race = tc.race_models(FOLDS, tc.knn, "y ~ x", grid=grid, metric=tc.rsquare, burn_in=5, alpha=0.2)
     first = tc.map_models(FOLDS.filter(pl.col("id").is_in(race["id"][:5].to_list())), tc.knn, "y ~ x", grid=grid)
     beaten = tc.compare_models(first, tc.rsquare).filter(pl.col("p_value") < 0.2)["k"]
     assert 0 < len(beaten) < 29 and set(race.filter(dropped_after=5)["k"]) == set(beaten)
@@ -55,6 +55,11 @@ def test_the_first_look_is_the_test_of_compare_models():
 def test_the_first_windows_span_the_whole_backtest():
     race = tc.race_models(SCHEMES["steps"], tc.lm, FORMULAS, metric=tc.rmse)
     assert np.ptp(race["n_train"][:3].to_numpy()) > 45
+
+
+def test_single_rows_are_not_judged_by_a_handful():
+    race = tc.race_models(SCHEMES["rows"], tc.lm, FORMULAS, metric=tc.mae, alpha=0.4)
+    assert race["dropped_after"].min() == 20
 
 
 def test_each_fit_is_made_once_and_kept():
@@ -123,8 +128,8 @@ def test_skipping_hard_rows_wins_no_race():
 
 def test_a_race_without_standard_errors_says_so():
     with pytest.warns(UserWarning, match="no standard error"):
-        race = tc.race_models(SCHEMES["steps"][:12], tc.lm, FORMULAS, metric=tc.rsquare_cor)
-    assert race.height == 48
+        race = tc.race_models(SCHEMES["steps"][:24], tc.lm, FORMULAS, metric=tc.rsquare_cor)
+    assert race.height == 96
 
 
 def test_one_progress_bar_counts_the_fits(capsys):

@@ -24,6 +24,8 @@ from tidycv.resample.cells import shared_data
 from tidycv.selection.compare import compare_models
 from tidycv.selection.searching.scoring import guiding_metric, holds_out_single_rows, losses, refuse_include_train
 
+_FEWEST_SINGLE_ROWS = 20  # the losses of single rows are too skewed for a t test of fewer
+
 
 def race_models(
     resamples: pl.DataFrame,
@@ -41,10 +43,10 @@ def race_models(
 ) -> pl.DataFrame:
     """As `map_models`, but stop fitting a candidate once it is clearly worse than the leader by `metric`.
 
-    Every candidate is fitted on `burn_in` resamples. From then on, one is dropped if the paired test of
-    `compare_models` finds it worse. `alpha` is about the chance, over the whole race, that an equally good rival
-    knocks it out. One with a failed fit or a null score is dropped too.
-    `formulas`, `grid`, `sweep` and `args` are as in `map_models`; give a fitter's own `alpha` in the grid.
+    Every candidate is fitted on `burn_in` resamples, or on at least 20 if each holds out one row. From then on, one is
+    dropped if the paired test of `compare_models` finds it worse. `alpha` is about the chance, over the whole race,
+    that an equally good rival knocks it out. One with a failed fit or a null score is dropped too. `formulas`, `grid`,
+    `sweep` and `args` are as in `map_models`; give a fitter's own `alpha` in the grid.
 
     Returns a results frame of the fits that were made. Its `dropped_after` is the number of resamples after which a
     candidate was dropped, and null if it finished. Only those that finished are summarized and ranked. R's
@@ -71,7 +73,8 @@ def race_models(
     candidates = make_candidates(fitter, formulas, grid, args, columns)
     options = RunOptions(("valid",), sweep, n_jobs, progress)
     stages = Stages(resamples[_running_order(resamples)], candidates, options)
-    race = _Race(stages, metric, _level(alpha, burn_in, resamples.height), _looks(burn_in, resamples.height))
+    first_look = max(burn_in, _FEWEST_SINGLE_ROWS) if holds_out_single_rows(resamples) else burn_in
+    race = _Race(stages, metric, _level(alpha, burn_in, resamples.height), _looks(first_look, resamples.height))
     with progress_bar(stages.most_fits, progress) as tick:
         dropped = race.run(candidates, tick)
     results = stages.reported()
@@ -95,9 +98,9 @@ def _running_order(resamples: pl.DataFrame) -> Array:
     return np.lexsort((np.array(mirrored), repeats))
 
 
-def _looks(burn_in: int, count: int) -> list[int]:
+def _looks(first: int, count: int) -> list[int]:
     """After how many resamples to compare. Each look is a chance to drop the best, so they grow further apart."""
-    looks = [burn_in]
+    looks = [min(first, count)]
     while looks[-1] < count:
         looks.append(min(looks[-1] + max(1, looks[-1] // 3), count))
     return looks
@@ -109,7 +112,7 @@ def _level(alpha: float, burn_in: int, count: int) -> float:
     Looks at nearly the same resamples nearly agree, so `alpha` is shared among the doublings of their number.
     `simulations/races.py` measures the chance that this leaves.
     """
-    return alpha / max(1, math.ceil(math.log2(count / burn_in)))
+    return alpha / max(2, math.ceil(math.log2(count / burn_in)))
 
 
 @dataclass
