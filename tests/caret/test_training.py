@@ -29,6 +29,24 @@ def test_train_gives_carets_table(case):
     assert trained.best_tune.get("k") == case["best"]
 
 
+@cases("caret_methods")
+def test_other_methods_give_the_plain_row_of_carets_table(case):
+    options = {"method": case["method"], "control": caret.train_control("cv", 4), "seed": case["seed"]}
+    trained = caret.train(case["formula"], r_data(case["data"]), **options)
+    assert trained.results.columns == list(case["results"])
+    assert_close(trained.results.row(0), case["results"].values(), 1e-5)
+
+
+@pytest.mark.parametrize("assess", [1, 5])
+def test_a_resamples_frame_serves_as_control(assess, tmp_path):
+    data = sample_data().to_pandas()
+    windows = tc.rolling_origin(data, initial=40, assess=assess)
+    trained = caret.train("y ~ x", data, control=windows)
+    assert_close(trained.results["RMSE"], tc.collect_metrics(tc.map_models(windows, tc.lm, "y ~ x"), tc.rmse)["mean"])
+    tc.save(trained, tmp_path / "trained")
+    assert f"Resampling: {windows.height} given resamples" in repr(tc.load(tmp_path / "trained"))
+
+
 def test_the_result_predicts_and_prints():
     data = sample_data()
     trained = caret.train("g ~ x + y", data, method="knn", metric="Kappa", seed=1)
@@ -66,7 +84,9 @@ def test_copies_in_a_bootstrap_stay_together():
     [
         (lambda: caret.train_control("loo"), "LOOCV"),
         (lambda: caret.train_control("cv", repeats=3), "repeatedcv"),
-        (lambda: caret.train("y ~ x", sample_data(), method="rf"), "knn"),
+        (lambda: caret.train("y ~ x", sample_data(), method="rf"), "knn.*any fitter"),
+        (lambda: caret.train("y ~ x", sample_data(), control=tc.crossv_loo(sample_data(9))), "other data"),
+        (lambda: caret.train("y ~ x", sample_data(), control="cv"), "resamples frame"),
         (lambda: caret.train("y ~ x", sample_data(), metric="Accuracy"), "RMSE"),
         (lambda: caret.train("Ozone ~ Wind", r_data("airquality")), "missing"),
         (

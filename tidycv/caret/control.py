@@ -6,15 +6,17 @@ import numpy as np
 import polars as pl
 
 from tidycv.caret.folds import draw_folds, draw_partitions
-from tidycv.core.checks import SpecError, one_of, proportion, whole_number
+from tidycv.core.checks import KindError, SpecError, brief, one_of, proportion, whole_number
 from tidycv.core.conforms import Count
 from tidycv.core.rng import Rng
+from tidycv.core.schema import as_resamples
 from tidycv.core.scheme import Scheme
 from tidycv.core.stored import stored
-from tidycv.resample.cells import new_resamples, numbered
+from tidycv.resample.cells import new_resamples, numbered, shared_data
 from tidycv.resample.units import SamplingUnits
 
 _METHODS = {name.lower(): name for name in ("boot", "cv", "repeatedcv", "LOOCV", "LGOCV", "none")}
+GIVEN = "given"  # the method of a resamples frame that stands in for a Control
 
 
 @stored("caret_control")
@@ -40,6 +42,7 @@ class Control:
             "LOOCV": "leave-one-out cross-validation",
             "LGOCV": f"{self.number} random splits that train on {self.p:.0%}",
             "none": "none",
+            GIVEN: f"{self.number} given resamples",
         }[self.method]
 
     def resamples(self, units: SamplingUnits, y: pl.Series, rng: Rng) -> pl.DataFrame:
@@ -75,3 +78,17 @@ def train_control(method: str = "boot", number: int | None = None, repeats: int 
     if whole_number("repeats", repeats) > 1 and method != "repeatedcv":
         raise SpecError(f"repeats={repeats} means nothing for method={method!r}; use method='repeatedcv'")
     return Control(method, number, int(repeats), proportion("p", p))
+
+
+def read_control(control: Control | pl.DataFrame | None, data: pl.DataFrame) -> tuple[Control, pl.DataFrame | None]:
+    """`train`'s argument as a `Control`, with the resamples if it was a frame of those."""
+    if control is None:
+        return train_control(), None
+    if isinstance(control, Control):
+        return control, None
+    if not isinstance(control, pl.DataFrame):
+        raise KindError(f"control must come from train_control() or be a resamples frame, not {brief(control)}")
+    resamples = as_resamples(control)
+    if not shared_data(resamples["train"].to_list()).equals(data):
+        raise SpecError("control holds resamples of other data; draw them from the same data that train is given")
+    return Control(GIVEN, resamples.height, 1, 0.75), resamples

@@ -8,7 +8,7 @@ import numpy as np
 
 from tidycv.caret.preprocess import Preprocessed
 from tidycv.core.arrays import Array
-from tidycv.core.checks import SpecError, one_of
+from tidycv.core.checks import SpecError, listing
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices
@@ -19,7 +19,10 @@ from tidycv.models.neighbors.knn import knn
 from tidycv.models.outputs.scored import Scored
 from tidycv.models.protocol import Fitter, Setting
 from tidycv.models.regression.glm import glm
+from tidycv.models.regression.glm_nb import glm_nb
 from tidycv.models.regression.lm import lm
+from tidycv.models.regression.multinom import multinom
+from tidycv.models.regression.rlm import rlm
 from tidycv.models.variable_selection.glmnet import glmnet, penalty_grid
 from tidycv.models.wrappers.base import Wrapper
 
@@ -68,8 +71,16 @@ def fitter_for(method: str | Fitter, grid: Grid, args: dict[str, Any], has_class
         "glm": (glm, family),
         "knn": (knn, _KNN),
         "glmnet": (Glmnet(), family),
+        "rlm": (rlm, {}),
+        "glm.nb": (glm_nb, {}),
+        "multinom": (multinom, {}),
     }
-    fitter, defaults = known[one_of("method", method, known)]
+    if method not in known:
+        raise SpecError(
+            f"method={method!r} is not known by name; choose from {listing(known, 12)}, or pass any fitter, as in "
+            "method=tc.estimator(RandomForestRegressor())"
+        )
+    fitter, defaults = known[method]
     in_grid = grid_rows(grid)[0]
     for theirs, ours in _OUR_NAMES.items() if method == "glmnet" else ():
         if {theirs, ours} <= {*args, *in_grid}:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidycv.caret.control import Control, train_control
+from tidycv.caret.control import GIVEN, Control, read_control
 from tidycv.caret.methods import default_grid, fitter_for, tie_order
 from tidycv.caret.preprocess import preprocessed
-from tidycv.core.checks import KindError, SpecError, brief, one_of, whole_number
+from tidycv.core.checks import KindError, SpecError, one_of, whole_number
 from tidycv.core.frames import DataLike, floats, require_complete
 from tidycv.core.levels import Factor, as_factor
 from tidycv.core.rng import Rng, Seed, as_rng, repeatable
@@ -102,7 +102,7 @@ def train(
     data: DataLike,
     *,
     method: str | Fitter = "lm",
-    control: Control | None = None,
+    control: Control | pl.DataFrame | None = None,
     grid: Grid = None,
     tune_length: int | None = None,
     preprocess: str | Sequence[str] | None = None,
@@ -112,8 +112,9 @@ def train(
 ) -> Trained:
     """Score each grid row on resamples, and fit the best to all the data, as caret's `train`.
 
-    `control`, from `train_control`, says how to resample. `method` is `"lm"`, `"glm"`, `"glmnet"` (both binomial for
-    classes), `"knn"` (caret's: unscaled, with all ties and treatment coding) or any fitter, and `args` go to it.
+    `control` says how to resample: it comes from `train_control`, or is a resamples frame of `data`. `method` is
+    `"lm"`, `"glm"`, `"glmnet"` (both binomial for classes), `"knn"` (caret's: unscaled, with all ties and treatment
+    coding), `"rlm"`, `"glm.nb"`, `"multinom"` or any fitter, and `args` go to it.
     Without a `grid`, knn's `k` and glmnet's `alpha` and `lambda` each get caret's `tune_length` values, by default 3.
 
     `preprocess` names some of `"zv"`, `"nzv"`, `"corr"`, `"center"`, `"scale"`, `"medianImpute"` and `"pca"`. They
@@ -128,9 +129,8 @@ def train(
     >>> caret.train("y ~ poly(x, degree)", tc.datasets.cubic(), control=control, grid=grid, seed=1).best_tune
     {'degree': 3}
     """
-    control, units, rng = train_control() if control is None else control, units_of(data), as_rng(seed)
-    if not isinstance(control, Control):
-        raise KindError(f"control must come from train_control(), not be {brief(control)}")
+    units, rng = units_of(data), as_rng(seed)
+    control, resamples = read_control(control, units.frame)
     if unported := args.keys() & _R_NAMES:
         raise KindError("; ".join(f"for R's {name}, use {_R_NAMES[name]}" for name in sorted(unported)))
     y = _outcome(write_in(formula, grid_rows(grid)[0], units.frame.columns), units, args.get("context"))
@@ -156,10 +156,12 @@ def train(
         return Trained(
             adapt_to_keep(best.fit(data), best.origin(data)), title, control, chosen, pl.DataFrame(), best.params
         )
-    resamples = control.resamples(units, y, Rng(own_seed, rng.sample_kind))
+    if resamples is None:
+        resamples = control.resamples(units, y, Rng(own_seed, rng.sample_kind))
     with repeatable(own_seed):  # whatever the fits draw, the final one included, then follows from the seed
         results = map_models(resamples, fitter, formula, grid=grid, **args)
-    pooled, names = control.method == "LOOCV", list(grid_rows(grid)[0])
+    pooled = all(len(cell) == 1 for cell in resamples["test"]) if control.method == GIVEN else control.method == "LOOCV"
+    names = list(grid_rows(grid)[0])
     ranking = Ranking(results, metrics[chosen], False, pooled)
     tied = [ranking.candidate(int(at)) for at in ranking.within(ranking.loss[ranking.best])]
     best = min(tied, key=lambda candidate: tie_order(method, candidate.params))
