@@ -109,7 +109,7 @@ def learn(
     if terms.response and isinstance(left, Factor):
         _check_text(data, terms.response, left.used(rows), int(complete.sum()))
     blueprint.shapes = [
-        _shape(data, node, value, rows, blueprint.learned)
+        shape_of(data, node, value, rows, blueprint.learned)
         for node, value in zip(terms.variables, right.values, strict=True)
     ]
     right.gaps = predictors_missing
@@ -157,7 +157,8 @@ def _check_text(data: Rows, node: Node, levels: tuple[str, ...], rows: int) -> N
         check_levels(node.text, levels, rows)
 
 
-def _shape(data: Rows, node: Node, value: Variable, rows: Array | None, learned: LearnedState) -> Shape:
+def shape_of(data: Rows, node: Node, value: Variable, rows: Array | None, learned: LearnedState) -> Shape:
+    """What a variable is on the training `rows`."""
     if isinstance(value, Numbers):
         return Shape("logical", LOGICAL) if is_logical(value) else Shape(value.kind, None, value.suffixes)
     levels = value.used(rows)

@@ -121,7 +121,7 @@ def _quantile_panel(residuals: Array, *, is_half: bool) -> _Panel:
     return _Panel(f"Q-Q\n{axes} quantile", x, y, np.abs(y), [(ends, line)], False)
 
 
-def _cook_contours(hat: Array, standard: Array, rank: int) -> list[tuple[Array, Array]]:
+def _cook_contours(hat: Array, standard: Array, rank: float) -> list[tuple[Array, Array]]:
     """Where `standard^2 * hat / (rank * (1 - hat))` is 0.5 and 1, as far as that is near the points."""
     x, lines = np.linspace(0, hat.max(), 200)[1:], []
     for distance in (0.5, 1):

@@ -53,23 +53,33 @@ class Coefficients(LinearPredictorModel):
         return terms if self.positions is None else terms[self.positions]
 
     @property
+    def coef_root(self) -> Any:
+        """The rows of `root` that belong to `coef`."""
+        return self.root
+
+    @property
     def covariance_root(self) -> Any:
-        return self.root * np.sqrt(self.dispersion)
+        return self.coef_root * np.sqrt(self.dispersion)
 
     @property
     def vcov(self) -> Array:
         """The covariance of the coefficients that are not aliased."""
-        return dense(self.root @ self.root.T) * self.dispersion
+        return dense(self.coef_root @ self.coef_root.T) * self.dispersion
 
     @property
     def std_error(self) -> Array:
         """The standard errors of the coefficients that are not aliased: the roots of the diagonal of `vcov`."""
-        return np.sqrt((self.root**2).sum(axis=1) * self.dispersion)
+        return np.sqrt((self.coef_root**2).sum(axis=1) * self.dispersion)
 
     @property
-    def df_residual(self) -> int:
-        """The rows that were used, less the coefficients that are not aliased."""
-        return self.nobs - len(self.beta)
+    def rank(self) -> Any:
+        """The degrees of freedom of the fit: the number of coefficients that are not aliased."""
+        return len(self.beta)
+
+    @property
+    def df_residual(self) -> Any:
+        """The rows that were used, less the degrees of freedom of the fit."""
+        return self.nobs - self.rank
 
     @property
     def df_test(self) -> float:

@@ -116,6 +116,11 @@ class Family:
         """Whether a response may lie on the edge of the range of means, which a fit can then run towards."""
         return self.distribution.bounds[0] == 0 and not self.positive
 
+    def unless_changed(self, args: dict[str, Any]) -> dict[str, Any]:
+        """A fitter's arguments, with this family unless they name another. A new family brings its own link."""
+        own = {"family": self.custom} if self.custom else {"family": self.name, "link": self.link_name}
+        return args if "family" in args else own | args
+
     def start(self, y: Array, weights: Array | float) -> Array:
         """R's first guess at the means."""
         if self.base == "binomial":

@@ -9,7 +9,7 @@ import numpy as np
 
 from tidycv.core.arrays import Array, all_below
 from tidycv.core.checks import InputError
-from tidycv.core.conforms import Count, Integers, Matrix, Vector, conforms
+from tidycv.core.conforms import Count, Integers, Matrix, Names, Vector, conforms
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, importing, warn
@@ -37,7 +37,7 @@ class Regression(Coefficients):
     # Past this many cells in the design, statsmodels waits until it is asked for, since it makes several copies.
     most_cells = 10_000_000
     is_lm = False  # R's defaults differ between lm and a gaussian glm
-    for_users = "converged deviance fitted glance statsmodels with_rows without_rows"
+    for_users = "converged deviance fitted glance with_rows without_rows"
 
     n_complete: Count
     n_given: Count
@@ -47,7 +47,7 @@ class Regression(Coefficients):
     notes: tuple[str, ...] = ()
     _problem: Problem | None = None
     _made: StatsmodelsFit | None = None  # by the constructor
-    _not_stored = ("formula", "_problem", "_made")
+    _not_stored: ClassVar[Names] = ("formula", "_problem", "_made")
 
     def __init__(
         self,
@@ -175,7 +175,8 @@ class Regression(Coefficients):
     def with_rows(self, data: DataLike) -> Self:
         """A copy that holds `data`, which must be the rows that this model was fitted to."""
         with gather_notices():
-            model_frame = learn(self.formula, Rows.of(data), self.blueprint.context, self.weights_name)
+            kinds = [special.kind for special in self.blueprint.terms.specials]
+            model_frame = learn(self.formula, Rows.of(data), self.blueprint.context, self.weights_name, specials=kinds)
             whole = copy.copy(self)
             whole._problem = problem_of(
                 model_frame, read_response(model_frame, self.family), self.positions, self.weights_name
@@ -212,8 +213,13 @@ class Regression(Coefficients):
             values, *places = self.root
             self.root = coo_array((values, places), shape=(len(self.beta),) * 2).tocsr()  # this checks the places
 
+    @property
+    def _width(self) -> int:
+        """The number of columns from which `positions` picks."""
+        return self.blueprint.width
+
     def _is_sound(self) -> bool:
-        width = self.blueprint.width
+        width = self._width
         if self.positions is not None:
             if width > MAX_COLUMNS or not all_below(self.positions, width):
                 return False
@@ -240,7 +246,7 @@ class Regression(Coefficients):
 
     @cached_property
     def measures(self) -> Measures:
-        return Measures.of(self.problem, self.family, len(self.beta), self.eta)
+        return Measures.of(self.problem, self.family, self.rank, self.eta)
 
     @property
     def fitted(self) -> Array:

@@ -16,9 +16,9 @@ from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.model import RegressionModel
 
 
-def warn_of_separation(formula: str) -> None:
+def warn_of_separation(formula: str, fitter: str = "glm") -> None:
     warn(
-        f"separation in glm({formula}): some fitted means run to the edge of their range, so some "
+        f"separation in {fitter}({formula}): some fitted means run to the edge of their range, so some "
         "coefficients are infinite and their standard errors meaningless; drop or merge the terms at fault"
     )
 
@@ -41,9 +41,7 @@ class GeneralizedLinearModel(RegressionModel):
             )
 
     def refit(self, formula: str, data: DataLike, **args: Any) -> RegressionModel:
-        family = self.family  # a new family brings its own link
-        own = {"family": family.custom} if family.custom else {"family": family.name, "link": family.link_name}
-        return glm(formula, data, **(args if "family" in args else own | args))
+        return glm(formula, data, **self.family.unless_changed(args))
 
     def _glance(self) -> dict[str, Any]:
         return self.measures.of_glm(self.n_complete)

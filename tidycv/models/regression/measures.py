@@ -112,7 +112,7 @@ class Measures:
         return self._common(bic_rows) | {"null_deviance": null_deviance}
 
     def _common(self, bic_rows: Any) -> dict[str, Any]:
-        log_lik, count = self._log_likelihood(), self.rank + (not self.family.fixed_dispersion)
+        log_lik, count = self.log_likelihood(), self.rank + (not self.family.fixed_dispersion)
         return {
             "nobs": self.nobs,
             "df_residual": self.df_residual,
@@ -133,7 +133,7 @@ class Measures:
         level = maximize(batch, null_start(family, batch.y, batch.weights, batch.offset)).beta
         return family.mean(level.reshape(*self.weights.shape[:-1], 1) + offset)
 
-    def _log_likelihood(self) -> Any:
+    def log_likelihood(self) -> Any:
         """R's `logLik`, which estimates a dispersion from the deviance. It is NaN where there is no likelihood."""
         name, y, mu, prior = self.family.name, self.y, self.mu, self.prior
         dispersion = np.expand_dims(self.deviance / self.total(1), -1)

@@ -13,8 +13,8 @@ from tidycv.models.regression.inference import diagnostics, profile, robust
 from tidycv.models.regression.inference.nested import DevianceTests
 
 
-class RegressionModel(Regression):
-    """Each method is a capability that `models/protocol.py` describes."""
+class ReportedRegression(Regression):
+    """What holds for a penalized fit too. Each method is a capability that `models/protocol.py` describes."""
 
     for_users = "influence summary"
 
@@ -23,18 +23,6 @@ class RegressionModel(Regression):
         """The design matrix is built on demand, and is too large to keep."""
         yield
         self.problem.release()
-
-    def robust_errors(self, kind: str) -> Array:
-        with self._using_the_design():
-            return robust.robust_errors(self, kind)
-
-    def clustered_errors(self, ways: Sequence[Array], kind: str | None) -> tuple[Array, int]:
-        with self._using_the_design():
-            return robust.clustered_errors(self, ways, kind)
-
-    def profile_bounds(self, level: float) -> Array:
-        with self._using_the_design():
-            return profile.profile_bounds(self, level)
 
     def influence(self) -> dict[str, Array]:
         """For each row that the model was given: `hat`, `sigma`, `cooksd` and `std_resid`, or NaN if it was dropped."""
@@ -45,9 +33,6 @@ class RegressionModel(Regression):
     def diagnostics(self) -> Diagnostics:
         with self._using_the_design():
             return diagnostics.for_plots(self)
-
-    def term_tests(self) -> TermTests:
-        return DevianceTests(self)
 
     def summary(self) -> str:
         """The coefficient table and the measures of fit, as text."""
@@ -80,3 +65,24 @@ class RegressionModel(Regression):
         elif not self.converged:
             notes.append("The fit did not converge.")
         return notes
+
+
+class RegressionModel(ReportedRegression):
+    """A fit without a penalty, which also has robust errors, profile intervals and tests of its terms."""
+
+    for_users = "statsmodels"
+
+    def robust_errors(self, kind: str) -> Array:
+        with self._using_the_design():
+            return robust.robust_errors(self, kind)
+
+    def clustered_errors(self, ways: Sequence[Array], kind: str | None) -> tuple[Array, int]:
+        with self._using_the_design():
+            return robust.clustered_errors(self, ways, kind)
+
+    def profile_bounds(self, level: float) -> Array:
+        with self._using_the_design():
+            return profile.profile_bounds(self, level)
+
+    def term_tests(self) -> TermTests:
+        return DevianceTests(self)

@@ -30,7 +30,7 @@ def influence(fit: Regression) -> dict[str, Array]:
     return {
         "hat": hat,
         "sigma": np.sqrt((fit.deviance - np.nan_to_num(deviance**2 / free)) / np.float64(fit.df_residual - 1)),
-        "cooksd": pearson**2 * hat / (free**2 * fit.dispersion * len(fit.beta)),
+        "cooksd": pearson**2 * hat / (free**2 * fit.dispersion * fit.rank),
         "std_resid": deviance / np.sqrt(fit.dispersion * free),
     }
 
@@ -42,7 +42,7 @@ def for_plots(fit: Regression) -> Diagnostics:
     return Diagnostics(
         title=fit.title,
         is_linear=fit.is_lm,
-        rank=len(fit.beta),
+        rank=fit.rank,
         rows=fit.used_rows(),
         linear_predictor=fit.eta,
         residual=fit.problem.y - fit.eta if fit.is_lm else pearson,

@@ -179,7 +179,7 @@ class Problem:
 def _names_read(blueprint: Blueprint, data: Rows, weights: str | None) -> set[str]:
     """The columns that a formula reads, on either side, and any `weights`."""
     terms = blueprint.terms
-    nodes = (node for node in (terms.response, *terms.variables, *terms.offsets) if node)
+    nodes = (node for node in (terms.response, *terms.predictors, *terms.offsets) if node)
     return {data.names[name] for name in {weights}.union(*(node.names() for node in nodes)) if name in data.names}
 
 
