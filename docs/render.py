@@ -147,6 +147,7 @@ def example_models() -> dict[str, Any]:
         "lm": tc.lm("y ~ x", data),
         "glm": tc.glm("count ~ x", data, family="poisson"),
         "glm_nb": tc.glm_nb("count ~ x", data),
+        "gam": tc.gam("y ~ s(x, k = 4)", data),
         "rlm": tc.rlm("y ~ x", data),
         "multinom": tc.multinom("group ~ x", data),
         "glmnet": tc.glmnet("y ~ x", data, penalty=0.1),

@@ -102,6 +102,7 @@ MODELS = {
     "glm": (partial(tc.glm, family="binomial"), "ill", f"{REGRESSION} classes"),
     "glm_nb": (tc.glm_nb, "n", REGRESSION),
     "regsubsets": (partial(tc.regsubsets, size=2), "y", REGRESSION.replace("update", "").replace("add1", "")),
+    "gam": (tc.gam, "y", f"{COVARIANCE} update vif bands pearson influence diagnostics"),
     "rlm": (tc.rlm, "y", f"{COVARIANCE} update vif bands"),
     "multinom": (tc.multinom, "ill", f"{COVARIANCE} {LIKELIHOOD} classes"),
     "glmnet": (partial(tc.glmnet, penalty=0.01), "y", ESTIMATES),

@@ -51,6 +51,7 @@ from tidycv.models.regression.glm_nb import glm_nb
 from tidycv.models.regression.lm import lm
 from tidycv.models.regression.multinom import multinom
 from tidycv.models.regression.rlm import rlm
+from tidycv.models.smooths.gam import gam
 from tidycv.models.variable_selection.glmnet import glmnet, penalty_grid
 from tidycv.models.variable_selection.stepwise import stepwise
 from tidycv.models.variable_selection.subsets import regsubsets
@@ -66,6 +67,7 @@ from tidycv.plots.fits import geom_ref_line, plot_fit, plot_residuals
 from tidycv.plots.race import plot_race
 from tidycv.plots.resamples import plot_resamples
 from tidycv.plots.scores import plot_metrics
+from tidycv.plots.smooths import plot_smooths
 from tidycv.recipes.prepared import PreparedRecipe
 from tidycv.recipes.recipe import Recipe, recipe
 from tidycv.recipes.step import tune
@@ -156,6 +158,7 @@ __all__ = [
     "fit_with",
     "formulas",
     "gain_curve",
+    "gam",
     "gather_predictions",
     "gather_residuals",
     "geom_ref_line",
@@ -204,6 +207,7 @@ __all__ = [
     "plot_resamples",
     "plot_residuals",
     "plot_roc",
+    "plot_smooths",
     "pr_auc",
     "precision",
     "qae",

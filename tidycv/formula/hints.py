@@ -19,11 +19,11 @@ _SPECIAL_KINDS = {
         "add the groups as a factor(), or use tidy's cluster= for errors and group= for resamples; "
         "for 'or', write I(a | b)",
     ),
-    "smooth": ("a penalized smooth", "write ns(x, df = k), and choose k with grid="),
+    "smooth": ("a penalized smooth", "fit it with gam, or write ns(x, df = k) and choose k with grid="),
 }
 _INSTEAD = {
-    SMOOTHS: f"a smooth cannot be part of a call or an interaction; {_SPECIAL_KINDS['smooth'][1]}",
-    ("ti", "lo"): f"this smooth is not supported; {_SPECIAL_KINDS['smooth'][1]}",
+    SMOOTHS: "a smooth cannot be part of a call or an interaction; give gam s(x, by = g) or te(x, z) as a term",
+    ("ti", "lo"): "this smooth is not supported; give gam s(x) or te(x, z), or write ns(x, df = k)",
     ("Treatment",): "for patsy's C(g, Treatment('b')), write C(g, base = 'b') or relevel(factor(g), ref = 'b')",
     ("Sum", "Helmert", "Poly"): "write the contrast without brackets, as in C(g, sum), C(g, helmert) or C(g, poly)",
     ("contr.treatment", "contr.sum", "contr.helmert", "contr.poly", "contr.SAS"): (

@@ -210,6 +210,24 @@ class HasSummary(Protocol):
         """A report, as text."""
 
 
+class SmoothCurve(NamedTuple):
+    """One smooth of an additive model. `points` (variables, points) show where its training rows lie.
+
+    `at(points)` gives its part of the linear predictor at any points of that shape, and the standard errors of that.
+    """
+
+    term: str
+    edf: float
+    variables: Sequence[str]
+    points: Array
+    at: Callable[[Array], tuple[Array, Array]]
+
+
+class HasSmooths(Protocol):
+    def smooth_curves(self) -> Sequence[SmoothCurve]:
+        """Unlocks `plot_smooths`."""
+
+
 # Refitting
 
 
@@ -271,7 +289,7 @@ class Diagnostics(NamedTuple):
 
     title: str
     is_linear: bool
-    rank: int
+    rank: float
     rows: Array
     linear_predictor: Array
     residual: Array  # Pearson's, unless the model is linear

@@ -22,6 +22,7 @@ from tidycv.models.protocol import (
     HasColumnTerms,
     HasCovariance,
     HasCovarianceRoot,
+    HasSmooths,
     has,
     required,
 )
@@ -121,6 +122,8 @@ def _vif(fit: Fit) -> pl.DataFrame:
     inner, blueprint = fit.inner, fit.blueprint
     if blueprint is None or has(inner, HasCoefficientLabels):
         raise NotOffered(f"vif needs an lm or glm fit, or a .design and its .vcov, unlike {brief(fit.model)}")
+    if has(inner, HasSmooths) and inner.smooth_curves():
+        raise NotOffered("vif would overlook the smooths of a gam; fit an lm or glm with ns(x, df) in their place")
     root = _covariance_root(inner)
     coef = required(inner, HasCoefficients, "vif").coef
     if aliased := [name for name, value in coef.items() if value is None]:

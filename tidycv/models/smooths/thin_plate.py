@@ -1,0 +1,159 @@
+"""Thin plate regression splines in one or two variables, which are mgcv's "tp" basis.
+
+    f(x) = sum_i delta_i kernel(|x - knot_i|) + a straight line or plane,    with the penalty delta' E delta.
+
+The kernel is r^3 in one variable and r^2 log(r) in two, and E (knots, knots) is its value between the knots. delta is
+held to the span of the k eigenvectors of E with the largest eigenvalues, and is orthogonal to every line or plane.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Self
+
+import numpy as np
+from scipy.linalg import blas, block_diag
+
+from tidycv.core.arrays import Array
+from tidycv.core.conforms import Matrix, Vector
+from tidycv.core.rng import Rng
+from tidycv.core.running.notices import importing
+from tidycv.core.stored import stored
+from tidycv.core.text import number_label
+from tidycv.models.smooths.splines import Basis, Spline, diagonalized, with_straight_ends
+
+MOST_KNOTS = 2000
+_ROWS_AT_ONCE = 32  # their kernel stays in the processor's cache
+
+
+@stored("thin_plate")
+@dataclass(frozen=True, eq=False)
+class ThinPlate:
+    """k functions of some variables, with `knots` (variables, knots).
+
+    `weights` has a column for each function. Its rows multiply the kernel at each knot, then 1, and then each variable
+    less its `centre`. In one variable, the kernel measures distance as a share of the knots' range.
+    """
+
+    centre: Vector
+    knots: Matrix
+    weights: Matrix
+
+    @property
+    def dimension(self) -> int:
+        return len(self.centre)
+
+    @property
+    def width(self) -> int:
+        return self.weights.shape[1]
+
+    def at(self, points: Array) -> Array:
+        """The functions at `points` (variables, rows): (k, rows)."""
+        if self.dimension == 1:
+            return self._as_spline().at(points)
+        values = (points.T - self.centre) @ self.weights[-2:] + self.weights[-3]
+        for start in range(0, len(values), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            values[rows] += _kernel(points[:, rows], self.knots) @ self.weights[:-3]
+        return values.T
+
+    def _as_spline(self) -> Spline:
+        """In one variable the functions are cubic between knots, and running sums give each piece from the last."""
+        knots, deltas, (level, tilt) = self.knots[0], self.weights[:-2].T, self.weights[-2:]
+        span = knots[-1] - knots[0]
+        t = (knots - knots[0]) / span
+        gaps = np.diff(t)
+        cubics = np.zeros((4, self.width, len(t)))
+        value, slope, square, cube = cubics
+        value[:, 0] = deltas @ (t * t * t) + level + tilt * (knots[0] - self.centre[0])
+        slope[:, 0] = -3 * deltas @ (t * t) + tilt * span
+        np.cumsum(2 * deltas, axis=1, out=cube)
+        np.cumsum(3 * gaps * cube[:, :-1], axis=1, out=square[:, 1:])
+        slope[:, 1:] = (square[:, :-1] + square[:, 1:]) * gaps
+        np.cumsum(slope, axis=1, out=slope)
+        value[:, 1:] = (slope[:, :-1] + (square[:, :-1] + cube[:, :-1] * gaps) * gaps) * gaps
+        np.cumsum(value, axis=1, out=value)
+        return with_straight_ends(knots, cubics.transpose(2, 0, 1))
+
+    def combined(self, weights: Array) -> Self:
+        """The functions that are these, summed by each column of `weights`."""
+        return replace(self, weights=self.weights @ weights)
+
+    def _is_sound(self) -> bool:
+        dimension, count = self.knots.shape
+        return 1 <= dimension == self.dimension <= 2 <= count and len(self.weights) == count + 1 + dimension
+
+
+def thin_plate_basis(points: Array, distinct: Array, k: int) -> Basis:
+    """The basis for `points` (variables, rows), whose knots are some of the `distinct` ones."""
+    centre, spread = points.mean(axis=1), points.std(axis=1)
+    knots = _knots_among(distinct, centre)
+    centred = knots - centre[:, None]
+    if len(points) == 1:
+        times_kernel = _cubic_kernel(centred[0] / np.ptp(knots))
+    else:
+        times_kernel = partial(blas.dsymv, 1, _kernel(knots, knots).T)
+    values, vectors = _leading_eigenvectors(times_kernel, knots.shape[1], k)
+
+    # The reflections run from the last eigenvector to the first, as mgcv's do.
+    plane = np.vstack([np.ones(knots.shape[1]), centred / spread[:, None]])
+    free = len(plane)
+    allowed = np.linalg.qr((plane @ vectors).T[::-1], mode="complete")[0][::-1, ::-1][:, :-free]
+    weights = block_diag(vectors @ allowed / np.abs(values).max(), 1, *(1 / spread))
+    penalty = np.zeros((k, k))
+    penalty[:-free, :-free] = (allowed.T * values) @ allowed
+    return diagonalized(ThinPlate(centre, knots, weights), penalty, np.eye(k)[:, -free:])
+
+
+def _knots_among(distinct: Array, centre: Array) -> Array:
+    """All the distinct points, or those that mgcv draws of too many. It sorts pairs as text before it draws."""
+    if distinct.shape[1] <= MOST_KNOTS:
+        return distinct
+    drawn = _draw(distinct.shape[1])
+    if len(distinct) == 1:
+        return distinct[:, drawn]
+    texts = [f"{number_label(x)}*{number_label(z)}" for x, z in (distinct.T - centre).tolist()]
+    return distinct[:, np.argsort(texts)[drawn]]
+
+
+@lru_cache(maxsize=16)
+def _draw(count: int) -> Array:
+    return np.sort(Rng(1).sample(count, MOST_KNOTS))
+
+
+def _kernel(points: Array, knots: Array) -> Array:
+    """r^2 log(r^2) between `points` (2, rows) and `knots` (2, knots): (rows, knots)."""
+    squares = np.subtract.outer(points[0], knots[0]) ** 2
+    squares += np.subtract.outer(points[1], knots[1]) ** 2
+    return squares * np.log(squares + 1e-300)
+
+
+def _cubic_kernel(x: Array) -> Callable[[Array], Array]:
+    """A function that multiplies a vector by the matrix |x_i - x_j|^3, for sorted x, without making that matrix.
+
+    The cube expands into four products of powers, whose sign depends only on whether j is below i.
+    """
+    of_columns = np.array([np.ones_like(x), x, x * x, x * x * x])
+    of_rows = of_columns[::-1] * np.array([[2], [-6], [6], [-2]])
+
+    def times(vector: Array) -> Array:
+        sums = (of_columns * vector).cumsum(axis=1)
+        sums -= sums[:, -1:] / 2
+        return np.einsum("ij,ij->j", of_rows, sums)
+
+    return times
+
+
+def _leading_eigenvectors(times: Callable[[Array], Array], size: int, k: int) -> tuple[Array, Array]:
+    """The k eigenvalues of largest size, in falling order, and their vectors (size, k), of a symmetric matrix."""
+    with importing():
+        from scipy.sparse.linalg import LinearOperator, eigsh
+
+    if size <= max(3 * k, 50):
+        values, vectors = np.linalg.eigh([times(unit) for unit in np.eye(size)])
+    else:
+        start = np.random.default_rng(0).random(size) - 0.5
+        values, vectors = eigsh(LinearOperator((size, size), times, dtype=float), k, v0=start, tol=1e-10)
+    largest = np.argsort(-np.abs(values))[:k]
+    order = largest[np.argsort(-values[largest])]
+    return values[order], vectors[:, order]
