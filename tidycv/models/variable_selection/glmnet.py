@@ -107,7 +107,6 @@ class PenalizedProblem:
         return Path(*(np.concatenate(part)[places] for part in zip(*parts, strict=True)))
 
 
-@stored_fitter
 def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
     """One path serves every penalty."""
     found: dict[Setting, Scored] = {}
@@ -120,6 +119,7 @@ def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[S
     return [found.get(setting) for setting in settings]
 
 
+@stored_fitter
 @offers(takes_rows=True, simpler={"penalty": "larger"}, predict_many=_predict_many)
 @hints_at_r_arguments
 def glmnet(

@@ -133,7 +133,6 @@ def _reduce(model_frame: ModelFrame) -> tuple[Reduced, int]:
         return Reduced.of(problem.augmented, problem.weights), len(problem.y)
 
 
-@stored_fitter
 def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | None]:
     """One search serves every size."""
     found: dict[Setting, Scored] = {}
@@ -153,6 +152,7 @@ def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[S
     return [found.get(setting) for setting in settings]
 
 
+@stored_fitter
 @offers(takes_rows=True, simpler={"size": "smaller"}, predict_many=_predict_many)
 @hints_at_r_arguments
 def regsubsets(
