@@ -1,9 +1,10 @@
 """A formula as learned from training rows, and its variables on any rows."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Annotated
 
@@ -14,7 +15,8 @@ from tidycv.core.checks import InputError, SpecError
 from tidycv.core.conforms import Count
 from tidycv.core.levels import Factor
 from tidycv.core.misread import how_to_convert
-from tidycv.core.rows import Rows
+from tidycv.core.rows import AlteredRows, Rows
+from tidycv.core.running.notices import gather_notices
 from tidycv.core.running.threads import thread_map
 from tidycv.core.stored import stored
 from tidycv.core.variables import Numbers, Variable, missing
@@ -119,6 +121,13 @@ class Blueprint:
 
     def evaluate(self, data: Rows) -> "PredictorValues":
         """The right side on new rows. Nothing is learned from them."""
+        if isinstance(data, AlteredRows):
+            shared = data.original.remember(self, lambda: _Unaltered(self, data.original))
+            if shared.is_clean:
+                return shared.altered(data)
+        return self.evaluate_afresh(data)
+
+    def evaluate_afresh(self, data: Rows) -> "PredictorValues":
         evaluator = self.evaluator(data)
         return self.settle(evaluator, RawPredictors(evaluator, self.terms))
 
@@ -189,6 +198,8 @@ class PredictorValues:
     present: Array
     infinite: list[tuple[Node, Array]]
     unseen: list[tuple[str, Factor]]
+    # A faster way to the whole `matrix()`. `replace` does not copy it, since it may change the arrays.
+    quick_matrix: Callable[[], Array] | None = field(default=None, init=False)
 
     @property
     def infinite_anywhere(self) -> bool:
@@ -238,6 +249,8 @@ class PredictorValues:
 
     def matrix(self, rows: Array | None = None, codings: list[Coding] | None = None, spare: int = 0) -> Array:
         """The design matrix of all or some rows, of shape (columns + spare, rows). The caller fills the spare ones."""
+        if self.quick_matrix and rows is None and codings is None and not spare:
+            return self.quick_matrix()
         codings = self.blueprint.codings if codings is None else codings
         widths, n = self.blueprint.widths(codings), len(self.present if rows is None else rows)
         widest = codings[widths.index(max(widths))] if codings else ()
@@ -262,8 +275,55 @@ class PredictorValues:
     def matrix_with_gaps(self, rows: Array | None = None) -> Array:
         """The design matrix, with NaN for a missing value or an unseen level in just the columns of its terms."""
         blueprint, matrix = self.blueprint, self.matrix(rows)
+        if self.present.all():
+            return matrix
         starts = [0, *accumulate(blueprint.widths(blueprint.codings))]
         for coding, start, stop in zip(blueprint.codings, starts, starts[1:], strict=False):
             for codes in (self.arrays[at] for at, _ in coding if at in blueprint.factors):
                 matrix[start:stop, at_rows(codes, rows) < 0] = np.nan
+        return matrix
+
+
+class _Unaltered:
+    """A formula's variables on some rows. Each altered version of those computes only what reads its column.
+
+    The rows must be clean for that, since a gap or a warning might come from the column that is replaced.
+    """
+
+    def __init__(self, blueprint: Blueprint, data: Rows) -> None:
+        with gather_notices() as notices:
+            values = blueprint.evaluate_afresh(data)
+        self.values = replace(values, data=data.bare())  # `data` holds this object, and a cycle would be freed late
+        self.is_clean = values.present.all() and not (notices or values.infinite or values.unseen)
+        self._variables_reading: dict[str | None, list[int]] = defaultdict(list)
+        for at, node in enumerate(blueprint.terms.variables):
+            for name in set(node.names()):
+                self._variables_reading[data.names.get(name)].append(at)
+        self._terms_with: dict[int, list[int]] = defaultdict(list)
+        for term, coding in enumerate(blueprint.codings):
+            for at, _ in coding:
+                self._terms_with[at].append(term)
+        self._starts = [0, *accumulate(blueprint.widths(blueprint.codings))]
+
+    @cached_property
+    def _matrix(self) -> Array:
+        return self.values.matrix()
+
+    def altered(self, data: AlteredRows) -> PredictorValues:
+        blueprint, changed = self.values.blueprint, self._variables_reading[data.altered]
+        terms = replace(blueprint.terms, variables=tuple(blueprint.terms.variables[at] for at in changed))
+        part = replace(blueprint, terms=terms, shapes=[blueprint.shapes[at] for at in changed]).evaluate_afresh(data)
+        arrays = list(self.values.arrays)
+        for at, array in zip(changed, part.arrays, strict=True):
+            arrays[at] = array
+        values = replace(part, blueprint=blueprint, arrays=arrays)
+        values.quick_matrix = partial(self._patched, replace(values), changed)
+        return values
+
+    def _patched(self, values: PredictorValues, changed: list[int]) -> Array:
+        """The design matrix of `values`, which differ from these in the variables that have `changed`."""
+        terms = sorted({term for at in changed for term in self._terms_with[at]})
+        columns = [at for term in terms for at in range(self._starts[term], self._starts[term + 1])]
+        matrix = self._matrix.copy()
+        matrix[columns] = values.matrix(codings=[values.blueprint.codings[term] for term in terms])
         return matrix

@@ -38,7 +38,10 @@ class Predicted(NamedTuple):
 
         Sums and differences of such totals are totals too. Without a gradient, there is one parameter, of NaN.
         """
-        sums = np.where(weights == 0, 0, self.values) @ weights
+        with np.errstate(invalid="ignore"):
+            sums = self.values @ weights
+        if not np.isfinite(sums).all():  # a row without weight must not spoil them
+            sums = np.where(weights == 0, 0, self.values) @ weights
         return np.column_stack([sums, self.gradient(weights) if self.gradient else np.full(len(sums), np.nan)])
 
     def part(self, rows: slice) -> "Predicted":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -140,17 +141,14 @@ def _losses(
     test, before = test.subset(test.idx[is_scored]), before.take(is_scored)
     frame, n = test.to_polars(), len(test)
 
-    def scores(scored: Scored) -> Array:
-        """The score of each copy of the test rows."""
+    def flat_of(scored: Scored) -> pl.DataFrame:
+        """The predictions of some copies of the test rows, as the metric reads them."""
         flat = scored_frame(scored.for_ranking() if metric.reads_ranks else scored)
-        copies = flat.height // n
         if metric.weights:
-            flat = flat.with_columns(pl.concat([weights_for(test, metric.weights)] * copies))
-        if flat["pred"].has_nulls():
-            return np.full(copies, np.nan)
-        return metric.score_fits(ready_for([metric], flat), np.full(copies, n))[0]
+            flat = flat.with_columns(pl.concat([weights_for(test, metric.weights)] * (flat.height // n)))
+        return flat
 
-    # A small held-out part is predicted for several shuffles at a time.
+    # A small held-out part is predicted for several shuffles at a time, and scored for several columns at a time.
     shuffles, step = shuffles_for(n), max(1, _BATCH_ROWS // n)
     can_shuffle = _variables(frame, model)
     columns = {name: frame.get_column(name).alias("") for name in can_shuffle}
@@ -161,12 +159,26 @@ def _losses(
         copies = Rows(pl.concat([frame] * (len(shuffle) // n), rechunk=True))
         # The truth is not shuffled, even where the response reads the same column.
         truth = take(before.truth, np.arange(len(shuffle)) % n)
-        for name in after:
-            shuffled = AlteredRows(copies, columns[name].gather(shuffle).alias(name))
-            after[name].extend(scores(Scored(truth, predict(shuffled).prediction)))
+        names, together = list(after), max(1, _BATCH_ROWS // len(shuffle))
+        for batch in (names[first : first + together] for first in range(0, len(names), together)):
+            shuffled = (AlteredRows(copies, columns[name].gather(shuffle).alias(name)) for name in batch)
+            flats = [flat_of(Scored(truth, predict(rows).prediction)) for rows in shuffled]
+            for name, scores in zip(batch, _scores(metric, flats, n), strict=True):
+                after[name].extend(scores)
     sign = 1 if metric.direction == "minimize" else -1
-    (baseline,) = scores(before)
+    baseline = _scores(metric, [flat_of(before)], n).item()
     return {name: sign * float(np.mean(after[name]) - baseline) if name in after else None for name in columns}
+
+
+def _scores(metric: Metric, flats: list[pl.DataFrame], n: int) -> Array:
+    """The score of each run of `n` rows, (flats, runs). All are NaN in a frame that lacks a prediction."""
+    scores = np.full((len(flats), flats[0].height // n), np.nan)
+    complete = [at for at, flat in enumerate(flats) if not flat["pred"].has_nulls()]
+    for _, run in groupby(complete, lambda at: flats[at].schema):  # a user's model may give other classes each time
+        alike = list(run)
+        flat = ready_for([metric], pl.concat(flats[at] for at in alike))
+        scores[alike] = metric.score_fits(flat, np.full(flat.height // n, n))[0].reshape(len(alike), -1)
+    return scores
 
 
 def _variables(frame: pl.DataFrame, model: Any) -> dict[str, bool]:
