@@ -1,13 +1,17 @@
 """A plot of coefficients along a setting."""
 
 import math
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
-from tidycv.core.checks import InputError, KindError
+from tidycv.core.checks import InputError, KindError, NotOffered
 from tidycv.core.frames import column
+from tidycv.core.running.notices import gather_notices
 from tidycv.core.schema import as_results, label_columns
+from tidycv.models.wrappers.base import innermost_training_rows
 from tidycv.plots.score_layout import whole_breaks
 from tidycv.plots.style import (
     GREY,
@@ -21,6 +25,7 @@ from tidycv.plots.style import (
     plotnine,
     with_colours,
 )
+from tidycv.verbs.fit_and_rows import fits_in, fitted_rows
 from tidycv.verbs.tidiers import tidy
 
 if TYPE_CHECKING:
@@ -29,12 +34,18 @@ if TYPE_CHECKING:
 _MOST_PANELS = 12
 
 
-def plot_coefficients(results: pl.DataFrame, x: str, *, log_x: bool | None = None) -> "ggplot":
+def plot_coefficients(
+    results: pl.DataFrame, x: str, *, log_x: bool | None = None, standardize: bool | None = None
+) -> "ggplot":
     """Plot each term's coefficient against the grid column `x`, such as a penalty or a size, without the intercept.
 
-    The eight terms that reach the largest values are coloured and named, and the rest are grey. A term that a fit
-    lacks counts as 0, and fits on several resamples are averaged. Other settings and `by` groups get panels. The
-    axis is logarithmic if `x` is positive and spans more than a factor of 100, unless `log_x` says otherwise.
+    The eight terms that matter most are coloured and named, and the rest are grey. They are ranked by their mean size
+    along the path, times the standard deviation of their column, so that units do not count. If those deviations
+    span more than a factor of 100, the coefficients are drawn on that scale too, unless `standardize` says otherwise.
+
+    A term that a fit lacks counts as 0, and fits on several resamples are averaged. Other settings and `by` groups
+    get panels. The axis is logarithmic if `x` is positive and spans more than a factor of 100, unless `log_x` says
+    otherwise.
 
     >>> fits = tc.fit_with(tc.datasets.cubic(), tc.glmnet, "y ~ poly(x, 3)", grid={"penalty": [1, 0.1, 0.001]})
     >>> tc.plot_coefficients(fits, "penalty").labels.x
@@ -44,7 +55,14 @@ def plot_coefficients(results: pl.DataFrame, x: str, *, log_x: bool | None = Non
     if not column(results, x, "x").dtype.is_numeric():
         raise KindError(f"x={x!r} must be a grid column of numbers, such as a penalty or a size")
     table, settings = _paths(results.filter(results[x].is_not_null()), x)
-    terms = table.group_by("term", maintain_order=True).agg(size=pl.col("estimate").abs().max())
+    if standardize is None:
+        spreads = table["spread"].filter(table["spread"] > 0).to_numpy()
+        standardize = not table["spread"].has_nulls() and spreads.max(initial=0) > 100 * spreads.min(initial=np.inf)
+    if standardize and table["spread"].has_nulls():
+        raise NotOffered("standardize=True needs models with a .design, and their training rows; leave it off")
+    scaled = pl.col("estimate") if table["spread"].has_nulls() else pl.col("estimate") * pl.col("spread")
+    terms = table.group_by("term", maintain_order=True).agg(size=scaled.abs().mean())
+    table = table.with_columns(estimate=scaled) if standardize else table
     named = terms.sort("size", descending=True, maintain_order=True)["term"].head(len(PALETTE))
     table = table.with_columns(colour=categories(table["term"], named), panel=categories(table["panel"], width=35))
     panels = table["panel"].n_unique()
@@ -66,16 +84,17 @@ def plot_coefficients(results: pl.DataFrame, x: str, *, log_x: bool | None = Non
     if panels > 1:
         plot += p9.facet_wrap("panel", ncol=across)
     notes = [
-        f"Grey: {terms.height - len(named):,} smaller terms." if terms.height > len(named) else "",
+        f"Grey: {terms.height - len(named):,} terms of less effect." if terms.height > len(named) else "",
         "Means over the resamples." if (table["fits"] > 1).any() else "",
         f"Panels: {', '.join(settings)}." if panels > 1 else "",
     ]
-    plot += p9.labs(x=plain(x) + " (log scale)" * log_x, y="coefficient", caption=caption(*notes))
+    y_label = "coefficient per standard deviation" if standardize else "coefficient"
+    plot += p9.labs(x=plain(x) + " (log scale)" * log_x, y=y_label, caption=caption(*notes))
     return with_colours(plot, table["colour"], "term")
 
 
 def _paths(results: pl.DataFrame, x: str) -> tuple[pl.DataFrame, list[str]]:
-    """The mean `estimate` for every `panel`, `x` and `term`, and the names of the columns that make the panels."""
+    """The mean `estimate` and the `spread` for every `panel`, `x` and `term`, and the columns that make the panels."""
     settings = [name for name in label_columns(results) if name != x and results[name].n_unique() > 1]
     if not _tell_apart(results, [x, *settings]):
         settings.append("formula")
@@ -85,8 +104,11 @@ def _paths(results: pl.DataFrame, x: str) -> tuple[pl.DataFrame, list[str]]:
     estimates = tidy(results).filter(pl.col("term") != "(Intercept)")
     if not estimates.height:
         raise InputError("these models have no coefficient but the intercept, so there is nothing to draw")
+    spread = estimates["term"].replace_strict(_spreads(results, estimates), default=None, return_dtype=pl.Float64)
+    estimates = estimates.with_columns(spread=spread)
     if "class" in estimates.columns and "class" not in results.columns:
         estimates = estimates.with_columns(term=pl.format("{}: {}", "class", "term"))
+    spreads = estimates["term", "spread"].unique("term")
     # A null estimate stays out of the mean. As NaN, it is not taken for a term that a fit lacks.
     estimates = estimates.select("candidate", "id", "term", pl.col("estimate").fill_null(math.nan))
     fits = fits.filter(results["model"].is_not_null()).unique(["candidate", "id"], maintain_order=True)
@@ -95,7 +117,24 @@ def _paths(results: pl.DataFrame, x: str) -> tuple[pl.DataFrame, list[str]]:
     table = table.join(estimates, on=["candidate", "id", "term"], how="left", maintain_order="left")
     paths = table.group_by("panel", "x", "term", maintain_order=True)
     mean = pl.col("estimate").fill_null(0).fill_nan(None).mean()
-    return paths.agg(mean.fill_null(0), fits=pl.len()), settings
+    table = paths.agg(mean.fill_null(0), fits=pl.len())
+    return table.join(spreads, on="term", maintain_order="left"), settings
+
+
+def _spreads(results: pl.DataFrame, estimates: pl.DataFrame) -> dict[str, float]:
+    """The standard deviation of each term's column in the first fit that has it, where that fit can tell."""
+    firsts = estimates.unique("term", keep="first")["candidate", "id"]
+    rows = fitted_rows(
+        results.drop_nulls("model").join(firsts, on=["candidate", "id"], how="semi", maintain_order="left")
+    )
+    spreads: dict[str, float] = {}
+    with gather_notices(), suppress(NotOffered):  # `tidy` has given the warnings
+        for fit in fits_in(rows):
+            if blueprint := fit.blueprint:
+                values = blueprint.evaluate(innermost_training_rows(fit.model, fit.rows("plot_coefficients"))[0])
+                columns = values.matrix(np.flatnonzero(values.present))
+                spreads = dict(zip(blueprint.names, columns.std(axis=1).tolist(), strict=True)) | spreads
+    return spreads
 
 
 def _tell_apart(results: pl.DataFrame, names: list[str]) -> bool:
