@@ -89,3 +89,23 @@ def test_the_legend_names_fitters_whose_grids_differ():
     scores = tc.collect_metrics(tc.at_threshold(pl.concat(parts, how="diagonal"), [0.3, 0.6]), tc.accuracy)
     table = tc.plot_metrics(scores, x="threshold").data
     assert (set(table["colour"]), table["line"].nunique()) == ({"knn(k=5)", "glm(family='binomial')"}, 2)
+
+
+def four_settings(wild=1):
+    settings = [(x, a, b, c) for x in (1, 2, 3, 4) for a in (10, 2, 5) for b in (20, 3) for c in "vu"]
+    table = pl.DataFrame(settings, ["x", "a", "b", "c"], orient="row")
+    mean = (1 + pl.col("a") / 10) * pl.when(x=4).then(wild).otherwise(1)
+    labels = {"candidate": pl.format("m({}, {}, {}, x={})", "a", "b", "c", "x"), "set": pl.lit("valid")}
+    return table.with_columns(**labels, metric=pl.lit("rmse"), mean=mean, std_err=0.1)
+
+
+def test_settings_that_the_colours_cannot_show_get_panels_in_numeric_order():
+    plot = tc.plot_metrics(four_settings(), "x")
+    assert [len(lines) for lines in lines_of(plot)] == [3] * 4
+    assert list(plot.data["colour"].cat.categories) == ["2", "5", "10"]
+    assert list(plot.data["panel"].cat.categories) == ["3, v", "3, u", "20, v", "20, u"]
+
+
+def test_scores_off_the_scale_at_one_spot_share_a_label():
+    texts = drawn_text(tc.plot_metrics(four_settings(wild=100).filter(b=3, c="u"), "x"))
+    assert [text.strip() for text in texts if text.startswith("  ")] == ["120 to 200"]

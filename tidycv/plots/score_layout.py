@@ -8,6 +8,7 @@ import polars as pl
 from tidycv.core.checks import SpecError
 from tidycv.core.schema import SCORE_COLUMNS
 from tidycv.formula.syntax.parser import parse_response
+from tidycv.plots.style import categories, joined_labels
 
 
 def _looks_comparable(scores: pl.DataFrame) -> bool:
@@ -67,6 +68,40 @@ def other_settings(scores: pl.DataFrame, x: str, color: str | None) -> list[str]
         if name in scores.columns and distinct([*chosen, name]) > distinct(chosen):
             chosen.append(name)
     return list(dict.fromkeys(chosen))[1:]
+
+
+def in_order(scores: pl.DataFrame, names: list[str]) -> list[str]:
+    """The distinct `joined_labels` of some columns. Numbers ascend, and other values come as they first appear."""
+    if not names:
+        return [""]
+    keys = []
+    for name in names:
+        labels = joined_labels(scores, [name])
+        keys += [labels.cast(pl.Float64, strict=False), categories(labels).to_physical()]
+    table = pl.DataFrame({f"key{at}": key for at, key in enumerate(keys)})
+    ordered = table.with_columns(label=joined_labels(scores, names)).sort(table.columns, nulls_last=True)
+    return ordered["label"].unique(maintain_order=True).to_list()
+
+
+def off_scale_labels(table: pl.DataFrame, log_x: bool) -> pl.DataFrame:
+    """The `value` or range of the scores at each spot off the scale, unless the label before it is too near."""
+    place = pl.col("x").to_physical().cast(pl.Float64)
+    place = place.log() if log_x else place
+    table = table.with_columns(place=place, room=(place.max() - place.min()) / 25 * table["x"].dtype.is_numeric())
+    groups = table.filter(pl.col("where") != "inside").group_by("metric", "panel", "where", "x", maintain_order=True)
+    spots = groups.agg(pl.col("y", "place", "room").first(), least=pl.min("mean"), most=pl.max("mean"))
+    spots = spots.sort("place")
+    values: list[str | None] = []
+    last: dict[tuple[str, ...], float] = {}
+    for spot in spots.to_dicts():
+        edge = spot["metric"], spot["panel"], spot["where"]
+        if spot["place"] - last.get(edge, -np.inf) < spot["room"]:
+            values.append(None)
+            continue
+        last[edge] = spot["place"]
+        ends = dict.fromkeys(f"{spot[end]:.3g}" for end in ("least", "most"))
+        values.append(f"  {' to '.join(ends)}  ")
+    return spots.with_columns(value=pl.Series(values, dtype=pl.String)).drop_nulls("value")
 
 
 def whole_breaks(values: pl.Series) -> list[int]:

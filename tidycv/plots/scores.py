@@ -8,7 +8,15 @@ import polars as pl
 from tidycv.core.checks import InputError, listing
 from tidycv.core.frames import column
 from tidycv.core.schema import beside, require_frame
-from tidycv.plots.score_layout import best_marks, model_labels, other_settings, whole_breaks, with_limits
+from tidycv.plots.score_layout import (
+    best_marks,
+    in_order,
+    model_labels,
+    off_scale_labels,
+    other_settings,
+    whole_breaks,
+    with_limits,
+)
 from tidycv.plots.style import (
     LEGEND_WIDTH,
     PALETTE,
@@ -32,6 +40,7 @@ if TYPE_CHECKING:
 _SETS = {"valid": "validation", "train": "training", "test": "test"}
 _LINE_TYPES = {"validation": "solid", "training": "dashed", "test": "dotted"}
 _MOST_LEVEL_LINES = 4
+_MOST_PANELS = 12
 
 
 def plot_metrics(
@@ -47,9 +56,9 @@ def plot_metrics(
 
     Bars reach one standard error each way, and a ring marks the best validation score. Training scores are dashed.
     A line joins candidates that differ only in `x`. The other settings give the colour, unless `color` names a
-    column. A candidate without a value of `x` is a level line. Scores far from the rest sit at the edge, labelled
-    with their values, so that they do not flatten the others; `log_y=True` or `clip=False` draws them where they
-    are. `log_x=True` suits a penalty.
+    column, and those that the colours cannot show get panels. A candidate without a value of `x` is a level line.
+    Scores far from the rest sit at the edge, labelled with their values, so that they do not flatten the others;
+    `log_y=True` or `clip=False` draws them where they are. `log_x=True` suits a penalty.
 
     >>> folds = tc.crossv_kfold(tc.datasets.cubic(), seed=1)
     >>> results = tc.map_models(folds, tc.lm, "y ~ poly(x, degree)", grid={"degree": range(1, 9)})
@@ -61,9 +70,13 @@ def plot_metrics(
     is_numeric, shown = column(scores, x, "x").dtype.is_numeric(), scores.filter(pl.col("mean").is_finite())
     if not shown[x].count():
         raise InputError(f"no candidate has both a score and a value of {x!r}; see n_failed, or use x='candidate'")
-    table, legend = _table(shown, x, color and column(shown, color, "color").name, log_y, clip)
+    table, legend, hidden = _table(shown, x, color and column(shown, color, "color").name, log_y, clip)
     level, table = table.filter(pl.col("x").is_null()), table.drop_nulls("x")
     notes = _notes(table, scores)
+    if table["panel"].n_unique() > 1:
+        notes.append(f"Panels: {', '.join(hidden)}.")
+    elif hidden:
+        notes.append(f"Lines of one colour differ in {', '.join(hidden)}; filter the scores to get panels.")
 
     plot = canvas(table, _size(table, is_numeric), x="x", y="y", color="colour", group="line")
     if level["candidate"].n_unique() > _MOST_LEVEL_LINES:
@@ -78,13 +91,13 @@ def plot_metrics(
         plot += log_scale("x", table["x"], f"values of {x!r}")
     elif is_numeric and (table["x"] == table["x"].round()).all():
         plot += p9.scale_x_continuous(breaks=whole_breaks(table["x"]))
+    plot += _values_off_scale(table, is_numeric, log_x)
     if log_y:
         plot += log_scale("y", shown["mean"], "scores")
     y_label = table["metric"][0] if table["metric"].n_unique() == 1 else "score"
     x_label, y_label = plain(x) + " (log scale)" * log_x, y_label + " (log scale)" * log_y
     plot += p9.labs(x=x_label, y=y_label, linetype="rows", caption=caption(*notes))
-    if table["metric"].n_unique() > 1:
-        plot += p9.facet_wrap("metric", ncol=2 + is_numeric, scales="free_y" if is_numeric else "free_x")
+    plot += _facets(table, is_numeric)
     plot = with_colours(plot, table["colour"], legend) if legend else plot + colour_scale(table["colour"], guide=None)
     return plot if is_numeric else plot + p9.coord_flip()
 
@@ -102,8 +115,10 @@ def _notes(table: pl.DataFrame, scores: pl.DataFrame) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
-def _table(scores: pl.DataFrame, x: str, color: str | None, log_y: bool, clip: bool) -> tuple[pl.DataFrame, str]:
-    """The scores beside the columns that the plot maps, and the title of the colour legend, if there is one."""
+def _table(
+    scores: pl.DataFrame, x: str, color: str | None, log_y: bool, clip: bool
+) -> tuple[pl.DataFrame, str, list[str]]:
+    """The scores beside the columns that the plot maps, the legend's title, and the settings that no colour shows."""
     along, sets = scores[x].alias("x"), scores["set"].replace(_SETS)
     if not along.dtype.is_numeric():
         along = joined_labels(scores, [x])
@@ -118,22 +133,55 @@ def _table(scores: pl.DataFrame, x: str, color: str | None, log_y: bool, clip: b
     if colour.n_unique() > len(PALETTE) + 1 and scores[coloured[0]].dtype.is_numeric():
         colour = scores[coloured[0]].alias("colour")
     else:
-        colour = categories(colour, colour.filter(placed).unique(maintain_order=True), LEGEND_WIDTH)
+        order = (
+            in_order(scores.filter(placed), coloured) if coloured else sets.filter(placed).unique(maintain_order=True)
+        )
+        colour = categories(colour, order, LEGEND_WIDTH)
+    hidden = _hidden_settings(scores.filter(placed), x, others, coloured)
+    panels = in_order(scores.filter(placed), hidden)
+    panel = joined_labels(scores, hidden if len(panels) <= _MOST_PANELS else [])
     drawn = with_limits(scores["set", "metric", "mean", "std_err"].with_columns(best=best_marks(scores)), log_y, clip)
     drawn = drawn.drop("mean", "std_err").with_columns(
         x=along,
         metric=categories(scores["metric"]),
         set=categories(sets),
         colour=colour,
+        panel=categories(panel, panels if len(panels) <= _MOST_PANELS else [""], 30),
         line=joined_labels(scores, ["set", *others]),
     )
     legend = ", ".join(coloured) or ("rows" if sets.n_unique() > 1 else "")
-    return beside(given, drawn), legend
+    return beside(given, drawn), legend, hidden
+
+
+def _hidden_settings(scores: pl.DataFrame, x: str, others: list[str], coloured: list[str]) -> list[str]:
+    """The settings in which lines of one colour differ. Points that no line joins need no telling apart."""
+    lines = joined_labels(scores, others).n_unique()
+    has_lines = scores[x].dtype.is_numeric() and lines < scores["candidate"].n_unique()
+    if not has_lines or lines == joined_labels(scores, coloured).n_unique():
+        return []
+    return [name for name in others if name not in coloured]
+
+
+def _facets(table: pl.DataFrame, is_numeric: bool) -> Any:
+    p9, has_metrics = plotnine(), table["metric"].n_unique() > 1
+    if table["panel"].n_unique() == 1:
+        scales = "free_y" if is_numeric else "free_x"
+        return p9.facet_wrap("metric", ncol=2 + is_numeric, scales=scales) if has_metrics else None
+    if has_metrics:
+        return p9.facet_grid("metric", "panel", scales="free_y")
+    return p9.facet_wrap("panel", ncol=_across(table["panel"].n_unique()))
+
+
+def _across(panels: int) -> int:
+    return 2 if panels == 4 else min(panels, 3)
 
 
 def _size(table: pl.DataFrame, is_numeric: bool) -> tuple[float, float]:
     """The figure's width and height in inches. Candidates that are not numbers are listed down its left side."""
-    panels = table["metric"].n_unique()
+    panels, settings = table["metric"].n_unique(), table["panel"].n_unique()
+    if settings > 1:
+        across = settings if panels > 1 else _across(settings)
+        return min(1.5 + 3 * across, 22), min(1 + 2.6 * math.ceil(panels * settings / across), 24)
     across = min(panels, 3 if is_numeric else 2)
     margin, height = (2.5, 3.6) if is_numeric else (4, 1.2 + height_for(table["x"]))
     return margin + 3.5 * across, min(height * math.ceil(panels / across) + 0.6, 24)
@@ -147,25 +195,24 @@ def _joined(rows: Any) -> Any:
 
 def _points(is_numeric: bool, size: float) -> list[Any]:
     p9 = plotnine()
-
-    def off_scale(side: str) -> Any:
-        def rows_of(rows: Any) -> Any:
-            rows = rows[rows["where"] == side]
-            return rows.assign(value=[f"  {value:.3g}  " for value in rows["mean"]])
-
-        inward = {"ha": "right" if side == "above" else "left"}
-        upright = {"angle": 90, "va": "top" if side == "above" else "bottom"}
-        placing: dict[str, Any] = upright if is_numeric else inward
-        return p9.geom_text(p9.aes(label="value"), rows_of, size=7, show_legend=False, **placing)
-
     shapes = {"inside": "o", "above": "^" if is_numeric else ">", "below": "v" if is_numeric else "<"}
     return [
         p9.geom_linerange(p9.aes(ymin="low", ymax="high"), alpha=0.55, show_legend=False),
         p9.geom_point(p9.aes(shape="where"), size=size, show_legend={"shape": False}),
         p9.scale_shape_manual(values=shapes),
-        *map(off_scale, ("above", "below")),
         p9.geom_point(data=lambda rows: rows[rows["best"]], color=RED, fill="none", size=6, stroke=0.8),
     ]
+
+
+def _values_off_scale(table: pl.DataFrame, is_numeric: bool, log_x: bool) -> list[Any]:
+    p9, layers = plotnine(), []
+    for (side,), labels in off_scale_labels(table, log_x).group_by("where", maintain_order=True):
+        inward = {"ha": "right" if side == "above" else "left"}
+        upright = {"angle": 90, "va": "top" if side == "above" else "bottom"}
+        placing: dict[str, Any] = upright if is_numeric else inward
+        text = p9.aes("x", "y", label="value")
+        layers.append(p9.geom_text(text, as_pandas(labels), inherit_aes=False, size=7, color="#444444", **placing))
+    return layers
 
 
 def _level_lines(level: pl.DataFrame, right: Any) -> list[Any]:
@@ -176,7 +223,11 @@ def _level_lines(level: pl.DataFrame, right: Any) -> list[Any]:
         notes += [f"off the scale at {row['mean']:.3g}"] * (row["where"] != "inside")
         return plain(", ".join([row["candidate"], *notes]), 55)
 
-    rows = as_pandas(level.with_columns(x=pl.lit(right), label=pl.Series(map(label, level.to_dicts()))))
+    # Lines at one height, as those off the scale are, share a label. Without `panel`, they are in every panel.
+    heights = level.with_columns(label=pl.Series(map(label, level.to_dicts()))).group_by(
+        "metric", "y", maintain_order=True
+    )
+    rows = as_pandas(heights.agg(pl.col("label").str.join("\n")).with_columns(x=pl.lit(right)))
     text = p9.aes("x", "y", label="label")
     return [
         p9.geom_hline(p9.aes(yintercept="y"), rows, color="#444444", linetype="dotted"),
