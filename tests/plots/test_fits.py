@@ -54,7 +54,7 @@ class Plain:
         (lambda d: tc.lm("y ~ time", d), "time", "y"),
         (lambda d: Plain("y ~ x + g", d), "x", "y"),
         (lambda d: tc.workflow(tc.recipe("y ~ x + z").step_pca(num_comp=1), tc.lm)("y ~ .", d), "x", "y"),
-        (lambda d: tc.estimator(PoissonRegressor())("count ~ z", d, exposure="w"), "z", "count"),
+        (lambda d: tc.estimator(PoissonRegressor())("count ~ z", d, exposure="w"), "z", "count / w"),
         (lambda d: tc.lm("y ~ ill", d), "ill", "y"),
         (lambda d: tc.glm("ill ~ z", d, family="binomial"), "z", "probability that ill is TRUE"),
         (lambda d: tc.knn("ill ~ z + g", d), "z", "probability that ill is TRUE"),
@@ -77,3 +77,46 @@ def test_thinning_keeps_the_outliers():
     shown = tc.plot_residuals(tc.lm("y ~ 1", {"y": y}), {"x": x, "y": y}, "x").data
     assert len(shown) == 20_000
     assert set(range(60)) <= set(shown["_row"])
+
+
+@pytest.mark.parametrize(
+    ("fit", "label"),
+    [
+        (lambda d: tc.glm("count ~ z + offset(log(w))", d, family="poisson"), "count / w"),
+        (lambda d: tc.glm("count ~ z + offset(log_w)", d, family="poisson"), "count / exp(log_w)"),
+        (lambda d: tc.estimator(PoissonRegressor())("count ~ z", d, exposure="w"), "count / w"),
+        (
+            lambda d: tc.workflow(tc.recipe("count ~ z + w").step_normalize("z"), tc.glm)(
+                "count ~ z + offset(log(w))", d, family="poisson"
+            ),
+            "count / w",
+        ),
+    ],
+)
+def test_counts_with_an_exposure_are_drawn_as_rates(fit, label):
+    data = DATA.with_columns(log_w=pl.col("w").log())
+    plot = tc.plot_fit(model := fit(data), data, "z")
+    ((line,),) = lines_of(plot)
+    assert_close(plot.data["_y"], data["count"] / data["w"])
+    assert_close(line[:, 1], model.predict({"z": line[:, 0], "w": 1.0, "log_w": 0.0}))
+    assert plot.labels.y == label and "Held at" not in plot.labels.caption
+
+
+def test_counts_stay_counts_along_their_exposure_and_under_another_link():
+    formula = "count ~ z + offset(log(w))"
+    for model, x in ((tc.glm(formula, DATA, family="poisson"), "w"), (tc.lm(formula, DATA), "z")):
+        assert_close(tc.plot_fit(model, DATA, x).data["_y"], DATA["count"])
+
+
+def test_a_proportion_is_called_one():
+    model = tc.glm("cbind(count, 20 - count) ~ z", DATA, family="binomial")
+    assert tc.plot_fit(model, DATA, "z").labels.y == "proportion of count"
+
+
+@pytest.mark.parametrize("color", ["ill", "g"])
+def test_fitted_points_have_the_colours_of_their_data(color):
+    points, *fitted = (
+        tc.plot_fit(tc.lm("y ~ g * ill", DATA), DATA, "g", color=color, interval=None).draw().axes[0].collections
+    )
+    colours = [{tuple(rgba[:3]) for part in parts for rgba in part.get_facecolor()} for parts in ([points], fitted)]
+    assert colours[0] == colours[1] and len(colours[0]) == DATA[color].n_unique()

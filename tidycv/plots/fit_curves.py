@@ -16,6 +16,7 @@ from tidycv.core.running.notices import gather_notices
 from tidycv.core.variables import from_series
 from tidycv.models.boundary.model import Model
 from tidycv.models.outputs.prediction import Prediction
+from tidycv.plots.rates import Exposure
 from tidycv.plots.scatter import DODGE, axis_values, is_discrete
 from tidycv.plots.style import BLUE, RED, as_pandas, colour_scale
 from tidycv.verbs.grids import seq_range, typical_predictor
@@ -45,7 +46,8 @@ class FitCurves:
     """What a model predicts along the column `x`, with a line for each value of `color` if that is a predictor.
 
     `predictors` says whether each serves as levels. `colours` is the column `color` as the plot maps it. `on_data`
-    is the prediction for `frame`, and `shown` is the number of its rows that are drawn as points.
+    is the prediction for `frame`, and `shown` is the number of its rows that are drawn as points. With an
+    `exposure`, the lines are rates.
     """
 
     model: Model
@@ -58,6 +60,7 @@ class FitCurves:
     level: float
     on_data: Prediction
     shown: int
+    exposure: Exposure | None
 
     @property
     def has_several(self) -> bool:
@@ -100,6 +103,10 @@ class FitCurves:
             curve["color"] = curve["fill"] = self.colours.gather(lines[line])
             if is_discrete(self.colours):  # in the order of the points, for dodging
                 curve["group"] = curve["color"].to_physical().cast(pl.Int64) + 1
+        elif self.color == self.x and self.predictors[self.x]:
+            assert self.colours is not None
+            known = rows[whole.gather(rows).is_not_null().to_numpy()]
+            curve["fill"] = self.colours.gather(known[whole.gather(known).arg_unique().to_numpy()])
         return pl.DataFrame(curve | self._heights(pl.DataFrame(grid))).drop_nulls("y")
 
     def _heights(self, grid: pl.DataFrame) -> dict[str, pl.Series]:
@@ -111,7 +118,8 @@ class FitCurves:
         elif classes and not self.band:
             y = self.model.predict_as(Rows(grid), "response", "null")
         bounds = {"ymin": table[f"{name}_lower"], "ymax": table[f"{name}_upper"]} if self.band else {}
-        return {"y": nan_as_null(y.cast(pl.Float64)), **bounds}
+        amounts = pl.Series(self.exposure.amounts(grid)) if self.exposure else 1
+        return {key: nan_as_null(values.cast(pl.Float64) / amounts) for key, values in {"y": y, **bounds}.items()}
 
     def layers(self) -> list[Any]:
         """Lines and bands, or for levels points and bars."""
@@ -119,20 +127,23 @@ class FitCurves:
         has_levels, is_dodged = self.predictors[self.x], is_discrete(self.frame.get_column(self.x))
         position = p9.position_dodge(DODGE) if is_dodged and self.has_several else "identity"
         usual_colour = RED if has_levels else BLUE
+        if self.color:
+            usual_colour = "black"
+        is_coloured = self.has_several or (has_levels and self.color == self.x)
 
-        def layer(geom: Any, paint: str, **options: Any) -> Any:
-            """`paint` is the aesthetic that shows which curve this is."""
-            if not self.has_several or is_dodged:
-                options[paint] = "black" if self.color else usual_colour
-            unused = {"color", "fill"} if paint in options else {"color", "fill"} - {paint}
+        def layer(geom: Any, paint: str | None, **options: Any) -> Any:
+            """`paint` is the aesthetic that shows which curve this is, if any does."""
+            if paint and not is_coloured:
+                options[paint] = usual_colour
+            unused = {"color", "fill"} - {paint if is_coloured else None}
             predictions = stat_panel_fit(curve=lambda rows: self.at(rows).drop(unused, strict=False))
             return geom(p9.aes(row="_row"), stat=predictions, position=position, inherit_aes=False, **options)
 
-        if has_levels:
-            band, middle = [layer(p9.geom_linerange, "color", size=1.2)], layer(p9.geom_point, "color", size=3)
+        if has_levels:  # a dark outline sets a fitted point apart from the data of its colour
+            band = layer(p9.geom_linerange, None, color=usual_colour, size=1.2)
+            middle = layer(p9.geom_point, "fill", color=usual_colour, size=3.5, stroke=0.8)
         else:
-            band = [layer(p9.geom_ribbon, "fill", alpha=0.25, outline_type="full")]
+            band = layer(p9.geom_ribbon, "fill", alpha=0.25, outline_type="full")
             middle = layer(p9.geom_line, "color", size=1)
-            if self.has_several and self.colours is not None:
-                band.append(colour_scale(self.colours, "fill", guide=None))
-        return [*band, middle] if self.band else [middle]
+        fills = [colour_scale(self.colours, "fill", guide=None)] if is_coloured and self.colours is not None else []
+        return [*fills, band, middle] if self.band else [*fills, middle]

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
 from tidycv.core.checks import NotOffered, SpecError
@@ -12,6 +13,7 @@ from tidycv.formula.syntax.parser import parse_response
 from tidycv.models.boundary.foreign import adapt
 from tidycv.models.boundary.model import Model
 from tidycv.models.protocol import HasExposure, HasFormula, HasResponseLabel, has
+from tidycv.plots.rates import exposure_of
 from tidycv.plots.scatter import axis_values, is_discrete, scatter
 from tidycv.plots.style import BLUE, GREY, PALETTE, caption, categories, plain, plotnine, short, with_colours
 from tidycv.verbs.grids import predictors_of
@@ -51,7 +53,8 @@ def plot_fit(
     `color` names a column that colours the points. If it is a predictor, each of its values gets a line; of many
     numbers, the 10%, 50% and 90% quantiles do. If you add facets, each panel's lines use the typical values of its
     own rows. For a model that has intervals, a band shows the `"confidence"` or `"prediction"` interval;
-    `interval=None` leaves it out. A model of two classes is drawn as the probability of the second.
+    `interval=None` leaves it out. A model of two classes is drawn as the probability of the second. Counts with
+    an exposure, or with an offset under a log link, are drawn as rates, unless `x` is that exposure.
 
     >>> data = tc.datasets.cubic()
     >>> tc.plot_fit(tc.lm("y ~ poly(x, 3)", data), data, "x").labels.caption
@@ -68,20 +71,36 @@ def plot_fit(
         raise SpecError(f"x={x!r} is not a predictor of {model.formula!r}; choose from {list(predictors)}")
     scored = model.scored(Rows(frame), "null")
     truth, classes = scored.numeric_truth(), scored.prediction.classes
+    exposure = exposure_of(model, frame)
+    if exposure and x in exposure.columns:
+        exposure = None
+    if exposure:
+        with gather_notices(), np.errstate(all="ignore"):  # a row without exposure has no rate
+            truth = truth / exposure.amounts(frame)
     colours = None if color is None else _colours(column(frame, color, "color").alias(""), predictors.get(color))
     plot, note = scatter(frame, along, truth, "#444444" if colours is None else colours)
     band = interval if interval and _has_interval(model, frame, interval) else None
-    curves = FitCurves(model, frame, predictors, x, color, colours, band, level, scored.prediction, len(plot.data))
+    curves = FitCurves(
+        model, frame, predictors, x, color, colours, band, level, scored.prediction, len(plot.data), exposure
+    )
     plot += curves.layers()
     if colours is not None:
-        plot = with_colours(plot, colours, str(color))
+        plot = with_colours(plot, colours, str(color), size=3)
 
     notes = [f"{'Bars' if predictors[x] else 'Band'}: {level * 100:g}% {band} interval."] if band else []
-    if held := [f"{name} = {short(values[0], 4)}" for name, values in curves.held_at(frame).items()]:
+    spent = exposure.spent if exposure else set()
+    if held := [f"{name} = {short(at[0], 4)}" for name, at in curves.held_at(frame).items() if name not in spent]:
         notes.append(f"Held at {', '.join(held)}, or under facets at each panel's own typical values.")
-    y_label = model.response_label if has(model, HasResponseLabel) else parse_response(model.formula).text
+    y_label = _response_label(model) + (f" / {exposure.label}" if exposure else "")
     y_label = f"probability that {y_label} is {classes.labels[1]}" if classes else y_label
     return plot + p9.labs(x=plain(x), y=plain(y_label, 50), title=plain(model.formula), caption=caption(*notes, note))
+
+
+def _response_label(model: Model) -> str:
+    if has(model, HasResponseLabel):
+        return model.response_label
+    response = parse_response(model.formula)
+    return f"proportion of {response.args[0].text}" if response.calls("cbind") else response.text
 
 
 def _has_interval(model: Model, frame: pl.DataFrame, interval: str) -> bool:

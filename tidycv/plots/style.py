@@ -100,10 +100,11 @@ def colour_scale(values: pl.Series, aesthetic: str = "color", **options: Any) ->
     return getattr(p9, f"scale_{aesthetic}_manual")(values=colours, na_value=GREY, **options)
 
 
-def with_colours(plot: Any, values: pl.Series, title: str) -> Any:
+def with_colours(plot: Any, values: pl.Series, title: str, **key_style: Any) -> Any:
     """Add the colour scale for a column of numbers or of `categories`, and make room for its legend.
 
-    Long labels go below the plot. Of very many, the legend shows an evenly spaced selection.
+    Long labels go below the plot. Of very many, the legend shows an evenly spaced selection. `key_style` sets
+    aesthetics of its keys.
     """
     p9, (width, height) = plotnine(), plot.theme.getp("figure_size")
     plot += p9.labs(color=plain(title, 25))
@@ -113,7 +114,7 @@ def with_colours(plot: Any, values: pl.Series, title: str) -> Any:
     labels = _levels(values)
     keys = labels[:: -(-len(labels) // _MOST_KEYS)]
     plot += colour_scale(values, breaks=keys)
-    plot += p9.guides(color=p9.guide_legend(ncol=1, override_aes={"alpha": 1}))
+    plot += p9.guides(color=p9.guide_legend(ncol=1, override_aes={"alpha": 1, **key_style}))
     if max(map(len, keys)) <= 20:
         return plot + beside
     size = (width, height + 0.3 + sum(0.1 + 0.13 * lines for lines in lines_in(keys)))
