@@ -21,11 +21,13 @@ from sklearn.inspection import permutation_importance
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 import tidycv as tc
 from benchmarks.inputs import LINEAR, LOGISTIC, Cubic, Diamonds, Inputs
 
 Call = Callable[[Inputs], Any]
+DEPTHS = {"max_depth": range(1, 10)}
 
 
 @dataclass(frozen=True)
@@ -278,6 +280,12 @@ CALLS = [
              python=lambda d: [permutation_importance(fit, d.design[test], d.columns["ill"][test], scoring="neg_log_loss") for fit, (_, test) in zip(d.peer_fits, d.pairs, strict=True)]),
     Workload("save and load a model", 1, lambda d: round_trip(tc.save, tc.load, d.logistic), python=lambda d: round_trip(joblib.dump, joblib.load, d.peer_fits[0])),
     Workload("save and load results", 1, lambda d: round_trip(tc.save, tc.load, d.results)),
+    Workload("race_models, 9 trees", 1, lambda d: tc.race_models(d.folds, tc.estimator(DecisionTreeRegressor()), LINEAR, grid=DEPTHS, metric=tc.rmse),
+             python=lambda d: selection.GridSearchCV(DecisionTreeRegressor(), DEPTHS, cv=d.pairs, refit=False).fit(d.design, d.columns["y"]), usual=2000),
+    Workload("search_models, 5 trees", 1, lambda d: tc.search_models(d.folds, tc.estimator(DecisionTreeRegressor()), LINEAR, space=DEPTHS, metric=tc.rmse, n=5, seed=1),
+             python=lambda d: selection.RandomizedSearchCV(DecisionTreeRegressor(), DEPTHS, n_iter=5, cv=d.pairs, refit=False, random_state=1).fit(d.design, d.columns["y"]), usual=2000),
+    Workload("grid_space_filling", 1, lambda d: tc.grid_space_filling({"a": range(10**6), "b": range(50)}, d.n, seed=1),
+             python=lambda d: list(selection.ParameterSampler({"a": range(10**6), "b": range(50)}, d.n, random_state=1)), usual=500),
     Workload("compare_models", 1, lambda d: tc.compare_models(d.results, tc.rmse)),
     Workload("collect_predictions", 1, lambda d: tc.collect_predictions(d.results)),
 ]

@@ -15,6 +15,7 @@ SUBJECTS = [
     "predictions",
     "selection",
     "resampling",
+    "races",
 ]
 
 
