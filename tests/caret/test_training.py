@@ -34,7 +34,23 @@ def test_other_methods_give_the_plain_row_of_carets_table(case):
     options = {"method": case["method"], "control": caret.train_control("cv", 4), "seed": case["seed"]}
     trained = caret.train(case["formula"], r_data(case["data"]), **options)
     assert trained.results.columns == list(case["results"])
-    assert_close(trained.results.row(0), case["results"].values(), 1e-5)
+    assert_close(trained.results.row(0), case["results"].values(), 1e-3 if case["method"] == "gam" else 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "smoothed"),
+    [
+        ("ill ~ log(x) + g + pmin(count, 5) + z:w", {}, ["s(log(x))"]),
+        ("y ~ s(x, k = 4) + z", {}, ["s(x)"]),
+        ("y ~ x + z", {"preprocess": "center"}, ["s(x)", "s(z)"]),
+    ],
+)
+def test_gam_smooths_numbers_of_many_values(formula, options, smoothed, tmp_path):
+    control = caret.train_control("cv", 2)
+    trained = caret.train(formula, sample_data(200), method="gam", control=control, seed=1, **options)
+    tc.save(trained.resamples, tmp_path / "results")
+    assert trained.smooths()["term"].to_list() == smoothed
+    assert tc.load(tmp_path / "results")["model"][0].smooths()["term"].to_list() == smoothed
 
 
 @pytest.mark.parametrize("assess", [1, 5])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tidycv.caret.additive import caret_gam
 from tidycv.caret.preprocess import Preprocessed
 from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError, listing
@@ -74,6 +75,7 @@ def fitter_for(method: str | Fitter, grid: Grid, args: dict[str, Any], has_class
         "rlm": (rlm, {}),
         "glm.nb": (glm_nb, {}),
         "multinom": (multinom, {}),
+        "gam": (caret_gam, family),
     }
     if method not in known:
         raise SpecError(

@@ -114,7 +114,8 @@ def train(
 
     `control` says how to resample: it comes from `train_control`, or is a resamples frame of `data`. `method` is
     `"lm"`, `"glm"`, `"glmnet"` (both binomial for classes), `"knn"` (caret's: unscaled, with all ties and treatment
-    coding), `"rlm"`, `"glm.nb"`, `"multinom"` or any fitter, and `args` go to it.
+    coding), `"rlm"`, `"glm.nb"`, `"multinom"`, `"gam"` or any fitter, and `args` go to it. As in caret, `"gam"` is
+    binomial for classes, and smooths each predictor of over ten distinct values, unless the formula has smooths.
     Without a `grid`, knn's `k` and glmnet's `alpha` and `lambda` each get caret's `tune_length` values, by default 3.
 
     `preprocess` names some of `"zv"`, `"nzv"`, `"corr"`, `"center"`, `"scale"`, `"medianImpute"` and `"pca"`. They
