@@ -19,7 +19,17 @@ import tidycv as tc
 
 ROOT = Path(__file__).parent.parent
 PAGES = ROOT / "build" / "pages"
-VIGNETTES = ("polynomial", "diamonds", "duplicates", "splits", "messy", "selection", "classification", "many_models")
+VIGNETTES = (
+    "polynomial",
+    "diamonds",
+    "duplicates",
+    "splits",
+    "messy",
+    "selection",
+    "classification",
+    "many_models",
+    "booster",
+)
 MANUAL = [
     "from-r",
     "resampling",
@@ -28,6 +38,7 @@ MANUAL = [
     "models",
     "estimators",
     "choosing",
+    "searching",
     "selecting",
     "reporting",
     "judging",

@@ -54,6 +54,7 @@ def test_the_recipes_give_rs_numbers(capsys):
         ("classification", "recall_malignant"),
         ("messy", "rows, of which 0 are unscored"),
         ("selection", "Selected before the folds: R-squared 0.64"),
+        ("booster", "Test RMSE of the log price: 0.1"),
         ("many_models", "median price"),
     ],
 )
