@@ -111,3 +111,11 @@ def distinct_rows(columns: Array) -> tuple[Array, Array]:
     apart = np.flatnonzero(differs)
     inverse[apart] = len(first) + np.arange(len(apart))
     return np.concatenate((first, apart)), inverse
+
+
+def rank_within(codes: Array) -> Array:
+    """For each code, how many equal ones come before it."""
+    order = np.argsort(codes, kind="stable")
+    ranks = np.empty(len(codes), dtype=np.int64)
+    ranks[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return ranks

@@ -55,8 +55,12 @@ class Resample:
 class Rows:
     """The rows that a model sees, whose columns it reads by name as variables.
 
-    Each column is converted on first use, and all the subsets of one frame share that work.
+    Each column is converted on first use, and all the subsets of one frame share that work. `scheme` says how a
+    training part was drawn. Rows that were made from others, as by a recipe, have those as their `source`, row for row.
     """
+
+    scheme: Scheme | None = None
+    source: "Rows | None" = None
 
     def __init__(self, frame: pl.DataFrame, rows: Array | None = None, whole: "Rows | None" = None) -> None:
         self.frame, self.rows, self._whole = frame, rows, whole
@@ -69,12 +73,14 @@ class Rows:
         if isinstance(data, Rows):
             return data
         if isinstance(data, Resample):
-            return Rows(data.data).subset(data.idx)
+            return Rows(data.data).subset(data.idx, data.scheme)
         return Rows(as_frame(data, empty=empty))
 
-    def subset(self, rows: Array) -> "Rows":
+    def subset(self, rows: Array, scheme: Scheme | None = None) -> "Rows":
         """Some rows, numbered as in the whole frame."""
-        return Rows(self.frame, rows, self.whole)
+        part = Rows(self.frame, rows, self.whole)
+        part.scheme = scheme or self.scheme
+        return part
 
     def followed_by(self, other: "Rows") -> "Rows":
         """These rows, then some others of the same frame."""

@@ -162,7 +162,7 @@ class Run:
 
     def _job(self, resample: int, candidates: list[int]) -> Job:
         train, targets = self.train[resample], tuple(self.folds.targets[resample :: len(self.train)])
-        return Job([self.candidates[at] for at in candidates], train.rows, train.inverted, targets)
+        return Job([self.candidates[at] for at in candidates], train.rows, train.inverted, targets, train.scheme)
 
     def _record(self, at: int, resample: int, refit: Refit) -> None:
         self.kept[at, resample] = refit.model

@@ -15,6 +15,7 @@ from tidycv.core.rng import repeatable
 from tidycv.core.rows import Resample, Rows
 from tidycv.core.running.notices import importing
 from tidycv.core.running.threads import one_blas_thread
+from tidycv.core.scheme import Scheme
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.lazy_model import Packed
 from tidycv.models.boundary.calling import shortcut_answers
@@ -32,6 +33,7 @@ class Job(NamedTuple):
     rows: Array
     inverted: bool
     targets: tuple[Array, ...]
+    scheme: Scheme | None = None
 
 
 class Failure(NamedTuple):
@@ -66,7 +68,7 @@ class Refitter:
     def __call__(self, frame: pl.DataFrame, jobs: Sequence[Job], remote: bool) -> Iterator[list[Refit]]:
         whole, batch = Rows(frame), _Batch(self.keep, remote)
         for job in jobs:
-            train = whole.subset(Resample(frame, job.rows, job.inverted).idx)
+            train = whole.subset(Resample(frame, job.rows, job.inverted).idx, job.scheme)
             targets = [whole.subset(rows) for rows in job.targets]
             hopeful = [candidate for candidate in job.candidates if not batch.known_failure(candidate, train)]
             answers = batch.by_shortcut(hopeful, train, targets) if self.shortcut and hopeful else {}

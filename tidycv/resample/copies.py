@@ -1,17 +1,20 @@
-"""Find the copies of a row in a bootstrap sample, so that resampling it again keeps them on one side."""
+"""Find the copies of a row in a bootstrap sample, so that they stay on one side of a split, or count as two groups."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, rank_within
+from tidycv.core.conforms import Integers
 from tidycv.core.frames import DataLike
 from tidycv.core.levels import group_codes
 from tidycv.core.rows import Resample, Rows
 from tidycv.core.running.notices import warn
+from tidycv.core.stored import stored
 
 _handed_out: ContextVar[DataLike] = ContextVar("handed_out", default=None)
 
@@ -55,3 +58,26 @@ def original_rows(data: DataLike, frame: pl.DataFrame) -> Array | None:
             "land on both sides of a split; number the rows before the bootstrap, and pass that column as group="
         )
     return None
+
+
+@stored("draws")
+class Draws(NamedTuple):
+    """For each row of a bootstrap sample of whole groups: its group, and which copy of that group it is in, from 0."""
+
+    groups: Integers
+    copies: Integers
+
+
+def draws_of(data: Rows) -> Draws | None:
+    """The draws behind some training rows, if they come from a bootstrap that drew some group more than once."""
+    sample = data.source or data
+    is_handed_out = sample.rows is None and _handed_out.get() is not None
+    if is_handed_out:
+        sample = Rows.of(_handed_out.get())
+    scheme = sample.scheme
+    if scheme is None or scheme.kind != "bootstrap" or not scheme.group or rows_with_copies(sample) is None:
+        return None
+    if is_handed_out and original_rows(data, data.frame) is None:
+        return None
+    groups, _ = group_codes([sample.frame.get_column(name).gather(sample.idx) for name in scheme.group])
+    return Draws(groups, rank_within(sample.idx))

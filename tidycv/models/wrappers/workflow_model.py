@@ -40,6 +40,8 @@ class BakedRows(Rows):
         else:
             _, first, rows = np.unique(self._numbers, return_index=True, return_inverse=True)
             super().__init__(baked.frame[first], rows, Rows(baked.frame[first]))
+        source = raw.source or raw
+        self.source = source.subset(source.idx[baked.origin]) if source.scheme else None
 
     def row_error(self, flags: Array, problem: str, fix: str) -> RowError:
         if any(-np.inf in values for values in self.to_polars().filter(flags) if values.dtype.is_float()):
