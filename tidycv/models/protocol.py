@@ -185,6 +185,11 @@ class HasTestDf(Protocol):
     """The degrees of freedom of tests and intervals. Without it they use the normal distribution."""
 
 
+class HasCoefficientDf(Protocol):
+    coef_df: Array
+    """Degrees of freedom for each coefficient that is not None. `tidy` shows them, and prefers them to `df_test`."""
+
+
 class HasExactIntervals(Protocol):
     has_exact_intervals: Literal[True]
     """Its t intervals are also its profile intervals, as those of a linear model are."""
@@ -237,6 +242,11 @@ class Refits(Protocol):
 
         With `log_lik` and `aic` in `glance`, it also unlocks likelihood-ratio `anova`, `drop1` and `add1`.
         """
+
+
+class UsesReml(Protocol):
+    uses_reml: Literal[True]
+    """Its likelihood cannot compare fixed terms, so tests and searches pass `reml=False` to `refit` or its fitter."""
 
 
 # What needs the training rows

@@ -16,9 +16,18 @@ from tidycv.fitting.lazy_model import LazyModel
 from tidycv.formula.blueprint import Blueprint
 from tidycv.models.boundary.foreign import adapt
 from tidycv.models.boundary.model import Model
-from tidycv.models.inference.likelihood import LikelihoodTests
+from tidycv.models.inference.likelihood import LikelihoodTests, refit_arguments
 from tidycv.models.outputs.term_tests import TermTests
-from tidycv.models.protocol import HasBlueprint, HasTermTests, HasTrainingRows, TakesRowsBack, has
+from tidycv.models.protocol import (
+    HasBlueprint,
+    HasTermTests,
+    HasTrainingRows,
+    Refits,
+    TakesRowsBack,
+    UsesReml,
+    has,
+    required,
+)
 from tidycv.models.wrappers.base import innermost_training_rows, layers
 
 
@@ -75,7 +84,13 @@ class Fit(NamedTuple):
         return Training(given, inner, rows, places)
 
     def likelihood_tests(self, verb: str, data: DataLike) -> TermTests:
-        return LikelihoodTests(self.inner, verb, lambda: self.training(verb, data).inner_rows)
+        inner = self.inner
+        if not has(inner, UsesReml):
+            return LikelihoodTests(inner, verb, lambda: self.training(verb, data).inner_rows)
+        rows = self.training(verb, data).inner_rows
+        refit = required(inner, Refits, verb).refit
+        plain = refit(self.inner.formula, rows.to_polars(), reml=False, **refit_arguments(self.inner))
+        return LikelihoodTests(adapt(plain), verb, lambda: rows)
 
     def term_tests(self, verb: str, data: DataLike) -> TermTests:
         """The inner fit's own tests of its terms, or else likelihood ratios."""
@@ -104,7 +119,7 @@ def fits_in(rows: pl.DataFrame, places: Iterable[int] | None = None) -> Iterator
         model = models[at]
         if isinstance(model, LazyModel):
             whole = wholes.setdefault(id(model.train.data), Rows(model.train.data))
-            train = whole.subset(model.train.idx)
+            train = whole.subset(model.train.idx, model.train.scheme)
             yield Fit(adapt(model.build(train), model.candidate.origin(train)), model.train)
         else:
             yield Fit(adapt(model), cells[at])

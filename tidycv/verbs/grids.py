@@ -15,6 +15,7 @@ from tidycv.formula.syntax.tokens import quote_name
 from tidycv.formula.syntax.writing import reformulate
 from tidycv.models.boundary.foreign import adapt
 from tidycv.models.protocol import HasBlueprint, HasFormula, HasPredictors, has
+from tidycv.models.wrappers.base import layers
 
 _MOST_ROWS = 100_000_000
 _FACTORS = ("factor", "as.factor", "ordered", "C")
@@ -139,6 +140,7 @@ def data_grid(data: DataLike, /, *columns: str, model: Any = None, **values: Any
 def predictors_of(frame: pl.DataFrame, model: Any) -> dict[str, bool]:
     """The columns that a model's formula reads on its right side, and whether each serves as levels."""
     fit = adapt(model)
+    inner = layers(fit)[-1]
     if not has(fit, HasFormula):
         raise NotOffered(f"model must be a fit with a .formula, not {brief(model)}")
     if has(fit, HasPredictors):  # a workflow's formula reads baked columns
@@ -147,7 +149,7 @@ def predictors_of(frame: pl.DataFrame, model: Any) -> dict[str, bool]:
         terms = fit.blueprint.terms if has(fit, HasBlueprint) else terms_of(fit.formula, frame.columns)
     nodes = [part for node in (*terms.predictors, *terms.offsets) for part in node.walk()]
     coded = {node.args[0].value for node in nodes if node.kind == "call" and node.value in _FACTORS and node.args}
-    coded.update(terms.groups)
+    coded.update((inner.blueprint.terms if has(inner, HasBlueprint) else terms).groups)
     names = [node.value for node in nodes if node.kind == "name" and node.value in frame.columns]
     return {name: name in coded or is_text(frame[name]) or frame[name].dtype == pl.Boolean for name in names}
 

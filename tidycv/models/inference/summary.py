@@ -42,7 +42,7 @@ def notes_on_rows(given: int, complete: int, used: int) -> list[str]:
 def in_full(title: str, model: Any, notes: Sequence[str] = ()) -> Text:
     """A title over a model's coefficient table, its measures of fit, and any notes."""
     table = coefficient_table(model)
-    for name, digits in (("statistic", ".3f"), ("p_value", ".3g")):
+    for name, digits in (("statistic", ".3f"), ("p_value", ".3g"), ("df", ".1f")):
         if name in table:
             table[name] = [number(value, digits) for value in table[name]]
     coefficients = aligned([list(table), *zip(*table.values(), strict=True)])

@@ -10,6 +10,7 @@ from tidycv.core.checks import NotOffered, brief, proportion
 from tidycv.core.running.notices import warn
 from tidycv.models.protocol import (
     ChoseItsTerms,
+    HasCoefficientDf,
     HasCoefficientLabels,
     HasCoefficients,
     HasCovariance,
@@ -95,5 +96,8 @@ def coefficient_table(
                 f"{brief(model)} gives estimates but no covariance, so it has no intervals; leave conf_level out"
             )
         return labels | {"estimate": estimate}
-    df = df_of(model) if df is None else df
-    return labels | wald(estimate, for_every_coefficient(model, errors), df, conf_level)
+    errors = for_every_coefficient(model, errors)
+    if df is None and has(model, HasCoefficientDf):
+        own_df = for_every_coefficient(model, model.coef_df)
+        return labels | wald(estimate, errors, own_df, conf_level) | {"df": own_df}
+    return labels | wald(estimate, errors, df_of(model) if df is None else df, conf_level)

@@ -14,6 +14,7 @@ from tidycv.core.frames import floats
 from tidycv.core.running.notices import warn
 from tidycv.formula.evaluate import Context
 from tidycv.formula.syntax.marginality import named_terms
+from tidycv.formula.syntax.random_terms import random_terms
 from tidycv.formula.syntax.terms import Terms
 
 
@@ -66,7 +67,8 @@ class TermTests(ABC):
             has_terms
             and few.intercept <= many.intercept
             and set(few.offsets) == set(many.offsets)
-            and set(few.carried) <= set(many.carried)
+            and _smooths(few) <= _smooths(many)
+            and all(any(map(term.is_inside, random_terms(many))) for term in random_terms(few))
         )
 
     def release(self) -> None:  # noqa: B027
@@ -126,6 +128,10 @@ class TermTests(ABC):
         tests = _test(falls, df, [fit if fit.rank > base.rank else base for fit in fits])
         columns = {"df": df, "deviance": deviance, "aic": self.aics(fits)}
         return _table(pl.Series("term", ["<none>", *labels]), columns | tests)
+
+
+def _smooths(terms: Terms) -> set[str]:
+    return {special.text for special in terms.specials if special.kind == "smooth"}
 
 
 def warn_of_gaps(left: int, nobs: float) -> None:

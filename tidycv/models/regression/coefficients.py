@@ -118,16 +118,21 @@ class Coefficients(LinearPredictorModel):
             found["_se"] = error if type == "link" else error * np.abs(self.family.link.slope(eta))
         if interval is None:
             return found
-        if one_of("interval", interval, ("confidence", "prediction")) == "prediction":
-            if not self.family.is_linear:
-                raise SpecError(f"family {self.family.name} has no prediction interval; use interval='confidence'")
-            error = np.sqrt(error**2 + self.dispersion / self.weights_on(rows))
-        reach = critical_value(level, self.df_test) * error
+        of_new_response = one_of("interval", interval, ("confidence", "prediction")) == "prediction"
+        if of_new_response and not self.family.is_linear:
+            raise SpecError(f"family {self.family.name} has no prediction interval; use interval='confidence'")
+        reach = self._reach(rows, error, level, of_new_response=of_new_response)
         ends = np.array([eta - reach, eta + reach])
         if type != "link" and self.family.link_name in ("inverse", "1/mu^2", "sqrt"):
             ends = np.where(eta < 0, ends, np.maximum(ends, 0))  # these links end at 0
         lower, upper = np.sort(to_scale(ends), axis=0)
         return found | {"_lower": lower, "_upper": upper}
+
+    def _reach(self, data: Rows, error: Array, level: float, *, of_new_response: bool) -> Array:
+        """Half the width of each row's interval on the link scale, given the standard `error` of its mean."""
+        if of_new_response:
+            error = np.sqrt(error**2 + self.dispersion / self.weights_on(data))
+        return critical_value(level, self.df_test) * error
 
     def linearized(self, data: DataLike, *, unseen: str) -> Linearization:
         """The mean of a row is `m(x @ beta + offset)`, so its gradient in `beta` is `m' x`."""

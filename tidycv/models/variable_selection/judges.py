@@ -13,7 +13,7 @@ from tidycv.core.rows import Rows
 from tidycv.formula.syntax.marginality import NamedTerm
 from tidycv.models.boundary.calling import call_fitter, name_of
 from tidycv.models.inference.likelihood import parameter_count, without_gaps
-from tidycv.models.protocol import Fitter, HasCoefficients, HasGlance, has
+from tidycv.models.protocol import Fitter, HasCoefficients, HasGlance, UsesReml, has
 from tidycv.models.variable_selection.scope import Scope, toggled
 
 TermList = Sequence[NamedTerm]
@@ -56,6 +56,9 @@ class RefittingJudge:
 
     def _judge(self, formula: str) -> Judged:
         model = self._call(formula)
+        if has(model, UsesReml):
+            self._call = partial(self._call, params=self._call.keywords["params"] | {"reml": False})
+            model = self._call(formula)
         measures = model.glance() if has(model, HasGlance) else {}
         if measures.get("aic") is None:
             raise KindError(
