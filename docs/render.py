@@ -159,6 +159,8 @@ def example_models() -> dict[str, Any]:
         "glm": tc.glm("count ~ x", data, family="poisson"),
         "glm_nb": tc.glm_nb("count ~ x", data),
         "gam": tc.gam("y ~ s(x, k = 4)", data),
+        "lmer": tc.lmer("y ~ 1 + (1 | I(x > median(x)))", data),
+        "glmer": tc.glmer("count ~ 1 + (1 | x)", data, family="poisson"),
         "rlm": tc.rlm("y ~ x", data),
         "multinom": tc.multinom("group ~ x", data),
         "glmnet": tc.glmnet("y ~ x", data, penalty=0.1),

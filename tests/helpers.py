@@ -71,3 +71,27 @@ def quiet():
 
 def fitter_of(case):
     return tc.glm if "family" in case["args"] else tc.lm
+
+
+def visits(subjects=20, each=8, seed=0):
+    """Rows for mixed models. Subjects lie within sites, and are crossed with items."""
+    rng = np.random.default_rng(seed)
+    subject = np.repeat(np.arange(subjects), each)
+    n = len(subject)
+    x, z, item, w = rng.normal(size=n), rng.normal(size=n), rng.integers(6, size=n), rng.uniform(0.5, 2, n)
+    effects = rng.normal(size=(3, subjects))
+    eta = x / 2 + effects[0, subject] + effects[1, subject] * x / 2 + effects[2, subject // 4] + (item - 2.5) / 3
+    return pl.DataFrame(
+        {
+            "subject": subject,
+            "site": subject // 4,
+            "item": item,
+            "arm": rng.choice(["u", "v"], n),
+            "x": x,
+            "z": z,
+            "w": w,
+            "y": eta + rng.normal(size=n),
+            "ill": rng.logistic(size=n) < eta,
+            "count": rng.poisson(np.exp(eta / 2)),
+        }
+    )

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 DATA = sample_data(90).select(
     "x", "z", "g", "y", "w", n=pl.col("count") ** 2, ill=pl.when("ill").then(pl.lit("yes")).otherwise(pl.lit("no"))
 )
+DATA = DATA.with_columns(site=(pl.col("y").rank("ordinal") + 15 * pl.col("w").rank("ordinal").mod(3)) // 12)
 NEW = DATA[::7]
 
 
@@ -96,6 +97,7 @@ ESTIMATES = "tidy glance"
 COVARIANCE = f"{ESTIMATES} wald effects"
 LIKELIHOOD = "update anova drop1 add1"
 REGRESSION = f"{COVARIANCE} {LIKELIHOOD} vif bands profile robust clustered pearson influence diagnostics"
+MIXED = f"{COVARIANCE} {LIKELIHOOD} vif bands pearson influence diagnostics"
 
 MODELS = {
     "lm": (tc.lm, "y", REGRESSION),
@@ -105,6 +107,8 @@ MODELS = {
     "gam": (tc.gam, "y", f"{COVARIANCE} update vif bands pearson influence diagnostics"),
     "rlm": (tc.rlm, "y", f"{COVARIANCE} update vif bands"),
     "multinom": (tc.multinom, "ill", f"{COVARIANCE} {LIKELIHOOD} classes"),
+    "lmer": (tc.lmer, "y", MIXED),
+    "glmer": (partial(tc.glmer, family="binomial"), "ill", f"{MIXED} classes"),
     "glmnet": (partial(tc.glmnet, penalty=0.01), "y", ESTIMATES),
     "knn": (tc.knn, "ill", "classes"),
     "regressor": (tc.estimator(Ridge()), "y", ""),
@@ -113,6 +117,10 @@ MODELS = {
     "a user's whole model": (Whole, "y", f"{COVARIANCE} {LIKELIHOOD} vif bands"),
     "a user's classifier": (Votes, "ill", "classes"),
 }
+
+
+def formula_for(name, response=None):
+    return f"{response or MODELS[name][1]} ~ x + z" + (" + (1 | site)" if name.endswith("lmer") else "")
 
 
 def folds(rows):
@@ -215,7 +223,7 @@ def influence(model, response):
     table = tc.augment(model, DATA)
     if "hat" not in table.columns:
         raise tc.NotOffered("augment gives no influence for this model, and needs none")
-    assert table["hat"].sum() == pytest.approx(3)
+    assert table["hat"].sum() == pytest.approx(3) or "|" in model.formula  # random effects add to it
     return table["hat"]
 
 
@@ -282,9 +290,9 @@ def answers(model, response, verbs):
 @cache
 def bare_answers(name):
     fitter, response, _ = MODELS[name]
-    model = fitter(f"{response} ~ x + z", DATA)
+    model = fitter(formula_for(name), DATA)
     if not hasattr(model, "formula"):  # a results frame knows it
-        model = tc.fit_with(DATA, fitter, f"{response} ~ x + z")["model"][0]
+        model = tc.fit_with(DATA, fitter, formula_for(name))["model"][0]
     return answers(model, response, COMMON | OFFERED)
 
 
@@ -305,7 +313,7 @@ def assert_same_answers(found, wanted, may_refuse=()):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_answers_what_it_offers_and_refuses_the_rest(name, tmp_path):
     fitter, response, offers = MODELS[name]
-    model = fitter(f"{response} ~ x + z", DATA)
+    model = fitter(formula_for(name), DATA)
     verbs = [*COMMON, *OFFERED] if hasattr(model, "formula") else [verb for verb in OFFERED if verb != "classes"]
     for fit in (model, reloaded(model, tmp_path)):
         found = answers(fit, response, verbs)
@@ -319,7 +327,7 @@ PAIRS = [(name, wrapper) for name in MODELS for wrapper, (_, needs) in WRAPPERS.
 @pytest.mark.parametrize(("name", "wrapper"), PAIRS)
 def test_a_wrapper_that_changes_nothing_changes_no_answer(name, wrapper, tmp_path):
     fitter, response, offers = MODELS[name]
-    model = WRAPPERS[wrapper][0](fitter, f"{response} ~ x + z", response)
+    model = WRAPPERS[wrapper][0](fitter, formula_for(name), response)
     # Only a results frame can refit any model, and only a regression can tell if a recipe's rows are its own.
     may_refuse = ["update"] if "update" not in offers or (wrapper == "workflow" and "robust" not in offers) else []
     # A fit from a results frame can always be updated, and has influence only without data=.
@@ -333,7 +341,10 @@ def test_a_wrapper_that_changes_nothing_changes_no_answer(name, wrapper, tmp_pat
 @pytest.mark.parametrize("name", [name for name, (_, response, _) in MODELS.items() if response == "y"])
 def test_original_scale_changes_the_predictions_and_no_report(name, tmp_path):
     fitter = MODELS[name][0]
-    inner, model = fitter("log(y) ~ x + z", DATA), tc.original_scale(fitter)("log(y) ~ x + z", DATA)
+    inner, model = (
+        fitter(formula_for(name, "log(y)"), DATA),
+        tc.original_scale(fitter)(formula_for(name, "log(y)"), DATA),
+    )
     smearing = np.mean(DATA["y"].to_numpy() / np.exp(np.array(inner.predict(DATA))))
     reports = [verb for verb in OFFERED if verb not in ("update", "bands", "effects", "pearson", *SLOW)]
     for fit in (model, reloaded(model, tmp_path)):

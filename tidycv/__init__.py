@@ -45,6 +45,8 @@ from tidycv.metrics.ranks import average_precision, pr_auc, roc_auc
 from tidycv.metrics.summaries import add_metrics, collect_metrics, collect_predictions
 from tidycv.models.design_model import DesignModel
 from tidycv.models.estimator import estimator
+from tidycv.models.mixed.glmer import glmer
+from tidycv.models.mixed.lmer import lmer
 from tidycv.models.neighbors.knn import knn
 from tidycv.models.regression.glm import glm
 from tidycv.models.regression.glm_nb import glm_nb
@@ -165,6 +167,7 @@ __all__ = [
     "glance",
     "glm",
     "glm_nb",
+    "glmer",
     "glmnet",
     "grid_random",
     "grid_space_filling",
@@ -175,6 +178,7 @@ __all__ = [
     "knn",
     "last_fit",
     "lm",
+    "lmer",
     "load",
     "log_loss",
     "mae",

@@ -20,6 +20,7 @@ from tidycv.core.stored import BY_NAME, FitKind
 from tidycv.fitting.lazy_model import LazyModel
 from tidycv.models.boundary.calling import Adapter
 from tidycv.models.boundary.model import Forwarding, Model
+from tidycv.models.mixed.fit import MixedModel
 from tidycv.models.regression.fit import Regression
 from tidycv.recipes.step import Change, Rule, Step
 from tidycv.storage import migration
@@ -60,10 +61,10 @@ def state_of(thing):
         return {"data": thing.data, "idx": thing.idx, "scheme": thing.scheme}
     if isinstance(thing, LazyModel):
         return {"candidate": thing.candidate, "train": thing.train}
-    thing = thing.without_rows() if isinstance(thing, Regression) else thing
+    thing = thing.without_rows() if isinstance(thing, Regression | MixedModel) else thing
     own = vars(thing)
     cached = {name for name in own if isinstance(getattr(type(thing), name, None), cached_property)}
-    left_out = cached - {"root", "dispersion", "statistics"} | NOT_STORED.get(type(thing), set())
+    left_out = cached - {"root", "dispersion", "statistics", "errors"} | NOT_STORED.get(type(thing), set())
     defaults = {name: value for cls in type(thing).__mro__ for name, value in vars(cls).items() if value in (None, ())}
     defaults = {name: getattr(thing, name) for name in defaults if not name.startswith("__")}
     return {name: value for name, value in (defaults | own).items() if name not in left_out}
@@ -108,7 +109,7 @@ def test_every_built_in_class_has_a_stored_kind():
     own = {cls for cls in found if cls.__module__.startswith("tidycv.") and not inspect.isabstract(cls)}
     lacking = {cls.__name__ for cls in own - {kind.cls for kind in built_in_kinds()}}
     bases = {"Step", "_OnLevels", "_NewLevel", "_Sampling", "WrappedModel", "ChosenModel"}
-    bases |= {"LinearPredictorModel", "Coefficients"}
+    bases |= {"LinearPredictorModel", "Coefficients", "MixedEstimates"}
     made_for_each_fit = {"_ModelMatrix", "_Center", "_Scale", "_FindCorrelation", "_Components"}  # by caret's fitter
     assert lacking - bases - made_for_each_fit == {"LazyModel"}, "decorate it with @stored"
     # A LazyModel has none, since its fit is stored in its place.

@@ -89,6 +89,13 @@ def proportion(name: str, value: Any, *, zero: bool = False) -> float:
     return float(value)
 
 
+def flag(name: str, value: Any) -> bool:
+    """An argument that must be True or False."""
+    if value not in (True, False):
+        raise KindError(f"{name} must be True or False, not {brief(value)}")
+    return bool(value)
+
+
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     """`value`, which must be one of `choices`."""
     if not isinstance(value, str) or value not in choices:

@@ -16,8 +16,7 @@ _NEW_COLUMN = (
 _SPECIAL_KINDS = {
     "random": (
         "a random effect",
-        "add the groups as a factor(), or use tidy's cluster= for errors and group= for resamples; "
-        "for 'or', write I(a | b)",
+        "fit it with lmer or glmer, or add the groups as a factor(); for 'or', write I(a | b)",
     ),
     "smooth": ("a penalized smooth", "fit it with gam, or write ns(x, df = k) and choose k with grid="),
 }

@@ -17,6 +17,10 @@ _INSTEAD = {
     "interval": "use add_predictions(data, model, interval='confidence') or interval='prediction'",
     "se_fit": "use add_predictions(data, model, se=True)",
     "conf_int": "use tidy(model, conf_level=0.95)",
+    "REML": "write it in lower case, as in lmer(formula, data, reml=False)",
+    "re_form": "use model.predict(data, random=False)",
+    "allow_new_levels": "a mixed model always predicts a new group, without effects, so leave it out",
+    "random": "only an unwrapped mixed model predicts with random=False; give the groups a label that training lacked",
     "test": "the test is F, or chi-squared where the family fixes the dispersion, so leave it out",
 }
 

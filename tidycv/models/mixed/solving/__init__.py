@@ -1,0 +1,1 @@
+"""The likelihoods of mixed models and their optimum; arrays only."""
