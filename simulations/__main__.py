@@ -16,6 +16,7 @@ SUBJECTS = [
     "selection",
     "resampling",
     "races",
+    "mixed",
 ]
 
 
