@@ -17,7 +17,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
-from sklearn.inspection import permutation_importance
+from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
@@ -278,6 +278,9 @@ CALLS = [
     Workload("gain_curve", 1, lambda d: tc.gain_curve(d.classified), python=lambda d: metrics.roc_curve(*d.pooled("prob"))),
     Workload("permutation_importance", 1, lambda d: tc.permutation_importance(d.classified, tc.log_loss, seed=1),
              python=lambda d: [permutation_importance(fit, d.design[test], d.columns["ill"][test], scoring="neg_log_loss") for fit, (_, test) in zip(d.peer_fits, d.pairs, strict=True)]),
+    Workload("partial_dependence", 1, lambda d: tc.partial_dependence(d.logistic, d.frame, "x0", grid=np.linspace(-2, 2, 50)),
+             python=lambda d: partial_dependence(d.peer_fits[0], d.design, [0], custom_values={0: np.linspace(-2, 2, 50)}, method="brute")),
+    Workload("marginal_effects", 1, lambda d: tc.marginal_effects(d.logistic, d.frame)),
     Workload("save and load a model", 1, lambda d: round_trip(tc.save, tc.load, d.logistic), python=lambda d: round_trip(joblib.dump, joblib.load, d.peer_fits[0])),
     Workload("save and load results", 1, lambda d: round_trip(tc.save, tc.load, d.results)),
     Workload("race_models, 9 trees", 1, lambda d: tc.race_models(d.folds, tc.estimator(DecisionTreeRegressor()), LINEAR, grid=DEPTHS, metric=tc.rmse),

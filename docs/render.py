@@ -42,6 +42,7 @@ MANUAL = [
     "selecting",
     "reporting",
     "judging",
+    "effects",
     "calibration",
     "saving",
     "workers",

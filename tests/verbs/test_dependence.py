@@ -122,9 +122,10 @@ def test_memory_does_not_grow_with_the_grid():
         ("x", {"grid": ["a"]}, "has the type Float64"),
         ("g", {"grid": ["d"]}, "unseen in training"),
         ("g", {"by": "g"}, "take it out of by"),
+        ("x", {"grid": [0, 1]}, "change the grid"),
         ("xx", {}, "xx"),
     ],
 )
 def test_bad_arguments_are_refused(variable, options, message):
     with pytest.raises(tc.InputError, match=message):
-        tc.partial_dependence(tc.lm("y ~ x + g", DATA), DATA, variable, **options)
+        tc.partial_dependence(tc.lm("y ~ log(x) + g", DATA), DATA, variable, **options)

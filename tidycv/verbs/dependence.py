@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array, rows_by_code
-from tidycv.core.checks import InputError, KindError, SpecError, brief, listing, proportion
+from tidycv.core.checks import InputError, KindError, RowError, SpecError, brief, listing, proportion
 from tidycv.core.frames import Columns, DataLike, as_frame, as_series, column, columns_of, floats, nan_as_null
 from tidycv.core.levels import as_factor, group_codes, is_text
 from tidycv.core.rows import Rows
@@ -43,8 +43,13 @@ def partial_dependence(
     if variable in (key.name for key in keys):
         raise SpecError(f"{variable!r} is both the variable and in by; take it out of by")
     groups, versions = _groups(keys, frame.height), [points.slice(at, 1) for at in range(len(points))]
-    with gather_notices() as notices:
-        curves = [_curve(predictor, Rows(frame[rows] if keys else frame), variable, versions) for rows in groups]
+    try:
+        with gather_notices() as notices:
+            curves = [_curve(predictor, Rows(frame[rows] if keys else frame), variable, versions) for rows in groups]
+    except RowError as error:  # it blames a row of the altered data, which the user never saw
+        raise InputError(
+            f"a term is infinite or invalid with {variable} at one of {listing(points)}; change the grid, or the data"
+        ) from error
     announce(notices)
     report_left_out(f"this grid of {variable!r}", sum(used for _, used in curves), frame.height)
 
