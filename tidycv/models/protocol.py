@@ -111,7 +111,10 @@ class Linearization(NamedTuple):
 
 class HasLinearization(Protocol):
     def linearized(self, data: pl.DataFrame, *, unseen: str) -> Linearization:
-        """Unlocks the errors of `partial_dependence` and `marginal_effects`. Their tests use `df_test`."""
+        """Unlocks the errors of `partial_dependence` and `marginal_effects`. Their tests use `df_test`.
+
+        Like a fitter, this method may offer `takes_rows`.
+        """
 
 
 class HasResiduals(Protocol):

@@ -19,6 +19,7 @@ from tidycv.models.protocol import (
     HasUncertainty,
     Linearization,
     has,
+    offered,
     required,
 )
 
@@ -52,7 +53,8 @@ def _of_linear_predictions(
 def linearization_of(model: Model, data: Rows, unseen: str) -> Linearization:
     """A model's predictions with their gradient. It raises `NotOffered` if the model has no valid one."""
     if has(model, HasLinearization):
-        return model.linearized(data.to_polars(), unseen=unseen)
+        rows: Any = data if offered(model.linearized, "takes_rows") else data.to_polars()
+        return model.linearized(rows, unseen=unseen)
     x, vcov, predicted = _linear_parts(model, data, unseen)
     x, root = np.nan_to_num(x), root_of(vcov)
     return Linearization(predicted, lambda weights: weights @ x @ root)

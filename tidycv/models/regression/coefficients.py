@@ -16,7 +16,7 @@ from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.linalg.qr import dense
 from tidycv.models.boundary.model import FormulaModel
 from tidycv.models.inference.wald import critical_value
-from tidycv.models.protocol import Linearization
+from tidycv.models.protocol import Linearization, offers
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.linear import LinearPredictorModel
 from tidycv.models.regression.solving.absorbed import Absorbed
@@ -134,6 +134,7 @@ class Coefficients(LinearPredictorModel):
             error = np.sqrt(error**2 + self.dispersion / self.weights_on(data))
         return critical_value(level, self.df_test) * error
 
+    @offers(takes_rows=True)
     def linearized(self, data: DataLike, *, unseen: str) -> Linearization:
         """The mean of a row is `m(x @ beta + offset)`, so its gradient in `beta` is `m' x`."""
         predictors, rows = self.evaluate(Rows.of(data, empty=True), unseen)

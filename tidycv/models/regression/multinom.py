@@ -119,6 +119,7 @@ class MultinomialModel(DesignModel):
     def predict_design(self, x: Array, offset: Array) -> Array:
         return _probabilities(self.slopes.T @ x.T[self.kept]).T
 
+    @offers(takes_rows=True)
     def linearized(self, data: DataLike, *, unseen: str) -> Linearization:
         """The gradient of the probability p_c in the slopes of class k is `p_c ([c = k] - p_k) x`."""
         predictors, rows = self.evaluate(Rows.of(data, empty=True), unseen)

@@ -27,6 +27,7 @@ from tidycv.models.protocol import (
     TakesRowsBack,
     has,
     offered,
+    offers,
     required,
 )
 
@@ -195,6 +196,7 @@ class WrappedModel(Forwarding, Model):
         rows = self.inner_rows(Rows.of(data, empty=True), "predictors", request["unseen"])
         return self.intervals_out(uncertainty_of(self.inner, rows, **request))
 
+    @offers(takes_rows=True)
     def linearized(self, data: DataLike, *, unseen: str) -> Linearization:
         """A change to the predictions may itself be estimated, as smearing is. The inner gradient would miss that."""
         if self.changes_predictions:
