@@ -13,6 +13,7 @@ SUBJECTS = [
     "robust",
     "terms",
     "predictions",
+    "effects",
     "selection",
     "resampling",
     "races",
