@@ -29,6 +29,7 @@ VIGNETTES = (
     "classification",
     "many_models",
     "booster",
+    "mixed",
 )
 MANUAL = [
     "from-r",
@@ -36,6 +37,7 @@ MANUAL = [
     "formulas",
     "recipes",
     "models",
+    "mixed",
     "estimators",
     "choosing",
     "searching",

@@ -56,6 +56,7 @@ def test_the_recipes_give_rs_numbers(capsys):
         ("selection", "Selected before the folds: R-squared 0.64"),
         ("booster", "Test RMSE of the log price: 0.1"),
         ("many_models", "median price"),
+        ("mixed", "new subjects: RMSE 10.6, and 10.9 from the variances"),
     ],
 )
 def test_a_vignette_runs_and_saves_its_plots(name, finding, capsys):
