@@ -116,6 +116,16 @@ def test_both_workflows_end_in_one_fit_on_all_but_the_test_rows(resampler):
     assert_close(predicted(final), tc.lm("y ~ poly(x, 3)", pl.concat([split.train, split.valid])).predict(split.test))
 
 
+def test_a_model_that_was_picked_by_hand_is_tested_in_the_same_way():
+    split = tc.initial_split(DATA, 0.6, valid=0.2, seed=1)
+    best = tc.select_best(tc.map_models(tc.validation_set(split), tc.knn, "y ~ x", k=3), tc.rmse)
+    assert_close(predicted(tc.last_fit(split, tc.knn, "y ~ x", k=3)), predicted(tc.last_fit(split, best)))
+    with pytest.raises(tc.SpecError, match="for one model"):
+        tc.last_fit(split, tc.lm, ["y ~ x", "y ~ z"])
+    with pytest.raises(tc.SpecError, match="its own formula"):
+        tc.last_fit(split, best, "y ~ z")
+
+
 @pytest.mark.parametrize(
     "data",
     [DATA, DATA.with_columns(u=1), DATA["y", "x"].filter(pl.col("x") > 2), tc.initial_split(DATA, seed=2).train],

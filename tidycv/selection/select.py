@@ -1,14 +1,16 @@
 """Choose a candidate, and test it once."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
 from tidycv.core.checks import InputError, KindError, SpecError, brief, one_of, suggest
 from tidycv.core.running.notices import warn
-from tidycv.fitting.candidate import Candidate
+from tidycv.fitting.candidate import Candidate, make_candidates
 from tidycv.fitting.engine import RunOptions, fit_all
 from tidycv.metrics.metric import Metric
-from tidycv.models.protocol import offered
+from tidycv.models.protocol import Fitter, offered
 from tidycv.resample.split import Split, final_resample
 from tidycv.selection.overlap import why_optimistic
 from tidycv.selection.ranking import Ranking
@@ -110,19 +112,33 @@ def _complexities(labels: pl.DataFrame, simplest: str | pl.Expr | None, directio
     return [labels[simplest]]
 
 
-def last_fit(split: Split, candidate: Candidate) -> pl.DataFrame:
+def last_fit(split: Split, candidate: Candidate | Fitter, formula: str | None = None, **args: Any) -> pl.DataFrame:
     """Refit `candidate` on the training and validation rows of `split` together, and predict its test rows.
 
+    For a model that you picked by hand, give its fitter in place of a candidate, then its `formula` and any `args`.
     Returns a results frame of one row, with `set` "test". Its row numbers count in the data that was split.
 
     >>> split = tc.initial_split(tc.datasets.cubic(), 0.6, valid=0.2, seed=1)
     >>> best = tc.validation_set(split).pipe(tc.map_models, tc.lm, "y ~ x").pipe(tc.select_best, tc.rmse)
     >>> tc.last_fit(split, best).select("set", "n_train").row(0)
     ('test', 20)
+    >>> tc.last_fit(split, tc.knn, "y ~ x", k=3)["candidate"].item()
+    'knn(y ~ x, k=3)'
     """
     resample = final_resample(split)
     if not isinstance(candidate, Candidate):
-        raise KindError(f"candidate must come from select_best or select_one_se, not be {brief(candidate)}")
+        candidate = _picked_by_hand(candidate, formula, args, split)
+    elif formula is not None or args:
+        raise SpecError("a candidate has its own formula and arguments; leave them out, or give a fitter in its place")
     if candidate.chosen_on and (reason := why_optimistic(candidate.chosen_on, split)):
         warn(f"{candidate.label} was chosen {reason}")
     return fit_all(resample, [candidate], RunOptions(("test",), sweep=False, n_jobs=1))
+
+
+def _picked_by_hand(fitter: Fitter, formula: str | None, args: dict[str, Any], split: Split) -> Candidate:
+    if not callable(fitter):
+        raise KindError(f"last_fit takes a candidate from select_best, or a fitter and a formula, not {brief(fitter)}")
+    if "grid" in args or not isinstance(formula, str | None):
+        raise SpecError("the test rows are for one model; choose among several with map_models and select_best")
+    (candidate,) = make_candidates(fitter, formula, None, args, split.data.columns)
+    return candidate
