@@ -48,12 +48,12 @@ def behind_a_recipe(rng: np.random.Generator) -> Findings:
 def on_the_log_scale(rng: np.random.Generator) -> Findings:
     x = rng.normal(size=20)
     model = tc.original_scale(tc.lm)("log(y) ~ x", {"x": x, "y": rng.lognormal(SLOPE * x)})
-    return _covers(model.model, prediction=rng.normal(SLOPE))
+    return _covers(model, prediction=rng.lognormal(SLOPE))
 
 
 STUDIES = [
     Study("`lm` with weights, 20 rows", weighted),
     Study("`lm` in a workflow, 20 rows", behind_a_recipe),
-    Study("the `.model` of `original_scale`, 20 rows", on_the_log_scale),
+    Study("`original_scale`, 20 rows", on_the_log_scale),
     *(Study(f"`{name}`, 50 rows", partial(mean, name)) for name in MEANS),
 ]

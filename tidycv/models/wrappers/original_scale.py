@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import SpecError
+from tidycv.core.checks import NotOffered, SpecError
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices
@@ -16,6 +16,7 @@ from tidycv.core.variables import Variable
 from tidycv.formula.syntax.parser import Node, parse_response
 from tidycv.formula.values import per_row
 from tidycv.models.boundary.calling import name_of, parameters_of, predict_many
+from tidycv.models.inference.intervals import uncertainty_of
 from tidycv.models.outputs.left_side import LeftSide, left_side
 from tidycv.models.outputs.scored import Scored
 from tidycv.models.protocol import Fitter, HasResponseLabel, HasWeights, Setting, has
@@ -62,6 +63,14 @@ class Smearing:
         powers = [residuals[used], residuals[used] ** 2] if base is None else [np.exp(base * residuals[used])]
         return Smearing(function, tuple(np.average(powers, axis=1, weights=weights[used]).tolist()), int(used.sum()))
 
+    def inverse(self, values: Array) -> Array:
+        """The plain inverse of `function`, which keeps quantiles. A negative square root counts as 0."""
+        base = _BASES[self.function]
+        if base is None:
+            return np.maximum(values, 0) ** 2
+        with np.errstate(over="ignore"):
+            return np.exp(base * values) - (self.function == "log1p")
+
     def undo(self, fitted: Array) -> Array:
         base = _BASES[self.function]
         if base is None:
@@ -94,6 +103,16 @@ class OriginalScaleModel(WrappedModel):
 
     def predictions_out(self, values: Array) -> Array:
         return self.smearing.undo(values)
+
+    def uncertainty(self, data: DataLike, **request: Any) -> dict[str, Array]:
+        """The bounds of a prediction interval map back exactly. Those of a mean do not, so any other is refused."""
+        if request["interval"] != "prediction" or request["se"] or request["type"] == "link":
+            raise NotOffered(
+                "original_scale gives only interval='prediction'; its .model may give more, on the transformed scale"
+            )
+        found = uncertainty_of(self.inner, Rows.of(data, empty=True), **request)
+        bounds = {side: self.smearing.inverse(found[side]) for side in ("_lower", "_upper")}
+        return {"": self.smearing.undo(found[""])} | bounds
 
     def rewrap(self, fitter: Fitter) -> Fitter:
         return OriginalScale(fitter)
