@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,4 +19,4 @@ settings.load_profile("quick")
 
 @pytest.fixture(autouse=True)
 def _doctest_names(doctest_namespace):
-    doctest_namespace.update(tc=tc, pl=pl, caret=tc.caret, dataclass=dataclass, Callable=Callable)
+    doctest_namespace.update(tc=tc, np=np, pl=pl, caret=tc.caret, dataclass=dataclass, Callable=Callable)

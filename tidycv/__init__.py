@@ -14,6 +14,7 @@ from tidycv.fitting.many import fit_with, map_models
 from tidycv.fitting.resampled_statistics import boot_intervals, map_resamples
 from tidycv.formula.design import Design, design
 from tidycv.formula.syntax.writing import add_predictors, formulas, reformulate
+from tidycv.metrics.calibration import calibration_intercept, calibration_slope
 from tidycv.metrics.classes import (
     accuracy,
     bal_accuracy,
@@ -27,6 +28,7 @@ from tidycv.metrics.classes import (
     specificity,
 )
 from tidycv.metrics.curves import calibration_curve, confusion_matrix, gain_curve, roc_curve
+from tidycv.metrics.forecasts import mase, pinball
 from tidycv.metrics.metric import Metric
 from tidycv.metrics.numeric import (
     deviance_gamma,
@@ -138,6 +140,8 @@ __all__ = [
     "bootstrap",
     "brier",
     "calibration_curve",
+    "calibration_intercept",
+    "calibration_slope",
     "caret",
     "check_leakage",
     "collect_metrics",
@@ -187,6 +191,7 @@ __all__ = [
     "map_resamples",
     "mape",
     "marginal_effects",
+    "mase",
     "mcc",
     "model_matrix",
     "mse",
@@ -197,6 +202,7 @@ __all__ = [
     "penalty_grid",
     "permutation_importance",
     "permute",
+    "pinball",
     "plot_calibration",
     "plot_coefficients",
     "plot_comparison",

@@ -39,6 +39,11 @@ def test_scores_of_different_responses_get_no_ring():
     assert not tc.plot_metrics(scores).data["best"].any()
 
 
+def test_subgroups_get_no_ring():
+    scores = tc.collect_metrics(tc.map_models(tc.rolling_origin(DATA, 30, 3), tc.lm, "y ~ x"), by="horizon")
+    assert not tc.plot_metrics(scores, x="horizon").data["best"].any()
+
+
 def test_each_combination_of_the_other_labels_is_a_line():
     results = tc.map_models(FOLDS, tc.knn, ["y ~ x", "y ~ z"], grid={"k": [1, 2], "scale": [True, False]})
     table = tc.plot_metrics(tc.collect_metrics(results, tc.rmse), x="k", color="scale").data

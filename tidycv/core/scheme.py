@@ -25,7 +25,7 @@ class Scheme:
 
     `kind` is `"folds"` (any parts drawn without replacement), `"bootstrap"`, `"windows"` (in time) or
     `"permutation"`. `group` names the columns whose rows stayed together. `order_by` names the column of times, and
-    is None if windows follow the order of the rows.
+    is None if windows follow the order of the rows. A window's training rows must be listed in time order.
 
     >>> tc.bootstrap({"g": list("aabb")}, 2, group="g")["train"][0].scheme
     Scheme(kind='bootstrap', group=('g',), order_by=None)

@@ -45,7 +45,7 @@ def complete_predictions(
     """
     data = Rows.of(data)
     scored = scored_for(verb, model, data)
-    flat = scored_frame(scored.for_ranking() if ranks else scored)
+    flat = scored_frame(scored.for_ranking() if ranks else scored).with_row_index("row")
     if weights:
         flat = flat.with_columns(weights_for(data, weights))
     return require_weights(flat.drop_nulls(["truth", "pred"]), [weights] if weights else [])

@@ -38,6 +38,11 @@ def by_fit(flat: pl.DataFrame, lengths: Array, summary: pl.Expr) -> pl.Series:
     return pl.concat(parts)
 
 
+def evaluated(flat: pl.DataFrame, values: pl.Expr) -> pl.Series:
+    """An expression of fields, for each row of `flat`."""
+    return nest(flat, np.array([0, flat.height])).list.eval(values).explode(empty_as_null=False)
+
+
 def weight_field(column: str) -> str:
     return f"weight {column}"
 

@@ -3,17 +3,22 @@
 import copy
 import inspect
 from collections.abc import Callable, Sequence
+from itertools import pairwise
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import InputError, KindError, SpecError, brief, one_of
 from tidycv.core.frames import DataLike
+from tidycv.core.rows import Rows
 from tidycv.core.signatures import signature_of
 from tidycv.metrics.direct import complete_predictions
-from tidycv.metrics.fields import Fields, as_two_classes, by_fit, field, lacks_probability, weight_field
+from tidycv.metrics.fields import Fields, as_two_classes, by_fit, evaluated, field, lacks_probability, weight_field
+from tidycv.metrics.trials import TRIALS, are_shares, as_trials, trials_of
+from tidycv.models.boundary.foreign import adapt
 from tidycv.models.protocol import Predicts, has
 
 
@@ -41,10 +46,10 @@ def _column(name: str) -> pl.Expr:
 class Metric:
     """A score, made from a function `expr(truth, pred)` that returns a polars expression.
 
-    `name` labels its scores. `expr` may take a third argument, `weight`. `direction` is `"minimize"` or `"maximize"`.
-    `needs` says what it receives: `"numeric"`, two Float64 columns; `"class"`, the true and predicted classes; or
-    `"prob"`, for two classes the truth as 0 or 1 and the probability of 1, and for more the true class and a struct of
-    probabilities.
+    `name` labels its scores. `expr` may take a third argument, `weight`. `direction` is `"minimize"`, `"maximize"`,
+    or None if nothing is ranked by it. `needs` says what it receives: `"numeric"`, two Float64 columns; `"class"`, the
+    true and predicted classes; or `"prob"`, for two classes the truth as 0 or 1 and the probability of 1, and for more
+    the true class and a struct of probabilities.
 
     `domain` is for the built-in metrics, which use it to flag values that they cannot score, such as a negative count.
 
@@ -63,8 +68,8 @@ class Metric:
     def __init__(
         self,
         name: str,
-        expr: Callable[..., pl.Expr],
-        direction: str = "minimize",
+        expr: Callable[..., Any],
+        direction: str | None = "minimize",
         needs: str = "numeric",
         *,
         domain: Domain | None = None,
@@ -72,7 +77,7 @@ class Metric:
         if not isinstance(name, str) or not callable(expr):
             raise KindError("a Metric takes a name and a function, as in Metric('bias', lambda y, p: (p - y).mean())")
         self.name, self._function, self.domain = name, expr, domain
-        self.direction = one_of("direction", direction, ("minimize", "maximize"))
+        self.direction = direction and one_of("direction", direction, ("minimize", "maximize"))
         self.needs = one_of("needs", needs, ("numeric", "class", "prob"))
         if needs == "prob":
             self.domain = Domain("probabilities between 0 and 1", lambda truth, prob: (prob < 0) | (prob > 1))
@@ -81,7 +86,32 @@ class Metric:
         self._weight_parameter = _weight_parameter(expr)
 
     def __repr__(self) -> str:
-        return f"<Metric {self.name}, to {self.direction}>"
+        return f"<Metric {self.name}, to {self.direction}>" if self.direction else f"<Metric {self.name}>"
+
+    @staticmethod
+    def from_numpy(
+        name: str, fn: Callable[..., float], direction: str | None = "minimize", needs: str = "numeric"
+    ) -> "Metric":
+        """A metric from a function `fn(truth, pred)` of NumPy arrays, which may take a third, `weight`.
+
+        `name`, `direction` and `needs` are as for `Metric`. For over two classes, probabilities are (rows, classes).
+
+        >>> median = tc.Metric.from_numpy("median", lambda truth, pred: np.median(abs(truth - pred)))
+        >>> data = {"y": [1, 2, 6]}
+        >>> round(median(tc.lm("y ~ 1", data), data), 6)
+        2.0
+        """
+        return ArrayMetric(name, fn, direction, needs)
+
+    @property
+    def loss_sign(self) -> int:
+        """What turns a score into a loss, for which lower is better."""
+        if self.direction is None:
+            raise SpecError(
+                f"{self.name} has a target and no direction, so nothing is ranked by it; "
+                "report it with collect_metrics, and choose by a metric such as log_loss or rmse"
+            )
+        return 1 if self.direction == "minimize" else -1
 
     @property
     def _takes_weights(self) -> bool:
@@ -190,11 +220,60 @@ class Metric:
         """The score of a model on `data`. Rows with a missing value are left out, with a warning."""
         if not has(model, Predicts) and (has(data, Predicts) or isinstance(model, str | pl.Expr) or np.iterable(model)):
             raise KindError(f"call {self.name}(model, data); for two columns, use {self.name}.expr(truth, pred)")
-        return self.score(complete_predictions(model, data, self.name, self.weights, ranks=self.reads_ranks))
+        rows = Rows.of(data)
+        flat = complete_predictions(model, rows, self.name, self.weights, ranks=self.reads_ranks)
+        if self.needs != "numeric" and are_shares(flat) and (trials := trials_of(adapt(model), rows)) is not None:
+            return self.by_trials().score(as_trials(flat, trials[flat["row"]], self.weights))
+        return self.score(flat)
+
+    def by_trials(self) -> Self:
+        """This metric for the rows of `as_trials`, which stand for many trials each."""
+        if not self._takes_weights:
+            raise KindError(
+                f"{self.name} cannot score counts of successes: its function needs a third argument, weight"
+            )
+        variant = copy.copy(self)
+        variant.weights = TRIALS
+        return variant
+
+    def scorer_of_draws(self, flat: pl.DataFrame) -> Callable[[Array, Array], Array]:
+        """A function that scores many draws from the rows of `flat`, given their rows end to end, and their lengths."""
+        return lambda rows, lengths: self.score_fits(flat[rows], lengths)[0]
 
     @property
     def complaint(self) -> str:
         return f"{self.name} needs {self.domain.rule if self.domain else 'other values'}, and some are not"
+
+
+class ArrayMetric(Metric):
+    """A metric whose function takes the NumPy arrays of one fit."""
+
+    def _inputs_as_arrays(self, flat: pl.DataFrame) -> list[Array]:
+        parts = [*self._inputs(Fields(flat.schema)), *([field(weight_field(self.weights))] if self.weights else [])]
+        return [evaluated(flat, part).to_numpy() for part in parts]
+
+    def _on_arrays(self, truth: Array, pred: Array, *weight: Array) -> float:
+        parameter = self._weight_parameter
+        if not weight and parameter and parameter.default is parameter.empty:
+            weight = (np.ones(len(truth)),)
+        found = self._function(truth, pred, *weight)
+        if found is not None and not isinstance(found, Real | np.bool_):
+            raise KindError(f"the function of {self.name} must return one number, not {brief(found)}")
+        return np.nan if found is None else float(found)
+
+    def _scores(self, flat: pl.DataFrame, lengths: Array) -> Array:
+        arrays = self._inputs_as_arrays(flat)
+        fits = (slice(start, end) for start, end in pairwise(offsets_of(lengths).tolist()))
+        return np.array(
+            [self._on_arrays(*(each[fit] for each in arrays)) if fit.stop > fit.start else np.nan for fit in fits]
+        )
+
+    def _apply(self, truth: pl.Expr, pred: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
+        def of_columns(columns: Sequence[pl.Series]) -> float | None:
+            return self._on_arrays(*(each.to_numpy() for each in columns)) if len(columns[0]) else None
+
+        parts = [truth, pred] if weight is None else [truth, pred, weight]
+        return pl.map_groups(parts, of_columns, return_dtype=pl.Float64, returns_scalar=True)
 
 
 _EXAMPLES = {
@@ -202,12 +281,13 @@ _EXAMPLES = {
     "class": '{"y": [1, 1, 1, 0, 0], "pred": [1, 1, 0, 0, 0]}',
     "prob": '{"y": [1, 1, 0, 0], "pred": [0.9, 0.4, 0.5, 0.2]}',
 }
+_BETTER = {"minimize": " Lower is better.", "maximize": " Higher is better.", None: ""}
 
 
 def documented(metric: Metric, text: str, example: float) -> Metric:
     """Give a built-in metric its help, with a doctest that expects `example`."""
     metric.__doc__ = (
-        f"{text} {'Lower' if metric.direction == 'minimize' else 'Higher'} is better.\n\n"
+        f"{text}{_BETTER[metric.direction]}\n\n"
         f">>> table = pl.DataFrame({_EXAMPLES[metric.needs]})\n"
         f'>>> table.select(tc.{metric.name}.expr("y", "pred").round(4)).item()\n{example}\n'
     )

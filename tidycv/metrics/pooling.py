@@ -3,8 +3,8 @@
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.metrics.fields import by_fit, field, weight_field
-from tidycv.metrics.metric import Metric, ready_for
+from tidycv.metrics.metric import Metric
+from tidycv.metrics.scoring import power_of_mean, scorable
 from tidycv.metrics.stacked import StackedPredictions
 
 LEAVE_ONE_OUT_BIAS = (
@@ -25,28 +25,22 @@ def pooling_bias(stacked: StackedPredictions, metric: Metric) -> str | None:
 def pooled_deviations(stacked: StackedPredictions, metric: Metric, pools: Array, scores: Array, mean: Array) -> Array:
     """How far each fit pulls a pooled score from its `mean`, to first order; NaN if the fits' scores cannot tell.
 
-    `pools` gives each fit's place in `scores`. The fits can tell if the metric is a mean over rows, or the root of
-    one. That shows in the numbers, so that a user's metric need not declare it.
+    `pools` gives each fit's place in `scores`. The fits can tell if the metric is a mean over rows, or the root of one.
     """
     if metric.compares_rows:
         return np.full(len(pools), np.nan)
-    flat, lengths = stacked.complete([metric.weights] if metric.weights else [], None)
-    own = metric.score_fits(ready_for([metric], flat), lengths)[0]
-    sizes = by_fit(flat, lengths, field(weight_field(metric.weights)).sum()).to_numpy() if metric.weights else lengths
+    fits = scorable(stacked, metric)
+    own = fits.scores_of_parts(fits.lengths)
+    sizes = np.bincount(np.repeat(np.arange(len(own)), fits.lengths), fits.weights(), len(own))
     sizes = np.where(np.isnan(own), 0, sizes)
-    own = np.where(sizes > 0, own, 0)
-    totals = np.bincount(pools, sizes)
-    relative = sizes / (totals / np.bincount(pools, lengths > 0))[pools]
-    if not metric.weights and _are_plain_folds(stacked):
+    relative = sizes / (np.bincount(pools, sizes) / np.bincount(pools, fits.lengths > 0))[pools]
+    if not fits.metric.weights and _are_plain_folds(stacked):
         # The variance of a fold's mean falls with its size. This gives cv.glmnet's error.
         relative = np.sqrt(relative)
-
-    deviations = np.full(len(pools), np.nan)
-    for power in (2, 1):
-        is_such_a_mean = np.isclose(np.bincount(pools, sizes * own**power) / totals, scores**power, rtol=1e-9, atol=0)
-        slope = np.where(mean == 0, 1, power * mean ** (power - 1))
-        deviations = np.where(is_such_a_mean[pools], relative * (own**power - mean**power) / slope, deviations)
-    return deviations
+    power = power_of_mean(own, sizes, pools, scores)[pools].astype(float)
+    slope = np.where(mean == 0, 1, power * mean ** (power - 1))
+    pulls = relative * (np.nan_to_num(own) ** power - mean**power) / slope
+    return np.where(power > 0, pulls, np.nan)
 
 
 def _are_plain_folds(stacked: StackedPredictions) -> bool:

@@ -1,6 +1,6 @@
 """Metrics that depend only on how the predictions order the rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -36,10 +36,14 @@ def tally(scores: Array, lengths: Array, columns: dict[str, Array], *, rounded: 
 
 def _tied(scores: Array) -> Array:
     """Whether each sorted score equals the next: a probability to 7 decimals of its log odds, others to 12 digits."""
+    tied = scores[1:] == scores[:-1]
     with np.errstate(all="ignore"):
-        log_odds = np.log(scores / (1 - scores)).round(7)
-        is_near = np.abs(np.diff(scores)) < 1e-12 * np.abs(scores[1:])
-    return (log_odds[1:] == log_odds[:-1]) | (np.isnan(log_odds[1:]) & is_near) | (scores[1:] == scores[:-1])
+        gaps = np.abs(np.diff(scores) / scores[1:])
+        near = np.flatnonzero((gaps < 2e-7) & ~tied)
+        pairs = np.array([scores[near], scores[near + 1]])
+        first, second = np.log(pairs / (1 - pairs)).round(7)
+    tied[near] = np.where(np.isnan(second), gaps[near] < 1e-12, first == second)
+    return tied
 
 
 def tally_events(
@@ -62,16 +66,52 @@ class _RankMetric(ClassMetric):
         self.domain = None  # any score will do
         self._symmetric = symmetric  # whether two classes give the same value whichever is the event
 
-    def _scores(self, flat: pl.DataFrame, lengths: Array) -> Array:
-        fields, area = Fields(flat.schema), self._function(field("yes"), field("no"))
+    def _events(self, flat: pl.DataFrame) -> list[Any]:
+        fields = Fields(flat.schema)
         fields.require_classes(self.name)
         if self._symmetric and self.event is None and len(fields.classes) == 2:
-            events = fields.classes[1:]
-        else:
-            events = fields.events(self.event, self.name)
-        areas = (by_fit(*tally_events(flat, lengths, event, self.weights, rounded=True), area) for event in events)
-        table = pl.DataFrame({str(at): values for at, values in enumerate(areas)})
-        return table.fill_nan(None).mean_horizontal().to_numpy()
+            return fields.classes[1:]
+        return fields.events(self.event, self.name)
+
+    def _scores(self, flat: pl.DataFrame, lengths: Array) -> Array:
+        area = self._function(field("yes"), field("no"))
+        tallies = (tally_events(flat, lengths, event, self.weights, rounded=True) for event in self._events(flat))
+        return _mean_over_events([by_fit(*each, area) for each in tallies])
+
+    def scorer_of_draws(self, flat: pl.DataFrame) -> Callable[[Array, Array], Array]:
+        """The rows are ranked once, and each draw only counts how often it holds those of each rank."""
+        area = self._function(field("yes"), field("no"))
+        weights = flat[weight_field(self.weights)].to_numpy() if self.weights else None
+        each_event = [_cells(*Fields(flat.schema).against_the_rest(flat, event)) for event in self._events(flat)]
+
+        def areas(cells: Array, size: int, draws: list[Array]) -> pl.Series:
+            counts = [np.bincount(cells[rows], None if weights is None else weights[rows], 2 * size) for rows in draws]
+            no, yes = (np.concatenate([each[at : at + size] for each in counts], dtype=float) for at in (0, size))
+            return by_fit(pl.DataFrame({"yes": yes, "no": no}), np.full(len(draws), size), area)
+
+        def scores(rows: Array, lengths: Array) -> Array:
+            draws = np.split(rows, np.cumsum(lengths)[:-1])
+            return _mean_over_events([areas(cells, size, draws) for cells, size in each_event])
+
+        return scores
+
+
+def _mean_over_events(areas: Sequence[pl.Series]) -> Array:
+    table = pl.DataFrame({str(at): values for at, values in enumerate(areas)})
+    return table.fill_nan(None).mean_horizontal().to_numpy()
+
+
+def _cells(scores: Array, is_event: Array) -> tuple[Array, int]:
+    """Each row's rank from the highest score down, plus the number of ranks for an event; and that number.
+
+    Tied scores share a rank. So do neighbouring scores without an event, since no area depends on their order.
+    """
+    order = np.argsort(scores)[::-1]
+    ties = np.cumsum(np.append(0, ~_tied(scores[order])))
+    has_event = np.bincount(ties, is_event[order]) > 0
+    ranks = np.cumsum(np.append(0, has_event[1:] | has_event[:-1]))[ties]
+    size = int(ranks[-1]) + 1
+    return ranks[np.argsort(order)] + size * is_event, size
 
 
 def _roc_auc(yes: pl.Expr, no: pl.Expr) -> pl.Expr:

@@ -13,14 +13,14 @@ from tidycv.core.checks import InputError, KindError
 from tidycv.core.frames import column
 from tidycv.core.levels import group_codes
 from tidycv.core.rows import Resample, Rows
-from tidycv.core.running.notices import gather_notices, warn
-from tidycv.core.schema import as_results, finishers, unnest
+from tidycv.core.running.notices import gather_notices
+from tidycv.core.schema import as_results, finishers, nest, unnest
 from tidycv.core.scheme import SchemeKind, kind_named_by
 from tidycv.fitting.predictions import flat_predictions
 from tidycv.metrics.classes import accuracy, log_loss
 from tidycv.metrics.direct import require_weights, weights_for
 from tidycv.metrics.fields import by_fit, field, is_zero_one, lacks_probability
-from tidycv.metrics.metric import Metric, ready_for, require_metrics
+from tidycv.metrics.metric import Metric, require_metrics
 from tidycv.metrics.numeric import mae, rmse
 from tidycv.models.boundary.foreign import adapt
 from tidycv.models.outputs.prediction import Classes
@@ -128,18 +128,20 @@ class StackedPredictions:
             parts.append(Rows(frames[fits[0]]).subset(rows[offsets[fits[0]] : offsets[fits[-1] + 1]]))
         return parts
 
-    def data_column(self, name: str) -> pl.Series:
+    def data_column(self, name: str, argument: str = "columns") -> pl.Series:
         """A column of the data, with the value in each prediction's own row."""
         # The values lose their name, which polars might read as a pattern.
-        parts = [column(part.frame, name, "columns").alias("").gather(part.idx) for part in self._data_rows(name)]
+        parts = [column(part.frame, name, argument).alias("").gather(part.idx) for part in self._data_rows(name)]
         return pl.concat(parts)
 
-    def complete(self, weights: Sequence[str], pools: Array | None) -> tuple[pl.DataFrame, Array]:
-        """The scored predictions beside some columns of weights, and how many each fit has.
+    def complete(
+        self, weights: Sequence[str], pools: Array | None, more: Sequence[pl.Series] = ()
+    ) -> tuple[pl.DataFrame, Array]:
+        """The scored predictions beside some columns of weights, and any `more` columns; and how many each fit has.
 
         `pools` gives each fit a number from 0. The fits that share a number then count as one.
         """
-        flat, lengths = self.flat, self.scored_lengths
+        flat, lengths = self.flat.hstack(list(more)), self.scored_lengths
         for name in weights:
             parts = [weights_for(part.whole, name).gather(part.idx) for part in self._data_rows(name)]
             flat = flat.with_columns(pl.concat(parts))
@@ -151,6 +153,15 @@ class StackedPredictions:
                 flat = flat[ranges(offsets_of(lengths)[order], lengths[order])]
             lengths = np.bincount(pools, lengths).astype(np.int64)
         return require_weights(flat, weights), lengths
+
+    def regrouped(self, fits: Array, places: Array, lengths: Array) -> "StackedPredictions":
+        """Some `fits`, which may repeat, with other predictions: those at `places` in `flat`, `lengths` at a time."""
+        results = self.results.drop("predictions")[fits]
+        regrouped = StackedPredictions(
+            results.hstack([nest(self.flat[places], offsets_of(lengths), self.failed[fits])])
+        )
+        regrouped.scored = None if self.scored is None else self.scored[places]
+        return regrouped
 
     def predictor(self, fit: int) -> Callable[[Rows], Scored]:
         """A function that predicts other rows with the model of one fit."""
@@ -215,29 +226,3 @@ class StackedPredictions:
         if self.flat["truth"].dtype.is_float():
             return [rmse, mae]
         return [accuracy] if self.gives_only_classes.any() else [log_loss, accuracy]
-
-    def score(self, metrics: Sequence[Metric], pools: Array | None = None) -> Array:
-        """The scores, of shape (metrics, fits) or (metrics, pools), with NaN where there is none."""
-        if any(metric.reads_ranks for metric in metrics) and (ranked := self.for_ranking()) is not self:
-            sources = (ranked if metric.reads_ranks else self for metric in metrics)
-            return np.vstack([source.score([metric], pools) for source, metric in zip(sources, metrics, strict=True)])
-        flat, lengths = self.complete(list({metric.weights for metric in metrics if metric.weights}), pools)
-        flat, table = ready_for(metrics, flat), []
-        for metric in metrics:
-            if metric.needs == "prob" and not flat["truth"].dtype.is_float():
-                self.require_probabilities(metric.name)
-            scores, outside = metric.score_fits(flat, lengths)
-            undefined = np.isnan(scores) & ~outside & (lengths > 0)
-            for nulls, reason in ((outside, metric.complaint), (undefined, _undefined(metric))):
-                if nulls.any():
-                    first = nulls.argmax() if pools is None else (pools == nulls.argmax()).argmax()
-                    warn(f"{nulls.sum():,} of {len(nulls):,} scores are null, first for {self.label(first)}: {reason}")
-            table.append(scores)
-        return np.array(table)
-
-
-def _undefined(metric: Metric) -> str:
-    problem = f"{metric.name} is undefined there, as with one class or a constant"
-    if metric.compares_rows:  # pooling would score a constant model by how its folds differ
-        return f"{problem}; use crossv_kfold with strata= and larger held-out parts, or another metric"
-    return f"{problem}; use strata=, larger held-out parts, or pooled=True"

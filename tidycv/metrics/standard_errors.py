@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from tidycv.core.arrays import Array, offsets_of, ranges
 from tidycv.metrics.stacked import StackedPredictions
+from tidycv.resample.drawing.timeline import time_steps
 
 _DISTINCT_SHARE = 1 - math.exp(-1)  # of the rows of a bootstrap sample
 _MOST_WAVES = 60  # more degrees of freedom would hardly shorten an interval
@@ -112,8 +112,15 @@ def dependence_of(stacked: StackedPredictions, fits: Array) -> Dependence | None
     if kinds == {"windows"}:
         rows = _rows(stacked, fits)
         return Windows.of(rows, lengths, _times(stacked, fits, rows))
+    if _share_their_rows(stacked, fits):
+        return None
     trained = stacked.results["n_train"].to_numpy()[fits]
     return SharedTraining.of(lengths, trained, is_bootstrap=kinds == {"bootstrap"})
+
+
+def _share_their_rows(stacked: StackedPredictions, fits: Array) -> bool:
+    """Whether all the fits hold out the same rows, as repeats do for a subgroup that is one of the groups."""
+    return all(np.array_equal(_rows(stacked, fits[:1]), _rows(stacked, fit)) for fit in fits[1:, None])
 
 
 def _rows(stacked: StackedPredictions, fits: Array) -> Array:
@@ -126,10 +133,8 @@ def _times(stacked: StackedPredictions, fits: Array, rows: Array) -> Array:
     (cell,) = stacked.cells(fits[:1])
     if cell is None or cell.scheme is None:
         return stacked.results["id"].gather(fits).rank().to_numpy()
-    if cell.scheme.order_by is not None:
-        rows = cell.data.get_column(cell.scheme.order_by).gather(rows).to_physical().cast(pl.Float64).to_numpy()
     lengths = stacked.lengths[fits]
-    return np.add.reduceat(rows, offsets_of(lengths)[:-1]) / lengths
+    return np.add.reduceat(time_steps(cell.data, cell.scheme.order_by)[rows], offsets_of(lengths)[:-1]) / lengths
 
 
 def on_same_resamples(stacked: StackedPredictions, groups: Array, counted: Array) -> Iterator[Array]:

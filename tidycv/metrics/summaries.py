@@ -11,10 +11,13 @@ from tidycv.core.frames import Columns, floats
 from tidycv.core.running.notices import warn
 from tidycv.core.schema import as_results, beside, finishers, label_columns
 from tidycv.metrics.comparable import objection
+from tidycv.metrics.forecasts import horizons, is_backtest
 from tidycv.metrics.metric import Metric
 from tidycv.metrics.pooling import pooled_deviations, pooling_bias
+from tidycv.metrics.scoring import score
 from tidycv.metrics.stacked import StackedPredictions
 from tidycv.metrics.standard_errors import Dependence, dependence_of, on_same_resamples
+from tidycv.metrics.subgroups import by_subgroup
 
 
 def add_metrics(results: pl.DataFrame, *metrics: Metric) -> pl.DataFrame:
@@ -26,7 +29,7 @@ def add_metrics(results: pl.DataFrame, *metrics: Metric) -> pl.DataFrame:
     """
     stacked = StackedPredictions(results)
     chosen = stacked.metrics(metrics)
-    return stacked.results.with_columns(map(floats, [metric.name for metric in chosen], stacked.score(chosen)))
+    return stacked.results.with_columns(map(floats, [metric.name for metric in chosen], score(stacked, chosen)))
 
 
 def collect_predictions(results: pl.DataFrame, columns: Columns = ()) -> pl.DataFrame:
@@ -34,6 +37,7 @@ def collect_predictions(results: pl.DataFrame, columns: Columns = ()) -> pl.Data
 
     For two classes, `prob` is that of the second; for more, it is a struct with a field per class. `columns` adds
     those columns of the data, from each prediction's own row. One whose name is taken gets the suffix `_data`.
+    Under a scheme in time there is also `horizon`, which is 1 for the first time after the training rows.
 
     >>> results = tc.crossv_loo({"x": [1, 2, 4], "y": [1, 2, 6]}).pipe(tc.map_models, tc.knn, "y ~ x", k=1)
     >>> tc.collect_predictions(results, columns=["x"]).select("id", "row", "truth", "pred", "x").row(2)
@@ -43,6 +47,8 @@ def collect_predictions(results: pl.DataFrame, columns: Columns = ()) -> pl.Data
     wanted = {"candidate", "formula", "id", "repeat", "set", *label_columns(stacked.results)}
     labels = stacked.results[[name for name in stacked.results.columns if name in wanted]]
     table = beside(labels[np.repeat(np.arange(labels.height), stacked.lengths)], stacked.flat)
+    if is_backtest(stacked):
+        table = beside(table, horizons(stacked).to_frame())
     for name in dict.fromkeys([columns] if isinstance(columns, str) else columns or ()):
         table = table.hstack([stacked.data_column(name).alias(f"{name}_data" if name in table.columns else name)])
     return table
@@ -68,10 +74,10 @@ class Summary:
             keys = self.group * count + np.where(self.is_pooled, repeats, np.arange(count))
             _, heads, self._unit = np.unique(keys, return_index=True, return_inverse=True)
             self.unit_group = self.group[heads]
-            self.scores = stacked.score(metrics, self._unit)
+            self.scores = score(stacked, metrics, self._unit)
         else:
             self._unit, self.unit_group = np.arange(count), self.group
-            self.scores = stacked.score(metrics)
+            self.scores = score(stacked, metrics)
 
         counted = stacked.failed | (stacked.scored_lengths > 0)  # a resample with nothing to score is no failure
         self.n = self._sums(counted, self.group)[0]
@@ -148,7 +154,7 @@ class Summary:
             results["candidate"].gather(fits),
             pl.Series("metric", [metric.name for metric in self.metrics] * len(self.first)),
             *(floats(name, values.T.ravel()) for name, values in numbers.items()),
-            pl.Series("direction", [metric.direction for metric in self.metrics] * len(self.first)),
+            pl.Series("direction", [metric.direction for metric in self.metrics] * len(self.first), pl.String),
             *([results["formula"].gather(fits)] if "formula" in results.columns else []),
             *(pl.Series(name, values.astype(np.int64)) for name, values in counts.items()),
             results["set"].gather(fits),
@@ -157,7 +163,11 @@ class Summary:
 
 
 def collect_metrics(
-    results: pl.DataFrame, *metrics: Metric, pooled: bool | None = None, common_rows: bool = False
+    results: pl.DataFrame,
+    *metrics: Metric,
+    by: Columns | None = None,
+    pooled: bool | None = None,
+    common_rows: bool = False,
 ) -> pl.DataFrame:
     """Summarize each candidate's scores over its resamples. The default metrics are `rmse mae`, or `log_loss accuracy`.
 
@@ -171,6 +181,9 @@ def collect_metrics(
     Leave-one-out biases the metrics of rank, so they are null unless you pass `pooled=True`. `common_rows=True` scores
     only the rows that every candidate predicted.
 
+    `by` names columns of the data, or `"horizon"` under a scheme in time. Each subgroup then gets its own rows, with
+    those columns last, and its predictions are pooled by default.
+
     >>> results = tc.crossv_loo({"y": [1, 2, 6]}).pipe(tc.map_models, tc.lm, "y ~ 1")
     >>> tc.collect_metrics(results, tc.mae).select("candidate", "metric", pl.col("mean").round(6), "n").row(0)
     ('lm(y ~ 1)', 'mae', 3.0, 3)
@@ -179,11 +192,13 @@ def collect_metrics(
     chosen = stacked.metrics(metrics)
     if reason := objection(stacked, common_rows=common_rows):
         warn(reason)
-    summary = Summary(stacked, chosen, pooled)
+    parts = stacked if by is None else by_subgroup(stacked, by)
+    summary = Summary(parts, chosen, True if by is not None and pooled is None else pooled)
     for at, metric in enumerate(chosen):
         if pooled is None and (reason := pooling_bias(stacked, metric)):
             warn(reason)
             if metric.reads_ranks:
-                is_biased = stacked.leaves_one_out & (stacked.results["set"] != "train").to_numpy()
-                summary.mean[at, is_biased[summary.first]] = np.nan
+                biased = stacked.results["candidate"].filter(stacked.leaves_one_out).implode()
+                is_biased = parts.results["candidate"].is_in(biased) & (parts.results["set"] != "train")
+                summary.mean[at, is_biased.gather(summary.first)] = np.nan
     return summary.table()

@@ -12,7 +12,9 @@ from tidycv.plots.style import categories, joined_labels
 
 
 def _looks_comparable(scores: pl.DataFrame) -> bool:
-    """Whether the table shows one response, and the same numbers of resamples and unscored rows."""
+    """Whether the table shows one response, no subgroups, and the same numbers of resamples and unscored rows."""
+    if "candidate" in scores and scores["candidate", "metric"].is_duplicated().any():
+        return False
     try:
         responses = {parse_response(formula) for formula in scores.get_column("formula", default=pl.Series([]))}
     except SpecError:
@@ -24,7 +26,7 @@ def best_marks(scores: pl.DataFrame) -> pl.Series:
     """Flag the best validation score of each metric, unless the candidates should not be ranked."""
     if "direction" not in scores.columns or not _looks_comparable(scores.filter(set="valid")):
         return pl.repeat(False, scores.height, eager=True)
-    loss = pl.when(direction="minimize").then("mean").otherwise(-pl.col("mean"))
+    loss = pl.when(direction="minimize").then("mean").when(direction="maximize").then(-pl.col("mean"))
     place = pl.when(set="valid").then(loss).rank("ordinal").over("metric")
     return scores.select((place == 1).fill_null(False)).to_series()
 

@@ -65,11 +65,15 @@ def _from_pairs(frame: pl.DataFrame, pairs: Any) -> pl.DataFrame:
         require_apart(train[-1], test[-1], frame.height, where)
     if _are_bootstrap_samples(train, test, frame.height - len(empty)):
         prefix, scheme = "Bootstrap", Scheme("bootstrap")
-    elif len(train) > 1 and all(past.max() < future.min() for past, future in zip(train, test, strict=True)):
+    elif len(train) > 1 and all(map(_is_in_time_order, train, test)):
         prefix, scheme = "Slice", Scheme("windows")
     else:
         prefix, scheme = "Fold", Scheme("folds")
     return new_resamples(frame, numbered(prefix, len(train)), train=train, test=test, scheme=scheme)
+
+
+def _is_in_time_order(past: Array, future: Array) -> bool:
+    return bool((np.diff(past) > 0).all() and past[-1] < future.min())
 
 
 def _are_bootstrap_samples(train: list[Array], test: list[Array], n: int) -> bool:

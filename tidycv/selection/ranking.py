@@ -27,6 +27,7 @@ class Ranking:
         results = finishers(as_results(results, "set", "predictions", "n_train"))
         if len(metrics := require_metrics([metric])) != 1:
             raise KindError("candidates are ranked by one metric; give just one")
+        sign = metrics[0].loss_sign
         is_valid = results["set"] == "valid"
         if not is_valid.any():
             raise InputError(
@@ -40,7 +41,7 @@ class Ranking:
         if pooled is None and (reason := pooling_bias(self.stacked, metrics[0])):
             raise InputError(reason)
         self.summary = Summary(self.stacked, metrics, pooled)
-        self.loss = self.summary.mean[0] * (1 if metrics[0].direction == "minimize" else -1)
+        self.loss = self.summary.mean[0] * sign
         if np.isnan(self.loss).all():
             raise InputError(
                 f"no candidate has a {metrics[0].name} on every resample, so none can be chosen; see the error column "

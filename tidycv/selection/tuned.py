@@ -75,11 +75,24 @@ class Tuned(Wrapper):
 
     def __call__(self, formula: str, data: DataLike, **params: Any) -> TunedModel:
         data = Rows.of(data)
-        with handing_out(data):
-            resamples = self.resampler(data.to_polars())
-        results = map_models(resamples, self.fitter, formula, grid=self.grid, n_jobs=1, progress=False, **params)
+        results = fit_on_inner_resamples(self.resampler, self.fitter, formula, data, grid=self.grid, **params)
         best = select_best(results, self.metric)
         return TunedModel(adapt_to_keep(best.fit(data), best.origin(data)), best)
+
+
+def require_resampler(resampler: Any) -> Callable[[Any], pl.DataFrame]:
+    if not callable(resampler):
+        raise KindError(f"resampler must be a function like lambda data: crossv_kfold(data, 5), not {brief(resampler)}")
+    return resampler
+
+
+def fit_on_inner_resamples(
+    resampler: Callable[[Any], pl.DataFrame], fitter: Fitter, formula: str, data: Rows, **args: Any
+) -> pl.DataFrame:
+    """`map_models` inside a fit, on resamples of that fit's own training rows."""
+    with handing_out(data):
+        resamples = resampler(data.to_polars())
+    return map_models(resamples, fitter, formula, n_jobs=1, progress=False, **args)
 
 
 def tuned(fitter: Fitter, *, grid: Grid, resampler: Callable[[Any], pl.DataFrame], metric: Metric) -> Tuned:
@@ -93,10 +106,10 @@ def tuned(fitter: Fitter, *, grid: Grid, resampler: Callable[[Any], pl.DataFrame
     >>> fitter("y ~ poly(x, degree)", tc.datasets.cubic()).best.params
     {'degree': 3}
     """
-    if not callable(resampler):
-        raise KindError(f"resampler must be a function like lambda data: crossv_kfold(data, 5), not {brief(resampler)}")
+    require_resampler(resampler)
     parameters_of(fitter)
-    require_metrics([metric])
+    for each in require_metrics([metric]):
+        each.loss_sign  # noqa: B018  (it refuses a metric without a direction)
     if isinstance(grid, dict):  # a generator could be read only once
         grid = {name: list(values) if hasattr(values, "__next__") else values for name, values in grid.items()}
     grid_rows(grid)

@@ -165,7 +165,7 @@ def _losses(
             flats = [flat_of(Scored(truth, predict(rows).prediction)) for rows in shuffled]
             for name, scores in zip(batch, _scores(metric, flats, n), strict=True):
                 after[name].extend(scores)
-    sign = 1 if metric.direction == "minimize" else -1
+    sign = metric.loss_sign
     baseline = _scores(metric, [flat_of(before)], n).item()
     return {name: sign * float(np.mean(after[name]) - baseline) if name in after else None for name in columns}
 

@@ -62,6 +62,11 @@ class Timeline:
 def timeline_of(data: DataLike, order_by: str | None) -> Timeline:
     """The rows of `data` that are not wholly empty, in the order of a column, or else in the order given."""
     frame = own_frame(data)
+    originals = original_rows(data, frame) if order_by is None else None
+    return _in_time_order(frame, order_by, originals)
+
+
+def _in_time_order(frame: pl.DataFrame, order_by: str | None, originals: Array | None) -> Timeline:
     rows = complement(empty_rows(frame), frame.height)
     if order_by is not None:
         times = require_complete(column(frame, order_by, "order_by"), "order_by", rows)
@@ -70,7 +75,7 @@ def timeline_of(data: DataLike, order_by: str | None) -> Timeline:
                 f"order_by {order_by!r} is text, such as {times[0]!r}, which need not sort by time; "
                 f"convert it with pl.col({order_by!r}).str.to_date(format)"
             )
-    elif (originals := original_rows(data, frame)) is not None:
+    elif originals is not None:
         times = pl.Series(originals[rows])  # the copies of a row in a bootstrap sample count as one time
     else:
         return Timeline(frame, rows, np.arange(len(rows) + 1))
@@ -79,3 +84,11 @@ def timeline_of(data: DataLike, order_by: str | None) -> Timeline:
     ticks = ticks[order]
     starts = np.flatnonzero(np.concatenate(([True], ticks[1:] != ticks[:-1], [True])))
     return Timeline(frame, rows[order], starts, times.gather(order[starts[:-1]]), order_by)
+
+
+def time_steps(frame: pl.DataFrame, order_by: str | None) -> Array:
+    """For each row, how many distinct times come before its own. It is -1 for a row that is wholly empty."""
+    line = _in_time_order(frame, order_by, None)
+    steps = np.full(frame.height, -1)
+    steps[line.order] = np.repeat(np.arange(line.count), np.diff(line.starts))
+    return steps

@@ -45,4 +45,4 @@ def losses(results: pl.DataFrame, metric: Metric) -> Array:
         return np.full(results["candidate"].n_unique(), np.nan)
     with gather_notices():  # whoever scores the results will be told
         means = Summary(StackedPredictions(results), [metric], None).mean[0]
-    return means if metric.direction == "minimize" else -means
+    return means * metric.loss_sign

@@ -1,0 +1,41 @@
+"""Counts of successes score as their single trials do."""
+
+import polars as pl
+import pytest
+from helpers import assert_close, r_data
+
+import tidycv as tc
+
+COUNTS = r_data("esoph").with_columns(n=pl.col("ncases") + pl.col("ncontrols")).with_row_index("cell")
+PEOPLE = (
+    COUNTS.with_columns(at=pl.int_ranges("n"))
+    .explode("at", empty_as_null=False)
+    .with_columns(ill=pl.col("at") < pl.col("ncases"))
+)
+METRICS = [tc.log_loss, tc.brier, tc.roc_auc, tc.accuracy, tc.f1, tc.calibration_slope]
+WAYS = [("cbind(ncases, ncontrols)", {}), ("I(ncases / n)", {"weights": "n"})]
+
+
+def scores(data, response, **args):
+    results = tc.map_models(
+        tc.crossv_loo(data, group="tobgp"), tc.glm, f"{response} ~ alcgp", family="binomial", **args
+    )
+    return tc.collect_metrics(results, *METRICS)["mean"]
+
+
+@pytest.mark.parametrize(("response", "args"), WAYS)
+def test_in_results(response, args):
+    assert_close(scores(COUNTS, response, **args), scores(PEOPLE, "ill"), 1e-5)
+
+
+@pytest.mark.parametrize(("response", "args"), WAYS)
+def test_in_a_direct_call(response, args):
+    model = tc.glm(f"{response} ~ agegp + alcgp", COUNTS, family="binomial", **args)
+    single = tc.glm("ill ~ agegp + alcgp", PEOPLE, family="binomial")
+    assert_close([metric(model, COUNTS) for metric in METRICS], [metric(single, PEOPLE) for metric in METRICS], 1e-5)
+
+
+def test_a_metric_without_weights_cannot_count_trials():
+    model = tc.glm("cbind(ncases, ncontrols) ~ agegp", COUNTS, family="binomial")
+    with pytest.raises(tc.KindError, match="third argument"):
+        tc.Metric("mine", lambda truth, prob: (truth - prob).mean(), needs="prob")(model, COUNTS)

@@ -1,0 +1,139 @@
+"""What a backtest adds to scoring: horizons, the scaled error, and the loss of a quantile."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array, offsets_of
+from tidycv.core.checks import InputError, KindError, SpecError, proportion, whole_number
+from tidycv.core.frames import DataLike, floats
+from tidycv.core.rows import Resample, Rows
+from tidycv.core.running.notices import gather_notices
+from tidycv.formula.values import per_row
+from tidycv.metrics.fields import Fields, field
+from tidycv.metrics.metric import Metric
+from tidycv.metrics.numeric import Weight, average
+from tidycv.metrics.stacked import StackedPredictions
+from tidycv.models.boundary.foreign import adapt
+from tidycv.resample.drawing.timeline import time_steps
+
+_SCHEMES = "rolling_origin, sliding_period or initial_time_split"
+
+
+def is_backtest(stacked: StackedPredictions) -> bool:
+    """Whether every fit has its training cell, and that is a window in time."""
+    if "train" not in stacked.results.columns:
+        return False
+    return all(cell.scheme and cell.scheme.kind == "windows" for cell in stacked.results["train"].to_list())
+
+
+def _windows(stacked: StackedPredictions, what: str) -> Iterator[tuple[Resample, Array, slice]]:
+    """For each fit: its training cell, the time step of each row of its data, and where its predictions lie."""
+    if not is_backtest(stacked):
+        raise InputError(f"{what} needs resamples in time, and their `train` column; fit the models on {_SCHEMES}")
+    known: dict[Any, Array] = {}
+    offsets = offsets_of(stacked.lengths).tolist()
+    for cell, start, end in zip(stacked.results["train"].to_list(), offsets, offsets[1:], strict=False):
+        key = id(cell.data), cell.scheme.order_by
+        if key not in known:
+            known[key] = time_steps(cell.data, cell.scheme.order_by)
+        yield cell, known[key], slice(start, end)
+
+
+def horizons(stacked: StackedPredictions) -> pl.Series:
+    """How many time steps each predicted row lies after the last training row. It is null for a training row."""
+    rows = stacked.flat["row"].to_numpy()
+    ahead = np.empty(len(rows), dtype=np.int64)
+    for cell, steps, own in _windows(stacked, "by='horizon'"):
+        ahead[own] = steps[rows[own]] - steps[cell.rows[-1]]
+    return pl.Series("horizon", ahead).scatter(np.flatnonzero(ahead < 1), None)
+
+
+class ScaledMetric(Metric):
+    """The mean absolute error, in units of the field `naive`, which `naive_errors` gives."""
+
+    _takes_weights = True
+
+    def __init__(self, season: int) -> None:
+        super().__init__("mase" if season == 1 else f"mase_{season}", _scaled_error)
+        self.season = season
+
+    def _on(self, fields: Fields, weight: Weight) -> pl.Expr:
+        return _scaled_error(*fields.numbers(self.name), weight)
+
+    def _refusal(self) -> KindError:
+        return KindError(f"{self.name} is scaled by the training rows, so it needs results on {_SCHEMES}")
+
+    def __call__(self, model: Any, data: DataLike) -> float | None:
+        raise self._refusal()
+
+    def _standalone(self, truth: pl.Expr, pred: pl.Expr, weight: Weight = None) -> pl.Expr:
+        raise self._refusal()
+
+
+def _scaled_error(truth: pl.Expr, pred: pl.Expr, weight: Weight = None) -> pl.Expr:
+    has_scale = (field("naive") > 0).fill_null(False).all()
+    return pl.when(has_scale).then(average((truth - pred).abs() / field("naive"), weight))
+
+
+def naive_errors(stacked: StackedPredictions, season: int) -> pl.Series:
+    """For each prediction, the mean absolute change over `season` steps in its fit's training response."""
+    if "model" not in stacked.results.columns:
+        raise InputError("mase needs each fit's training response; keep the `model` column of the results")
+    if not stacked.flat["truth"].dtype.is_float():
+        raise KindError("mase needs numeric predictions, but these are classes; use log_loss or accuracy")
+    rows, truths = stacked.flat["row"].to_numpy(), stacked.flat["truth"].to_numpy()
+    errors, responses = np.empty(len(rows)), dict[int, Array]()
+    for fit, (cell, steps, own) in enumerate(_windows(stacked, "mase")):
+        if own.start == own.stop:
+            continue
+        # One model's response serves for all of its candidate's, unless that is learned from the rows, as scale(y) is.
+        response = responses.get(stacked.candidate[fit])
+        if response is None or not np.array_equal(response[rows[own]], truths[own], equal_nan=True):
+            with gather_notices():  # they were given when the results were made
+                response = per_row(adapt(stacked.results["model"][fit]).truth(Rows(cell.data)))
+            responses[stacked.candidate[fit]] = response
+        errors[own] = _mean_change(response[cell.rows], steps[cell.rows], season)
+    return floats("naive", errors)
+
+
+def _mean_change(response: Array, steps: Array, season: int) -> float:
+    if (np.diff(steps) == 0).any():
+        raise InputError("mase needs one series, but some times repeat; score each series apart, or use mae")
+    if len(response) <= season:
+        raise SpecError(f"season={season} needs more than the {len(response):,} rows of a training part; lower it")
+    changes = np.abs(response[season:] - response[:-season])
+    known = changes[~np.isnan(changes)]
+    return float(known.mean()) if len(known) else np.nan
+
+
+def mase(season: int = 1) -> Metric:
+    """The mean absolute error, over that of repeating the value from `season` steps before, on the training rows.
+
+    Under 1, the model beats that naive forecast. Each window is scaled by its own training rows, so it needs results on
+    a scheme in time, with one row for each time. Lower is better.
+
+    >>> windows = tc.rolling_origin({"y": [1, 3, 5, 9]}, 3)
+    >>> tc.collect_metrics(tc.map_models(windows, tc.lm, "y ~ 1"), tc.mase())["mean"].round(6).item()
+    3.0
+    """
+    return ScaledMetric(whole_number("season", season))
+
+
+def pinball(q: float) -> Metric:
+    """The mean loss of a forecast of the quantile `q`: a shortfall costs `q` a unit, and an excess `1 - q`.
+
+    Lower is better.
+
+    >>> pl.DataFrame({"y": [1.0, 5], "pred": [2.0, 2]}).select(tc.pinball(0.9).expr("y", "pred").round(6)).item()
+    1.4
+    """
+    share = proportion("q", q)
+
+    def loss(truth: pl.Expr, pred: pl.Expr, weight: Weight = None) -> pl.Expr:
+        miss = truth - pred
+        return average(share * miss - miss.clip(upper_bound=0), weight)
+
+    return Metric(f"pinball_{share:g}", loss)

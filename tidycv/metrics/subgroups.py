@@ -1,0 +1,59 @@
+"""Cut the predictions of each fit by a column of the data, or by how far ahead they lie."""
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import SpecError
+from tidycv.core.frames import Columns
+from tidycv.core.levels import as_factor, group_codes
+from tidycv.metrics.forecasts import horizons, is_backtest
+from tidycv.metrics.stacked import StackedPredictions
+
+
+def by_subgroup(stacked: StackedPredictions, by: Columns) -> StackedPredictions:
+    """A fit for each fit and subgroup that it predicts, and a candidate for each candidate and subgroup.
+
+    The results gain the `by` columns as labels. A fit that failed has failed in every subgroup.
+    """
+    names = list(dict.fromkeys([by] if isinstance(by, str) else by))
+    if not names:
+        raise SpecError("by names no column; give at least one, or leave it out")
+    keys = pl.DataFrame([_key(stacked, name).alias(_free_name(name, stacked.results)) for name in names])
+    subgroup, labels = _in_level_order(keys)
+    count = labels.height
+    cells = np.repeat(np.arange(len(stacked.lengths)), stacked.lengths) * count + subgroup
+    found, lengths = np.unique(cells, return_counts=True)
+    of_failures = (np.flatnonzero(stacked.failed)[:, None] * count + np.arange(count)).ravel()
+    order = np.argsort(np.append(found, of_failures))
+    fits, own = np.divmod(np.append(found, of_failures)[order], count)
+    lengths = np.append(lengths, np.zeros_like(of_failures))[order]
+
+    parts = stacked.regrouped(fits, np.argsort(cells, kind="stable"), lengths)
+    # The error of a score depends on the share of the subgroup's own rows that is held out.
+    share = lengths / np.maximum(stacked.lengths[fits], 1)
+    parts.results = parts.results.with_columns(pl.col("n_train") * share).hstack(labels[own])
+    parts.candidate = np.unique(stacked.candidate[fits] * count + own, return_inverse=True)[1]
+    return parts
+
+
+def _key(stacked: StackedPredictions, name: str) -> pl.Series:
+    """A column of the data called `horizon` counts only where there is no horizon in time."""
+    cell = stacked.cells(np.zeros(1, dtype=np.int64))[0]
+    is_column = cell is not None and name in cell.data.columns
+    if name == "horizon" and (is_backtest(stacked) or not is_column):
+        return horizons(stacked)
+    return stacked.data_column(name, "by")
+
+
+def _free_name(name: str, results: pl.DataFrame) -> str:
+    return f"{name}_data" if name in results.columns else name
+
+
+def _in_level_order(keys: pl.DataFrame) -> tuple[Array, pl.DataFrame]:
+    """Each row's subgroup, and a row of labels for each subgroup, with missing values last."""
+    codes, _ = group_codes(keys.get_columns())
+    labels = keys[np.unique(codes, return_index=True)[1]]
+    factors = [as_factor(values) for values in labels]
+    order = np.lexsort([factor.codes % (len(factor.levels) + 1) for factor in reversed(factors)])
+    return np.argsort(order)[codes], labels[order]

@@ -1,0 +1,48 @@
+"""Score counts of successes as their single trials would be scored."""
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.rows import Rows
+from tidycv.core.variables import Numbers
+from tidycv.formula.syntax.parser import parse_response
+from tidycv.metrics.fields import weight_field
+from tidycv.models.boundary.model import Model
+from tidycv.models.outputs.left_side import left_side
+from tidycv.models.protocol import HasBlueprint, HasFormula, HasWeights, has
+
+TRIALS = "trials"  # the name of the weights that `as_trials` makes
+
+
+def are_shares(flat: pl.DataFrame) -> bool:
+    """Whether the truths are numbers that could be shares of successes."""
+    return flat["truth"].dtype.is_float() and flat["truth"].is_between(0, 1).all()
+
+
+def has_counts(formula: str) -> bool:
+    """Whether a formula's response is `cbind(successes, failures)`."""
+    return "cbind" in formula and parse_response(formula).value == "cbind"
+
+
+def trials_of(model: Model, data: Rows) -> Array | None:
+    """Each row's number of trials: the sum of its counts, or the weight of a share. None if the model has neither."""
+    if has(model, HasFormula) and has_counts(model.formula):
+        counts = left_side(model.formula, data, model.blueprint.context if has(model, HasBlueprint) else None)
+        assert isinstance(counts, Numbers)
+        return counts.values.sum(axis=0)
+    truth = model.truth(data)
+    if has(model, HasWeights) and isinstance(truth, Numbers) and (truth.values % 1 > 0).any():
+        return data.weights(model.weights_name)
+    return None
+
+
+def as_trials(flat: pl.DataFrame, trials: Array, weights: str | None) -> pl.DataFrame:
+    """Two rows in place of each: one for its successes and one for its failures, weighted by how many those are."""
+    shares = flat["truth"].to_numpy()
+    if weights:
+        trials = trials * flat[weight_field(weights)].to_numpy()
+    counts = np.column_stack([shares, 1 - shares]) * trials[:, None]
+    return flat[np.repeat(np.arange(flat.height), 2)].with_columns(
+        pl.Series("truth", np.tile([1.0, 0.0], flat.height)), pl.Series(weight_field(TRIALS), counts.ravel())
+    )
