@@ -29,6 +29,7 @@ from tidycv.metrics.classes import (
 )
 from tidycv.metrics.curves import calibration_curve, confusion_matrix, gain_curve, roc_curve
 from tidycv.metrics.forecasts import mase, pinball
+from tidycv.metrics.intervals import score_intervals
 from tidycv.metrics.metric import Metric
 from tidycv.metrics.numeric import (
     deviance_gamma,
@@ -236,6 +237,7 @@ __all__ = [
     "rsquare",
     "rsquare_cor",
     "save",
+    "score_intervals",
     "search_models",
     "select_best",
     "select_one_se",

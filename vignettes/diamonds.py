@@ -65,14 +65,14 @@ show(comparison.with_columns(pl.col("mean", "diff", "conf_low", "conf_high").rou
 save(tc.plot_comparison(comparison), "diamonds-comparison")
 
 # %% [markdown]
+# These scores are too kind to the neighbours, because many stones appear more than once. The next vignette,
+# on duplicate diamonds, measures by how much.
+#
 # ## The test rows, once
 #
-# `last_fit` refits the winner on everything but the test rows, and predicts those.
+# `last_fit` refits the winner on everything but the test rows, and predicts those. The interval says how far
+# another sample of test rows might have moved the score.
 
 # %%
 final = tc.last_fit(split, tc.select_best(results, tc.rmse))
-show(tc.collect_metrics(final).select("candidate", "set", "metric", pl.col("mean").round(1)))
-
-# %% [markdown]
-# These scores are too kind to the neighbours, because many stones appear more than once. The next vignette,
-# on duplicate diamonds, measures by how much.
+show(tc.score_intervals(final, tc.rmse, tc.mae, seed=1).with_columns(pl.selectors.float().round(1)))

@@ -6,9 +6,13 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import proportion
 from tidycv.core.frames import floats
+from tidycv.metrics.draws import scores_of_draws
+from tidycv.metrics.intervals import parts_of, units_of_part
 from tidycv.metrics.metric import Metric
 from tidycv.models.inference.wald import critical_value, two_sided
 from tidycv.selection.ranking import Ranking
+
+_DRAWS = 1000
 
 
 def compare_models(
@@ -23,8 +27,9 @@ def compare_models(
 
     Returns `candidate`, `mean`, `diff`, `conf_low`, `conf_high`, `p_value` and the grid. The t test allows for the
     scheme. Folds and bootstrap samples get the Nadeau-Bengio variance `(1 / n + n_test / n_train) * var`, where
-    `n_train` counts distinct rows. Windows in time get a long-run variance. The test is not adjusted for multiplicity,
-    and is null where `collect_metrics` has no `std_err`. It refuses what `select_best` refuses.
+    `n_train` counts distinct rows. Windows in time get a long-run variance. One validation set is bootstrapped, as by
+    `score_intervals`, from a fixed seed. The test is not adjusted for multiplicity, and is null where there is no valid
+    error. It refuses what `select_best` refuses.
 
     >>> folds = tc.crossv_kfold(tc.datasets.cubic(), 5, repeats=4, seed=1)
     >>> results = tc.map_models(folds, tc.lm, {"line": "y ~ x", "cubic": "y ~ poly(x, 3)"})
@@ -39,7 +44,8 @@ def compare_models(
     means = summary.mean[0, order]
     with np.errstate(all="ignore"):
         diff = means - means[0]
-        errors, df = _paired_errors(ranking)
+        has_one_part = ranking.stacked.resample.max() == 0
+        errors, df = _by_draws(ranking, level) if has_one_part else _paired_errors(ranking)
         error = errors[order]
         reach = critical_value(level, df) * error
         # Two ways of writing one model differ only by rounding, which is no evidence.
@@ -62,3 +68,21 @@ def _paired_errors(ranking: Ranking) -> tuple[Array, float]:
             errors[candidates[~is_best]] = dependence.paired_std_err(deviations[~is_best] - deviations[is_best])
             return errors, dependence.df
     return errors, np.nan
+
+
+def _by_draws(ranking: Ranking, level: float) -> tuple[Array, float]:
+    """The same for one validation set, from draws that all the candidates share. Each candidate is one fit."""
+    stacked = ranking.stacked
+    errors = np.full(len(ranking.loss), np.nan)
+    (cell,) = stacked.cells(np.array([ranking.best]))
+    if cell is None or cell.scheme is None:  # the rows may come in groups, or in time order
+        return errors, np.nan
+    others = [at for at in np.flatnonzero(~np.isnan(ranking.loss)).tolist() if at != ranking.best]
+    parts = parts_of(stacked, ranking.summary.metrics[0], [ranking.best, *others])
+    units = units_of_part(stacked, ranking.best, parts[0])
+    if not others or not units.are_enough(level):
+        return errors, np.nan
+    best, *scores = scores_of_draws(parts, units, _DRAWS, seed=1)
+    m = units.independent
+    errors[others] = np.nanstd(np.array(scores) - best, axis=1) * np.sqrt(m / (m - 1))
+    return errors, m - 1
