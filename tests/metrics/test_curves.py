@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from helpers import assert_close, cases, predicted, sample_data
 from polars.testing import assert_frame_equal
+from scipy import stats
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
@@ -70,7 +71,7 @@ def test_calibration_matches_scikit_learn():
     results = tc.map_models(FOLDS, tc.glm, "ill ~ z", family="binomial")
     truth, pred = calibration_curve(DATA["ill"], predicted(results, "prob"), n_bins=5, strategy="quantile")
     table = tc.calibration_curve(results, 5)
-    assert table.columns == ["candidate", "bin", "n", "pred", "truth"]
+    assert table.columns == ["candidate", "bin", "n", "pred", "truth", "conf_low", "conf_high"]
     assert table["n"].to_list() == [12] * 5
     assert_close([*table["truth"], *table["pred"]], [*truth, *pred])
 
@@ -80,7 +81,24 @@ def test_ties_share_a_bin_and_a_weight_repeats_a_row():
     assert tc.calibration_curve(results_of(truth, [1 - p, p], 1), 6)["n"].to_list() == [3, 1, 1, 1]
     weighted = tc.calibration_curve(results_of(truth, [1 - p, p], w), 3, "w")
     repeated = tc.calibration_curve(results_of(truth.repeat(w), [1 - p.repeat(w), p.repeat(w)], 1), 3)
-    assert_close(weighted[:, 1:].to_numpy().ravel(), repeated[:, 1:].to_numpy().ravel())
+    assert_close(weighted[:, 1:5].to_numpy().ravel(), repeated[:, 1:5].to_numpy().ravel())
+
+
+def test_a_bins_interval_is_the_t_interval_of_its_rows_however_often_they_are_predicted():
+    numbers = tc.calibration_curve(tc.map_models(FOLDS, tc.lm, "y ~ x"), 1)
+    repeated = tc.calibration_curve(tc.map_models(tc.crossv_kfold(DATA, repeats=4, seed=1), tc.lm, "y ~ x"), 1)
+    for table in (numbers, repeated):
+        assert_close(table["conf_low", "conf_high"].row(0), stats.ttest_1samp(DATA["y"], 0).confidence_interval())
+
+
+def test_a_bins_interval_counts_groups_and_is_wilsons_for_classes():
+    data = sample_data(600).with_columns(shop=pl.int_range(600) // 20)
+    grouped = tc.calibration_curve(tc.map_models(tc.crossv_kfold(data, group="shop", seed=1), tc.lm, "y ~ x"), 1)
+    means = data.group_by("shop").agg(pl.col("y").mean())["y"]
+    assert_close(grouped["conf_low", "conf_high"].row(0), stats.ttest_1samp(means, 0).confidence_interval())
+    classes = tc.calibration_curve(tc.glm("ill ~ z", data, family="binomial"), data, bins=1)
+    wilson = stats.binomtest(data["ill"].sum(), 600).proportion_ci(method="wilson")
+    assert_close(classes["conf_low", "conf_high"].row(0), wilson, 1e-3)
 
 
 def test_numbers_have_a_calibration_but_no_roc_curve():

@@ -7,16 +7,18 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, whole_number
 from tidycv.core.frames import DataLike
+from tidycv.core.rows import Resample
 from tidycv.core.running.notices import warn
 from tidycv.core.schema import as_results
 from tidycv.core.text import label_of
+from tidycv.metrics.bins import binned
 from tidycv.metrics.direct import complete_predictions
+from tidycv.metrics.draws import Units
 from tidycv.metrics.fields import Fields, as_two_classes, lacks_probability, weight_field
 from tidycv.metrics.pooling import LEAVE_ONE_OUT_BIAS
-from tidycv.metrics.ranks import tally, tally_events
+from tidycv.metrics.ranks import tally_events
 from tidycv.metrics.stacked import StackedPredictions, held_out
 from tidycv.models.protocol import Predicts, has
 
@@ -44,25 +46,35 @@ def _describe(
     *,
     probabilities: bool = True,
     ranks: bool = False,
+    units: bool = False,
 ) -> pl.DataFrame:
-    """The `table` of a model's predictions for `data`, or that of each candidate of a results frame."""
+    """The `table` of a model's predictions for `data`, or that of each candidate of a results frame.
+
+    With `units`, the predictions have a column `unit`: their row, their group, or their block of times.
+    """
     if has(results, Predicts) != (data is not None):
         raise SpecError(f"call {verb}(model, data), or {verb}(results) without data")
     if data is None:
         parts = _by_candidate(results, verb, weights, probabilities=probabilities, ranks=ranks)
-        return _labelled("candidate", {label: table(flat) for label, flat in parts.items()})
+        tables = {label: table(_with_units(flat, cell) if units else flat) for label, flat, cell in parts}
+        return _labelled("candidate", tables)
     flat = as_two_classes(complete_predictions(results, data, verb, weights, ranks=ranks))
     if probabilities and Fields(flat.schema).classes and lacks_probability(flat).any():
         raise KindError(
             f"{verb} needs probabilities, but this model gives only classes; give it a .probabilities(data) method"
         )
-    return table(flat)
+    return table(flat.with_columns(unit="row"))
+
+
+def _with_units(flat: pl.DataFrame, cell: Resample | None) -> pl.DataFrame:
+    units = Units.of(cell, flat["row"].to_numpy())
+    return flat.with_columns(unit=units.codes // units.block)
 
 
 def _by_candidate(
     results: pl.DataFrame, verb: str, weights: str | None, *, probabilities: bool, ranks: bool
-) -> dict[str, pl.DataFrame]:
-    """Each candidate's complete predictions over all resamples: the held-out ones, if the results have any."""
+) -> list[tuple[str, pl.DataFrame, Resample | None]]:
+    """Each candidate's label, complete predictions, and first cell. Only held-out rows count, if there are any."""
     results = as_results(results, "set")
     stacked = StackedPredictions(results if (results["set"] == "train").all() else held_out(results, verb))
     stacked = stacked.for_ranking() if ranks else stacked
@@ -77,8 +89,9 @@ def _by_candidate(
     if probabilities and stacked.leaves_one_out.any():
         warn(f"{verb} makes a weak model look worse than it is: {LEAVE_ONE_OUT_BIAS}; use crossv_kfold")
     labels = stacked.results["candidate"].unique(maintain_order=True)
-    parts = zip(labels, np.cumsum(lengths) - lengths, lengths, strict=True)
-    return {label: flat.slice(start, length) for label, start, length in parts if length}
+    cells = stacked.cells(np.unique(stacked.candidate, return_index=True)[1])
+    parts = zip(labels, np.cumsum(lengths) - lengths, lengths, cells, strict=True)
+    return [(label, flat.slice(start, length), cell) for label, start, length, cell in parts if length]
 
 
 def _labelled(name: str, tables: dict[str, pl.DataFrame]) -> pl.DataFrame:
@@ -192,10 +205,11 @@ def calibration_curve(
 ) -> pl.DataFrame:
     """The mean prediction and the mean truth, in a number of `bins` of equal size from the lowest predictions up.
 
-    Returns `candidate`, `bin`, `n`, `pred`, `truth`. Tied predictions share a bin, so there may be fewer bins. For
-    numbers, this is an actuary's lift chart. For two classes, it is about the second. With more classes or a named
-    `event`, a column `event` follows `candidate`. With `weights`, the bins have equal weight, and `n` is that weight.
-    `calibration_curve(model, data)` describes one model on some rows, and has no `candidate`.
+    Returns `candidate`, `bin`, `n`, `pred`, `truth`, and a 95% interval for that mean truth, `conf_low` and
+    `conf_high`, which allows for repeats, groups and time order. Tied predictions share a bin, so there may be fewer
+    bins. For numbers, this is an actuary's lift chart. For two classes, it is about the second. With more classes or a
+    named `event`, a column `event` follows `candidate`. With `weights`, the bins have equal weight, and `n` is that
+    weight. `calibration_curve(model, data)` describes one model on some rows, and has no `candidate`.
 
     >>> results = tc.crossv_kfold(tc.datasets.cubic(100), seed=1).pipe(tc.map_models, tc.lm, "y ~ x")
     >>> tc.calibration_curve(results, bins=4).select("bin", "n").rows()
@@ -208,22 +222,10 @@ def calibration_curve(
         weight = flat[weight_field(weights)].to_numpy() if weights else np.ones(flat.height, dtype=np.int64)
         if not weight.any():
             raise InputError(f"the weights {weights!r} are all 0; give some rows a positive weight")
+        curve = partial(binned, weight=weight, units=flat["unit"].to_numpy(), bins=bins)
         if not fields.classes and event is None:
-            return _binned(flat["pred"].to_numpy(), flat["truth"].to_numpy(), weight, bins)
-        table = _by_event(
-            flat, event, "calibration_curve", lambda label: _binned(*fields.against_the_rest(flat, label), weight, bins)
-        )
+            return curve(flat["pred"].to_numpy(), flat["truth"].to_numpy())
+        table = _by_event(flat, event, "calibration_curve", lambda label: curve(*fields.against_the_rest(flat, label)))
         return table.drop("event") if event is None and len(fields.classes) == 2 else table
 
-    return _describe(curves, results, data, "calibration_curve", weights)
-
-
-def _binned(pred: Array, truth: Array, weight: Array, bins: int) -> pl.DataFrame:
-    """Each run of tied predictions goes to the bin that holds its middle."""
-    ties, _ = tally(pred, np.array([len(pred)]), {"n": weight, "truth": weight * truth}, rounded=True)
-    pred, n, truth = (column.to_numpy()[::-1] for column in ties)
-    numbers = ((np.cumsum(n) - n / 2) * bins / n.sum()).astype(np.int64)
-    starts = np.flatnonzero(np.diff(numbers, prepend=-1))
-    n, pred, truth = (np.add.reduceat(values, starts) for values in (n, n * pred, truth))
-    table = pl.DataFrame({"n": n, "pred": pred, "truth": truth}).filter(n > 0)
-    return table.select(pl.int_range(1, pl.len() + 1).alias("bin"), "n", pl.col("pred", "truth") / pl.col("n"))
+    return _describe(curves, results, data, "calibration_curve", weights, units=True)

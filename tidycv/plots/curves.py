@@ -47,7 +47,7 @@ def plot_calibration(
 ) -> "ggplot":
     """Plot each candidate's `calibration_curve`: the mean truth against the mean prediction, in each of the `bins`.
 
-    It also takes a model and data.
+    It also takes a model and data. Each bar is a 95% interval for a bin's mean truth.
 
     >>> results = tc.crossv_kfold(tc.datasets.cubic(100), seed=1).pipe(tc.map_models, tc.lm, "y ~ x")
     >>> tc.plot_calibration(results).labels.x
@@ -55,8 +55,10 @@ def plot_calibration(
     """
     table = calibration_curve(results, bins=bins, weights=weights, data=data, event=event)
     table = table.with_columns(x="pred", y="truth")
-    plot = _curves(table, "mean prediction", "mean truth", "Dashed: perfect calibration.")
-    return plot + plotnine().geom_point(size=1.8, **({} if _is_of_several(table) else {"color": BLUE}))
+    plot = _curves(table, "mean prediction", "mean truth", "Dashed: perfect calibration. Bars: 95% intervals.")
+    p9, colour = plotnine(), {} if _is_of_several(table) else {"color": BLUE}
+    bars = p9.geom_linerange(p9.aes(ymin="conf_low", ymax="conf_high"), alpha=0.5, na_rm=True, **colour)
+    return plot + bars + p9.geom_point(size=1.8, **colour)
 
 
 def _is_of_several(table: pl.DataFrame) -> bool:
