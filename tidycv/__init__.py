@@ -88,6 +88,7 @@ from tidycv.resample.split import Split, initial_split, manual_split, validation
 from tidycv.resample.time import initial_time_split, rolling_origin
 from tidycv.resample.units import units_of
 from tidycv.selection.compare import compare_models
+from tidycv.selection.optimism import optimism
 from tidycv.selection.searching.race import race_models
 from tidycv.selection.searching.sequential import search_models
 from tidycv.selection.select import last_fit, select_best, select_one_se
@@ -198,6 +199,7 @@ __all__ = [
     "mse",
     "multinom",
     "new_resamples",
+    "optimism",
     "original_scale",
     "partial_dependence",
     "penalty_grid",
