@@ -155,6 +155,7 @@ WRAPPERS = {
     "tuned": (tuned, ""),
     "stepwise": (lambda fitter, formula, _: tc.stepwise(fitter, k=0)(formula, DATA), "add1"),
     "threshold": (at_one_half, "classes"),
+    "conformal": (lambda fitter, formula, _: tc.conformal(fitter, resampler=folds)(formula, DATA), ""),
     "caret": (lambda fitter, formula, _: tc.caret.train(formula, DATA, method=fitter, seed=1, control=ONCE), ""),
     "a results frame": (lambda fitter, formula, _: tc.fit_with(DATA, fitter, formula)["model"][0], ""),
     "a user's wrapper": (lambda fitter, formula, _: Copied(fitter)(formula, DATA), ""),
@@ -322,6 +323,7 @@ def test_a_model_answers_what_it_offers_and_refuses_the_rest(name, tmp_path):
 
 
 PAIRS = [(name, wrapper) for name in MODELS for wrapper, (_, needs) in WRAPPERS.items() if needs in MODELS[name][2]]
+PAIRS = [(name, wrapper) for name, wrapper in PAIRS if wrapper != "conformal" or "classes" not in MODELS[name][2]]
 
 
 @pytest.mark.parametrize(("name", "wrapper"), PAIRS)
@@ -330,6 +332,7 @@ def test_a_wrapper_that_changes_nothing_changes_no_answer(name, wrapper, tmp_pat
     model = WRAPPERS[wrapper][0](fitter, formula_for(name), response)
     # Only a results frame can refit any model, and only a regression can tell if a recipe's rows are its own.
     may_refuse = ["update"] if "update" not in offers or (wrapper == "workflow" and "robust" not in offers) else []
+    may_refuse += ["update"] * (wrapper == "conformal")  # its errors would be those of the old model
     # A fit from a results frame can always be updated, and has influence only without data=.
     verbs = [verb for verb in COMMON | OFFERED if verb not in ("influence", "update") or wrapper != "a results frame"]
     assert_same_answers(answers(model, response, verbs), bare_answers(name), may_refuse)

@@ -88,6 +88,7 @@ from tidycv.resample.split import Split, initial_split, manual_split, validation
 from tidycv.resample.time import initial_time_split, rolling_origin
 from tidycv.resample.units import units_of
 from tidycv.selection.compare import compare_models
+from tidycv.selection.conformal import conformal
 from tidycv.selection.optimism import optimism
 from tidycv.selection.searching.race import race_models
 from tidycv.selection.searching.sequential import search_models
@@ -96,6 +97,7 @@ from tidycv.selection.thresholds import at_threshold
 from tidycv.selection.tuned import tuned
 from tidycv.storage.files import load, save
 from tidycv.verbs.anova import anova
+from tidycv.verbs.coverage import collect_coverage
 from tidycv.verbs.dependence import partial_dependence
 from tidycv.verbs.gathering import gather_predictions, gather_residuals, spread_predictions, spread_residuals
 from tidycv.verbs.grids import data_grid, seq_range, typical
@@ -146,9 +148,11 @@ __all__ = [
     "calibration_slope",
     "caret",
     "check_leakage",
+    "collect_coverage",
     "collect_metrics",
     "collect_predictions",
     "compare_models",
+    "conformal",
     "confusion_matrix",
     "crossv_kfold",
     "crossv_loo",

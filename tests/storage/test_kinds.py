@@ -43,6 +43,7 @@ NEED_TRUST = {
     "estimator": lambda: tc.estimator(LogisticRegression())("ill ~ x + g", data()),
     "regressor": lambda: tc.estimator(Ridge())("y ~ x + g", data()),
     "estimator_fitter": lambda: tc.tuned(tc.estimator(Ridge()), grid={"alpha": [1]}, resampler=folds, metric=tc.mae),
+    "conformal_fitter": lambda: tc.conformal(tc.lm, resampler=folds),
     "transform": lambda: tc.recipe("y ~ gappy").step_transform(SimpleImputer(), strategy="median"),
     "transformed_by_name": lambda: (
         tc.recipe("y ~ gappy").step_transform(SimpleImputer().set_output(transform="pandas")).prep(data())

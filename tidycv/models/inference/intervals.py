@@ -41,7 +41,7 @@ def _of_linear_predictions(
     """From a design and a covariance, for a model that predicts `x @ coef + offset`."""
     x, vcov, predicted = _linear_parts(model, data, unseen)
     if interval not in (None, "confidence"):
-        raise SpecError(f"{brief(model)} has no interval={interval!r}; use interval='confidence'")
+        raise SpecError(f"{brief(model)} has no interval={interval!r}; use interval='confidence', or conformal()")
     error = np.sqrt((x @ vcov * x).sum(axis=1))
     found = {"": predicted, "_se": error} if se else {"": predicted}
     if interval:

@@ -120,7 +120,9 @@ class Coefficients(LinearPredictorModel):
             return found
         of_new_response = one_of("interval", interval, ("confidence", "prediction")) == "prediction"
         if of_new_response and not self.family.is_linear:
-            raise SpecError(f"family {self.family.name} has no prediction interval; use interval='confidence'")
+            raise SpecError(
+                f"family {self.family.name} has no prediction interval; use interval='confidence', or conformal()"
+            )
         reach = self._reach(rows, error, level, of_new_response=of_new_response)
         ends = np.array([eta - reach, eta + reach])
         if type != "link" and self.family.link_name in ("inverse", "1/mu^2", "sqrt"):
