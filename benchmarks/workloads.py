@@ -22,6 +22,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils import resample
 
 import tidycv as tc
 from benchmarks.inputs import LINEAR, LOGISTIC, Cubic, Diamonds, Inputs
@@ -293,6 +294,14 @@ CALLS = [
              python=lambda d: selection.RandomizedSearchCV(DecisionTreeRegressor(), DEPTHS, n_iter=5, cv=d.pairs, refit=False, random_state=1).fit(d.design, d.columns["y"]), usual=2000),
     Workload("grid_space_filling", 1, lambda d: tc.grid_space_filling({"a": range(10**6), "b": range(50)}, d.n, seed=1),
              python=lambda d: list(selection.ParameterSampler({"a": range(10**6), "b": range(50)}, d.n, random_state=1)), usual=500),
+    Workload("score_intervals, 200 draws of roc_auc", 10, lambda d: tc.score_intervals(d.classified[:1], tc.roc_auc, n=200, seed=1),
+             python=lambda d: [metrics.roc_auc_score(*resample(d.scored[0]["truth"], d.scored[0]["prob"])) for _ in range(200)], usual=200_000),
+    Workload("bootstrap and optimism, logistic, 100", 2, lambda d: tc.optimism(tc.map_models(tc.bootstrap(d.frame, 100, seed=1), tc.glm, LOGISTIC, family="binomial"), tc.brier),
+             f"lapply(1:100, function(i) {{s <- d[sample(nrow(d), replace = TRUE), ]; f <- glm({LOGISTIC}, binomial, s); mean((fitted(f) - s$ill)^2) - mean((predict(f, d, 'response') - d$ill)^2)}})", usual=2000),
+    Workload("conformal and collect_coverage", 2, lambda d: tc.collect_coverage(tc.map_models(d.folds, tc.conformal(tc.lm, resampler=lambda s: tc.crossv_kfold(s, 5, seed=1)), LINEAR)),
+             python=lambda d: [(np.quantile(np.abs(d.columns["y"][a] - selection.cross_val_predict(ridge(), d.design[a], d.columns["y"][a])), 0.95),
+                                ridge().fit(d.design[a], d.columns["y"][a]).predict(d.design[b])) for a, b in d.pairs]),
+    Workload("collect_metrics by subgroup", 1, lambda d: tc.collect_metrics(d.results, tc.rmse, by="g")),
     Workload("compare_models", 1, lambda d: tc.compare_models(d.results, tc.rmse)),
     Workload("collect_predictions", 1, lambda d: tc.collect_predictions(d.results)),
 ]

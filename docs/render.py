@@ -30,6 +30,8 @@ VIGNETTES = (
     "many_models",
     "booster",
     "mixed",
+    "risk",
+    "backtest",
 )
 MANUAL = [
     "from-r",
@@ -45,6 +47,7 @@ MANUAL = [
     "reporting",
     "judging",
     "effects",
+    "uncertainty",
     "calibration",
     "saving",
     "workers",
@@ -70,7 +73,7 @@ SECTIONS = {
 }
 INTRODUCTION = """# API reference
 
-The examples assume `import polars as pl`, `import tidycv as tc` and `from tidycv import caret`.
+The examples assume `import numpy as np`, `import polars as pl`, `import tidycv as tc` and `from tidycv import caret`.
 
 ## Common arguments
 
@@ -114,7 +117,7 @@ MADE_BY_TIDYCV |= {"caret.Control", "caret.Trained"}
 CHOSEN_MEMBERS = {
     "Candidate": ["fit"],
     "DesignModel": ["predict_design", "orthogonalize"],
-    "Metric": ["expr", "for_event", "score", "weighted"],
+    "Metric": ["expr", "for_event", "from_numpy", "score", "weighted"],
     "PreparedRecipe": ["bake", "tidy"],
     "Recipe": ["prep", *(key for key in vars(tc.Recipe) if key.startswith("step_"))],
     "Split": [],  # its docstring explains its parts
@@ -173,6 +176,7 @@ def example_models() -> dict[str, Any]:
         "original_scale": tc.original_scale(tc.lm)("log1p(count) ~ x", data),
         "stepwise": tc.stepwise(tc.lm)("y ~ x", data),
         "tuned": tc.tuned(tc.knn, grid={"k": [3]}, resampler=folds, metric=tc.rmse)("y ~ x", data),
+        "conformal": tc.conformal(tc.knn, resampler=folds)("y ~ x", data),
         "at_threshold": tc.select_best(thresholds, tc.accuracy).fit(data),
         "caret.train": tc.caret.train("y ~ x", data, seed=1),
     }

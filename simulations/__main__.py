@@ -9,6 +9,7 @@ from simulations.runner import HEADER, chosen, table_rows
 # Each is a module of this package, with a list of `STUDIES`.
 SUBJECTS = [
     "scores",
+    "held_out",
     "coefficients",
     "robust",
     "terms",

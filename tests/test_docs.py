@@ -6,6 +6,7 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from helpers import assert_close, checksum, quiet, recorded
@@ -57,6 +58,8 @@ def test_the_recipes_give_rs_numbers(capsys):
         ("booster", "Test RMSE of the log price: 0.1"),
         ("many_models", "median price"),
         ("mixed", "new subjects: RMSE 10.6, and 10.9 from the variances"),
+        ("risk", "boot632"),
+        ("backtest", "interval_score"),
     ],
 )
 def test_a_vignette_runs_and_saves_its_plots(name, finding, capsys):
@@ -71,7 +74,7 @@ def test_every_public_name_has_an_example(name):
     thing = getattr(tc, name)
     if inspect.isclass(thing) and issubclass(thing, tc.InputError):
         thing = tc.InputError  # its example serves for them all
-    example = doctest.DocTestParser().get_doctest(thing.__doc__, {"tc": tc, "pl": pl}, name, None, 0)
+    example = doctest.DocTestParser().get_doctest(thing.__doc__, {"tc": tc, "np": np, "pl": pl}, name, None, 0)
     assert example.examples
     if isinstance(thing, tc.Metric):  # pytest collects the doctests of functions and classes, but not of instances
         assert doctest.DocTestRunner().run(example).failed == 0
