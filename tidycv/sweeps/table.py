@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from tidycv.core.rows import Rows
+from tidycv.models.mixed.lmer import lmer
 from tidycv.models.neighbors.knn import knn
 from tidycv.models.protocol import Fitter, PredictionBlock, Setting, Tick, offered
 from tidycv.models.regression.glm import glm
@@ -14,6 +15,7 @@ from tidycv.models.variable_selection.subsets import regsubsets
 from tidycv.resample.folds import Folds
 from tidycv.sweeps.glmnet import sweep_glmnet
 from tidycv.sweeps.knn import sweep_knn
+from tidycv.sweeps.lmer import sweep_lmer
 from tidycv.sweeps.regression.glm import sweep_glm
 from tidycv.sweeps.regression.lm import sweep_lm
 from tidycv.sweeps.searches import sweep_regsubsets, sweep_stepwise
@@ -26,6 +28,7 @@ _SWEEPS: list[tuple[Fitter, Sweep]] = [
     (glmnet, sweep_glmnet),
     (regsubsets, sweep_regsubsets),
     (knn, sweep_knn),
+    (lmer, sweep_lmer),
 ]
 
 

@@ -48,30 +48,49 @@ def equations_of(problem: Problem, data: Rows, family: Family, draws: Draws | No
     groupings, designs = learn_groupings(problem.blueprint, data, problem.rows, draws)
     rows = len(problem.y)
     qr = factorize(problem.augmented, problem.weights if family.is_linear else None, 1e-7)
-    columns = problem.columns[qr.kept] if qr.aliasing else problem.columns
-    whitener = invert_triangle(qr.r)
-    to_beta = whitener * np.sqrt(rows)
     if not family.is_linear:
+        columns = problem.columns[qr.kept] if qr.aliasing else problem.columns
+        to_beta = invert_triangle(qr.r) * np.sqrt(rows)
         offset = np.zeros(rows) + problem.shift
         laplace = Laplace(designs, to_beta.T @ columns, family, problem.y, problem.prior, offset)
         return Equations(laplace, groupings, qr, to_beta, np.zeros(len(columns)))
-
-    _require_replicates(designs, rows)
-    # The response is replaced by its least-squares residual, so that its cross-products keep their digits.
-    origin = whitener @ qr.effects
-    both = np.empty((len(columns) + 1, rows))
-    np.matmul(to_beta.T, columns, out=both[:-1])
-    both[-1] = problem.augmented[-1] - origin @ columns
-    if len(columns) >= rows or problem.weigh(both[-1]) @ both[-1] <= 1e-28 * qr.products[-1, -1]:
-        raise InputError(
-            f"the fixed terms of {problem.blueprint.formula} fit every row exactly, so there is no variance left to "
-            "share out; use fewer terms, or a response that varies"
-        )
-    log_scale = -2 * np.log(np.abs(to_beta.diagonal())).sum()
-    return Equations(Gaussian(designs, both, problem.weights, log_scale, reml=reml), groupings, qr, to_beta, origin)
+    require_replicates(designs, rows)
+    plain = LeastSquares.of(problem, qr)
+    log_scale = -2 * np.log(np.abs(plain.to_beta.diagonal())).sum()
+    gaussian = Gaussian(designs, plain.columns, problem.weights, log_scale, reml=reml)
+    return Equations(gaussian, groupings, qr, plain.to_beta, plain.origin)
 
 
-def _require_replicates(designs: list[RandomDesign], rows: int) -> None:
+class LeastSquares(NamedTuple):
+    """The fit without random effects, whose coefficients are `origin`.
+
+    `columns` (p + 1, rows) are a basis of the fixed columns, and then the residual. That stands in for the response,
+    so that the cross-products keep their digits.
+    """
+
+    columns: Array
+    to_beta: Array
+    origin: Array
+
+    @staticmethod
+    def of(problem: Problem, qr: QRFactor) -> "LeastSquares":
+        rows = len(problem.y)
+        kept = problem.columns[qr.kept] if qr.aliasing else problem.columns
+        whitener = invert_triangle(qr.r)
+        to_beta, origin = whitener * np.sqrt(rows), whitener @ qr.effects
+        columns = np.empty((len(kept) + 1, rows))
+        np.matmul(to_beta.T, kept, out=columns[:-1])
+        columns[-1] = residual = problem.augmented[-1] - origin @ kept
+        if len(kept) >= rows or problem.weigh(residual) @ residual <= 1e-28 * qr.products[-1, -1]:
+            raise InputError(
+                f"the fixed terms of {problem.blueprint.formula} fit every row exactly, so there is no variance left "
+                "to share out; use fewer terms, or a response that varies"
+            )
+        return LeastSquares(columns, to_beta, origin)
+
+
+def require_replicates(designs: list[RandomDesign], rows: int) -> None:
+    """Refuse, as lme4 does, a linear model with a term that could fit every row."""
     for design in designs:
         if design.levels == rows:
             raise InputError(

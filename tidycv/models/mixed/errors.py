@@ -106,7 +106,7 @@ def errors_of(equations: Equations, point: Point, weights: Array) -> Errors:
 
 def shrinkage_of(criterion: Criterion, point: Point, weights: Array) -> Array:
     """The random effects that each column of the basis would get as a response: (p, q)."""
-    return point.elimination.solve(criterion.layout.sums(criterion.basis * weights))[0]
+    return point.elimination.solve(criterion.layout.sums(criterion.basis, weights))[0]
 
 
 def _conditional(criterion: Criterion, point: Point) -> list[Array]:

@@ -112,7 +112,8 @@ class Criterion(ABC):
 
 def _whitener(design: RandomDesign, weights: Array | None) -> Array:
     """Columns that depend on each other are only scaled. The fit then warns that their variances are not identified."""
-    products = cross_products(design.columns, weights) / len(design.codes)
+    rows = len(design.codes) if weights is None else np.count_nonzero(weights > 0)
+    products = cross_products(design.columns, weights) / rows
     products *= design.terms[:, None] == design.terms
     squares = products.diagonal()
     root = inverse_root(products)

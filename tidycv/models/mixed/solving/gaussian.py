@@ -17,25 +17,29 @@ from tidycv.models.mixed.solving.layout import RandomDesign
 
 
 class Gaussian(Criterion):
-    """`columns` (p + 1, rows) are the basis and then y. `log_scale` is log det(X'X) less that of the basis."""
+    """`columns` (p + 1, rows) are the basis and then y. `log_scale` is log det(X'X) less that of the basis.
+
+    A row of weight 0 counts for nothing.
+    """
 
     def __init__(
         self, designs: Sequence[RandomDesign], columns: Array, weights: Array | None, log_scale: float, *, reml: bool
     ) -> None:
         super().__init__(designs, columns[:-1], weights)
-        rows = columns.shape[1]
+        weights = np.ones(columns.shape[1]) if weights is None else weights
+        is_used = weights > 0
         self.reml = reml
         self.start = np.empty(0)
-        self.df = rows - reml * len(self.basis)
-        self._products = self.layout.products(np.ones(rows) if weights is None else weights)
-        self._sums = self.layout.sums(columns if weights is None else columns * weights)
-        self._squares = cross_products(columns, weights)
-        self._constant = reml * log_scale - (0 if weights is None else np.log(weights).sum())
+        self.df = np.count_nonzero(is_used) - reml * len(self.basis)
+        self._products = self.layout.products(weights)
+        self._sums = self.layout.sums(columns, weights)
+        self.squares = cross_products(columns, weights)
+        self._constant = reml * log_scale - np.log(weights[is_used]).sum()
 
     def at(self, parameters: Array) -> Point | None:
         elimination = Elimination(self.layout, self._products, self.root(parameters))
         effects, left = elimination.solve(self._sums)
-        squares = self._squares - effects @ self._sums.T
+        squares = self.squares - effects @ self._sums.T
         beta_root = inverse_root(squares[:-1, :-1])
         beta = beta_root @ (squares[-1, :-1] @ beta_root)
         to_residual = np.append(-beta, 1)
@@ -63,5 +67,5 @@ class Gaussian(Criterion):
     def vcov(self, point: Point) -> Array:
         """The covariance of `point.beta`, given S."""
         sums = self._sums[:-1]
-        root = inverse_root(self._squares[:-1, :-1] - point.elimination.solve(sums)[0] @ sums.T)
+        root = inverse_root(self.squares[:-1, :-1] - point.elimination.solve(sums)[0] @ sums.T)
         return point.dispersion * root @ root.T

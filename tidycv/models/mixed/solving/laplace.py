@@ -71,7 +71,7 @@ class Laplace(Criterion):
             return None
 
         def rough_hessian() -> Array:
-            sums = layout.sums(self.basis * information)
+            sums = layout.sums(self.basis, information)
             of_beta = cross_products(self.basis, information) - expected.solve(sums)[0] @ sums.T
             return block_diag(self.fisher(curvature.precisions), 2 * of_beta)
 

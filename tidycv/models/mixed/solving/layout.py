@@ -219,10 +219,15 @@ class Layout:
         """The same for the crossed effects alone."""
         return _cut(effects, self.crossed)
 
-    def sums(self, values: Array) -> Array:
-        """Z' values: (..., rows) gives (..., q)."""
-        sums = [sum_by(block.codes, values * column, block.count) for block in self.blocks for column in block.columns]
-        return np.concatenate(sums, axis=-1)
+    def sums(self, values: Array, weights: Array | None = None) -> Array:
+        """Z'W values: (..., rows) gives (..., q). The lines go one at a time, to stay in the processor's cache."""
+        sums = np.empty((*values.shape[:-1], self.size))
+        for block, part in zip(self.blocks, self.parts(sums), strict=True):
+            for at, column in enumerate(block.columns):
+                weighted = column if weights is None else column * weights
+                for line in np.ndindex(values.shape[:-1]):
+                    part[(*line, at)] = np.bincount(block.codes, values[line] * weighted, block.count)
+        return sums
 
     def on_rows(self, effects: Array) -> Array:
         """Z effects: (..., q) gives (..., rows)."""
