@@ -39,7 +39,7 @@ def sweep_lmer(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick
 def _blocks(setting: Setting, data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
     """The first fold that would be refused or would warn is left to a real fit, and so are those after it."""
     shared = _SharedFit(setting, data, folds)
-    for fold in np.flatnonzero(shared.design.folds_with_these_columns()):
+    for fold in np.flatnonzero(shared.design.folds_with_these_columns()).tolist():
         eta = shared.predictions(folds.train[fold], folds.targets[fold])
         tick(1)
         yield from shared.design.blocks([setting], np.array([fold]), eta[None], np.ones((1, 1), dtype=bool))
@@ -66,12 +66,12 @@ class _SharedFit:
         (random,) = self.random
         weights = self.design.row_weights.copy()
         weights[train.rows] = 0
-        levels = np.count_nonzero(np.bincount(random.codes, weights))
+        levels = int(np.count_nonzero(np.bincount(random.codes, weights)))
         _require(levels > 1)
         require_replicates([random._replace(levels=levels)], len(train))
         criterion = Gaussian(self.random, self.plain.columns, weights, 0, reml=self.reml)
         squares = criterion.squares
-        _require(inflation_of(inverse_root(squares), squares.diagonal()) < MostInflation.PLAIN_COLUMNS)
+        _require(float(inflation_of(inverse_root(squares), squares.diagonal())) < MostInflation.PLAIN_COLUMNS)
         optimum = find_optimum(criterion)
         _require(optimum.converged and optimum.is_identified and not optimum.is_singular)
         beta = self.plain.origin + self.plain.to_beta @ optimum.point.beta
