@@ -151,3 +151,12 @@ def group_codes(columns: Sequence[pl.Series]) -> tuple[Array, int]:
     first = keys.with_row_index("row").select(pl.col("row").first().over(keys.columns)).to_series().to_numpy()
     numbers = np.cumsum(first == np.arange(len(first))) - 1
     return numbers[first], int(numbers[-1]) + 1
+
+
+def sorted_groups(columns: Sequence[pl.Series]) -> tuple[Array, Array]:
+    """As `group_codes`, but in the order of the levels, with missing values last; also give each group's first row."""
+    codes, _ = group_codes(columns)
+    firsts = np.unique(codes, return_index=True)[1]
+    factors = [as_factor(values.gather(firsts)) for values in reversed(columns)]
+    order = np.lexsort([factor.codes % (len(factor.levels) + 1) for factor in factors])
+    return np.argsort(order)[codes], firsts[order]

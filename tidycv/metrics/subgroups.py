@@ -3,10 +3,9 @@
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array
 from tidycv.core.checks import SpecError
 from tidycv.core.frames import Columns
-from tidycv.core.levels import as_factor, group_codes
+from tidycv.core.levels import sorted_groups
 from tidycv.metrics.forecasts import horizons, is_backtest
 from tidycv.metrics.stacked import StackedPredictions
 
@@ -20,8 +19,8 @@ def by_subgroup(stacked: StackedPredictions, by: Columns) -> StackedPredictions:
     if not names:
         raise SpecError("by names no column; give at least one, or leave it out")
     keys = pl.DataFrame([_key(stacked, name).alias(_free_name(name, stacked.results)) for name in names])
-    subgroup, labels = _in_level_order(keys)
-    count = labels.height
+    subgroup, firsts = sorted_groups(keys.get_columns())
+    labels, count = keys[firsts], len(firsts)
     cells = np.repeat(np.arange(len(stacked.lengths)), stacked.lengths) * count + subgroup
     found, lengths = np.unique(cells, return_counts=True)
     of_failures = (np.flatnonzero(stacked.failed)[:, None] * count + np.arange(count)).ravel()
@@ -48,12 +47,3 @@ def _key(stacked: StackedPredictions, name: str) -> pl.Series:
 
 def _free_name(name: str, results: pl.DataFrame) -> str:
     return f"{name}_data" if name in results.columns else name
-
-
-def _in_level_order(keys: pl.DataFrame) -> tuple[Array, pl.DataFrame]:
-    """Each row's subgroup, and a row of labels for each subgroup, with missing values last."""
-    codes, _ = group_codes(keys.get_columns())
-    labels = keys[np.unique(codes, return_index=True)[1]]
-    factors = [as_factor(values) for values in labels]
-    order = np.lexsort([factor.codes % (len(factor.levels) + 1) for factor in reversed(factors)])
-    return np.argsort(order)[codes], labels[order]

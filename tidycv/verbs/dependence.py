@@ -8,7 +8,7 @@ import polars as pl
 from tidycv.core.arrays import Array, rows_by_code
 from tidycv.core.checks import InputError, KindError, RowError, SpecError, brief, listing, proportion
 from tidycv.core.frames import Columns, DataLike, as_frame, as_series, column, columns_of, floats, nan_as_null
-from tidycv.core.levels import as_factor, group_codes, is_text
+from tidycv.core.levels import is_text, sorted_groups
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import announce, gather_notices, warn
 from tidycv.core.schema import beside
@@ -77,10 +77,8 @@ def _groups(keys: list[pl.Series], n: int) -> list[Array]:
     """The rows of each group, in the order of the keys' levels."""
     if not keys:
         return [np.arange(n)]
-    groups = rows_by_code(*group_codes(keys))
-    factors = [as_factor(key.gather([rows[0] for rows in groups])) for key in reversed(keys)]
-    nulls_last = [factor.codes % (len(factor.levels) + 1) for factor in factors]
-    return [groups[at] for at in np.lexsort(nulls_last)]
+    codes, firsts = sorted_groups(keys)
+    return rows_by_code(codes, len(firsts))
 
 
 def _curve(predictor: Predictor, rows: Rows, variable: str, versions: list[pl.Series]) -> tuple[Array, int]:
