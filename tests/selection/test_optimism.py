@@ -27,6 +27,7 @@ def by_refitting(fit, metric, straps):
         (tc.lm, "y ~ poly(x, 3) + z", {}, tc.rsquare),
         (tc.lm, "y ~ x", {"weights": "w"}, tc.rmse.weighted("w")),
         (tc.glm, "ill ~ ns(x, 2) + z", {"family": "binomial"}, tc.calibration_slope),
+        (tc.lmer, "y ~ x + (1 | count)", {}, tc.mse),
         (tc.stepwise(tc.lm), "y ~ x + w + count", {}, tc.mae),
     ],
 )
@@ -44,6 +45,11 @@ def test_candidates_of_several_fitters_keep_their_rows_and_a_failed_one_is_null(
         table = tc.optimism(pl.concat(parts, how="diagonal"), tc.rmse, tc.mae)
     assert table["corrected"].is_null().to_list() == [True] * 2 + [False] * 4
     assert table[4:].equals(tc.optimism(parts[1], tc.rmse, tc.mae))
+
+
+def test_only_the_finishers_of_a_race_are_corrected():
+    race = tc.race_models(STRAPS, tc.lm, ["y ~ poly(x, 3)", "y ~ 1"], metric=tc.rmse)
+    assert tc.optimism(race, tc.rmse)["candidate"].to_list() == ["lm(y ~ poly(x, 3))"]
 
 
 def test_it_needs_a_bootstrap():

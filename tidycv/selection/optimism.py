@@ -9,7 +9,8 @@ from tidycv.core.arrays import Array, complement, offsets_of
 from tidycv.core.checks import InputError
 from tidycv.core.rows import Resample
 from tidycv.core.running.notices import gather_notices
-from tidycv.core.schema import as_results
+from tidycv.core.schema import as_results, finishers
+from tidycv.core.scheme import Scheme
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.engine import RunOptions, fit_all
 from tidycv.metrics.intervals import by_candidate_and_metric
@@ -36,7 +37,7 @@ def optimism(results: pl.DataFrame, *metrics: Metric) -> pl.DataFrame:
     >>> tc.optimism(results, tc.rmse).select(pl.col("apparent", "corrected").round(2)).row(0)
     (0.96, 1.12)
     """
-    results = as_results(results, "set", "model", "train", "n_train").filter(set="valid")
+    results = finishers(as_results(results, "set", "model", "train", "n_train")).filter(set="valid")
     stacked = StackedPredictions(results) if results.height else None
     if stacked is None or set(stacked.kinds(np.arange(results.height))) != {"bootstrap"}:
         raise InputError("optimism needs results on bootstrap samples; fit the models on bootstrap(data, 200)")
@@ -75,24 +76,21 @@ def _apparent_and_excess(
     everything = complement(empty_rows(frame), frame.height)
     trains = [everything, *(sample.rows for sample in samples)]
     step = max(1, _BATCH // (len(everything) * len(candidates)))
-    batches = [
-        _scores(candidates, frame, trains[at : at + step], everything, metrics) for at in range(0, len(trains), step)
-    ]
+    ids, tests = [str(at) for at in range(len(trains))], [everything] * len(trains)
+    resamples = new_resamples(frame, ids, train=trains, test=tests, scheme=samples[0].scheme or Scheme("bootstrap"))
+    batches = [_scores(candidates, part, metrics) for part in resamples.iter_slices(step)]
     on_own, on_all = np.concatenate(batches, axis=-1)
     return on_all[..., 0], (on_own - on_all)[..., 1:].mean(axis=-1)
 
 
-def _scores(
-    candidates: list[Candidate], frame: pl.DataFrame, trains: list[Array], everything: Array, metrics: Sequence[Metric]
-) -> Array:
-    """Each fit's scores on its own rows, and on all: (2, metrics, candidates, trains). It predicts each row once."""
-    resamples = new_resamples(
-        frame, [str(at) for at in range(len(trains))], train=trains, test=[everything] * len(trains)
-    )
+def _scores(candidates: list[Candidate], resamples: pl.DataFrame, metrics: Sequence[Metric]) -> Array:
+    """Each fit's scores on its own rows, and on all: (2, metrics, candidates, resamples). It predicts each row once."""
     with gather_notices():  # they were given when the results were made
         on_all = StackedPredictions(fit_all(resamples, candidates, RunOptions(("valid",))))
-    place_of_row = np.cumsum(np.isin(np.arange(frame.height), everything)) - 1
-    own_rows = [place_of_row[rows] for rows in trains] * len(candidates)
+    everything = resamples["test"][0]
+    place_of_row = np.zeros(everything.data.height, dtype=np.int64)
+    place_of_row[everything.idx] = np.arange(len(everything))
+    own_rows = [place_of_row[train.idx] for train in resamples["train"]] * len(candidates)
     lengths = np.array([len(rows) for rows in own_rows]) * ~on_all.failed
     starts = offsets_of(on_all.lengths)
     places = np.concatenate(
