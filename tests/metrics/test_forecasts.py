@@ -60,8 +60,13 @@ def test_mase_scores_a_test_part_and_has_an_interval():
 def test_what_is_no_backtest_of_one_series_is_refused(resamples, arguments, message):
     with pytest.raises(tc.InputError, match=message):
         tc.collect_metrics(tc.map_models(resamples, tc.lm, "y ~ 1"), tc.mase(7), **arguments)
-    with pytest.raises(tc.KindError, match="training rows"):
+
+
+def test_mase_is_refused_where_it_has_no_scale():
+    with pytest.raises(tc.KindError, match="use mae"):
         tc.mase()(tc.lm("y ~ 1", SERIES), SERIES)
+    with pytest.raises(tc.KindError, match="use mae"):
+        tc.permutation_importance(tc.map_models(tc.rolling_origin(SERIES, 30, 9), tc.lm, "y ~ day"), tc.mase())
 
 
 @given(st.floats(0.01, 0.99))

@@ -39,3 +39,10 @@ def test_a_metric_without_weights_cannot_count_trials():
     model = tc.glm("cbind(ncases, ncontrols) ~ agegp", COUNTS, family="binomial")
     with pytest.raises(tc.KindError, match="third argument"):
         tc.Metric("mine", lambda truth, prob: (truth - prob).mean(), needs="prob")(model, COUNTS)
+
+
+def test_an_importance_counts_the_trials():
+    model = tc.glm("cbind(ncases, ncontrols) ~ alcgp", COUNTS, family="binomial")
+    shuffled = COUNTS.with_columns(COUNTS["alcgp"].gather(tc.Rng(1).sample(COUNTS.height)))
+    table = tc.permutation_importance(model, tc.log_loss, data=COUNTS, repeats=1, seed=1)
+    assert_close(table["importance"], [tc.log_loss(model, shuffled) - tc.log_loss(model, COUNTS)])

@@ -8,7 +8,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import InputError, KindError, SpecError, proportion, whole_number
-from tidycv.core.frames import DataLike, floats
+from tidycv.core.frames import floats
 from tidycv.core.rows import Resample, Rows
 from tidycv.core.running.notices import gather_notices
 from tidycv.formula.values import per_row
@@ -64,10 +64,14 @@ class ScaledMetric(Metric):
         return _scaled_error(*fields.numbers(self.name), weight)
 
     def _refusal(self) -> KindError:
-        return KindError(f"{self.name} is scaled by the training rows, so it needs results on {_SCHEMES}")
+        return KindError(
+            f"{self.name} is scaled by the training rows, so it only scores results on {_SCHEMES}; here, use mae"
+        )
 
-    def __call__(self, model: Any, data: DataLike) -> float | None:
-        raise self._refusal()
+    def _scores(self, flat: pl.DataFrame, lengths: Array) -> Array:
+        if "naive" not in flat.columns:
+            raise self._refusal()
+        return super()._scores(flat, lengths)
 
     def _standalone(self, truth: pl.Expr, pred: pl.Expr, weight: Weight = None) -> pl.Expr:
         raise self._refusal()

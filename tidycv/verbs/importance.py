@@ -23,6 +23,7 @@ from tidycv.metrics.metric import Metric, ready_for, require_metrics
 from tidycv.metrics.stacked import StackedPredictions, held_out
 from tidycv.metrics.standard_errors import Dependence, dependence_of
 from tidycv.metrics.summaries import Summary
+from tidycv.metrics.trials import are_shares, as_trials, trials_of
 from tidycv.models.boundary.foreign import adapt
 from tidycv.models.outputs.scored import Scored
 from tidycv.models.protocol import HasExposure, Predicts, has
@@ -140,13 +141,16 @@ def _losses(
     is_scored = np.flatnonzero(~missing(before.truth) & ~before.prediction.missing())
     test, before = test.subset(test.idx[is_scored]), before.take(is_scored)
     frame, n = test.to_polars(), len(test)
+    has_shares = metric.needs != "numeric" and are_shares(scored_frame(before))
+    trials = trials_of(adapt(model), test) if has_shares else None
+    scorer, scored_rows = (metric, n) if trials is None else (metric.by_trials(), 2 * n)
 
     def flat_of(scored: Scored) -> pl.DataFrame:
         """The predictions of some copies of the test rows, as the metric reads them."""
         flat = scored_frame(scored.for_ranking() if metric.reads_ranks else scored)
         if metric.weights:
             flat = flat.with_columns(pl.concat([weights_for(test, metric.weights)] * (flat.height // n)))
-        return flat
+        return flat if trials is None else as_trials(flat, np.tile(trials, flat.height // n), metric.weights)
 
     # A small held-out part is predicted for several shuffles at a time, and scored for several columns at a time.
     shuffles, step = shuffles_for(n), max(1, _BATCH_ROWS // n)
@@ -163,10 +167,10 @@ def _losses(
         for batch in (names[first : first + together] for first in range(0, len(names), together)):
             shuffled = (AlteredRows(copies, columns[name].gather(shuffle).alias(name)) for name in batch)
             flats = [flat_of(Scored(truth, predict(rows).prediction)) for rows in shuffled]
-            for name, scores in zip(batch, _scores(metric, flats, n), strict=True):
+            for name, scores in zip(batch, _scores(scorer, flats, scored_rows), strict=True):
                 after[name].extend(scores)
     sign = metric.loss_sign
-    baseline = _scores(metric, [flat_of(before)], n).item()
+    baseline = _scores(scorer, [flat_of(before)], scored_rows).item()
     return {name: sign * float(np.mean(after[name]) - baseline) if name in after else None for name in columns}
 
 
