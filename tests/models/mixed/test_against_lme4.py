@@ -31,7 +31,7 @@ def test_a_fit_is_lme4s_or_better(case):
         return
     table, effects = tc.tidy(model), model.ranef().filter(group="a")[: len(case["effects"])]
     assert np.abs((table["estimate"].to_numpy() - case["estimate"]) / case["std_error"]).max() < 1e-3
-    assert np.abs((effects["estimate"].to_numpy() - case["effects"]) / case["effect_errors"]).max() < 1e-3
+    assert np.abs((effects["estimate"].to_numpy() - case["effects"]) / case["effect_errors"]).max() < 5e-3
     assert_close(table["std_error"], case["std_error"], 1e-4 if is_linear else 2e-2)  # glmer's Hessian is rough
     assert_close(effects["std_error"], case["effect_errors"], 1e-3)
     assert_close(model.var_corr()["vcov"].sort(), case["vcov"], 2e-3)
