@@ -56,8 +56,8 @@ def test_foreign_files_are_named(path):
 def test_a_newer_file_asks_for_an_upgrade(path):
     rezip({"tidycv.json": '{"format_version": 3}'}, path, zipfile.ZIP_DEFLATED)
     refused(path, "version 3.*upgrade tidycv")
-    write_archive({"object.json": b'{"kind": "gam"}'}, path)
-    refused(path, "'gam'.*upgrade tidycv")
+    write_archive({"object.json": b'{"kind": "not_yet"}'}, path)
+    refused(path, "'not_yet'.*upgrade tidycv")
 
 
 def test_an_edited_or_compressed_file_is_refused(path):
