@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from tidycv.models.regression.model import ReportedRegression
 from tidycv.models.regression.solving.problem import problem_of, read_response
 from tidycv.models.smooths.requests import read_request, require_support
 from tidycv.models.smooths.solving import solve_additive
-from tidycv.models.smooths.terms import Learned, Smooth, TermRows
+from tidycv.models.smooths.terms import Smooth, TermRows
 
 
 class AdditiveFit(ReportedRegression):
@@ -53,10 +54,13 @@ class AdditiveFit(ReportedRegression):
         self.positions = self.absorbed = None
         self.n_complete, self.n_given = int(model_frame.complete.sum()), len(model_frame.complete)
         with one_blas_thread():
-            terms = self._learn_terms(model_frame.predictors.data)
-            found = solve_additive(problem, family, method, problem.predictors.matrix(problem.rows), terms)
+            terms = self._terms_on(model_frame.predictors.data)
+            widths = [term.support.width() for term in terms]
+            columns, parts = _with_room_for(widths, problem.predictors, problem.rows)
+            learned = [term.learn(part) for term, part in zip(terms, parts, strict=True)]
+            found = solve_additive(problem, family, method, columns, learned)
         problem.release()
-        self.smooth_terms = tuple(term.smooth for term in terms)
+        self.smooth_terms = tuple(term.smooth for term in learned)
         self.kept, self.aliasing = found.kept, found.aliasing
         self.beta, self.eta, self.root, self.edf = found.beta, found.eta, found.root, found.edf
         self.converged, self.separated, self.iterations = found.converged, found.separated, found.iterations
@@ -73,7 +77,7 @@ class AdditiveFit(ReportedRegression):
                 "use a smaller k, fewer terms, method='REML', or another link"
             )
 
-    def _learn_terms(self, data: Rows) -> list[Learned]:
+    def _terms_on(self, data: Rows) -> list[TermRows]:
         blueprint, rows = self.blueprint, self.problem.rows
         requests = [
             read_request(special, blueprint.learned.state[special.text]) for special in blueprint.terms.specials
@@ -89,10 +93,8 @@ class AdditiveFit(ReportedRegression):
             values = self._values(self._reader.evaluate(data), rows)
         shapes = dict(zip(values, self._reader.shapes, strict=True))
         terms = [TermRows(request, values, shapes) for request in requests]
-        supports = [term.support for term in terms]
-        require_support(supports, blueprint.width, self.nobs)
-        check_size(sum(support.width(support.ks()) for support in supports), self.nobs, "the basis of the smooths")
-        return [term.learn() for term in terms]
+        require_support([term.support for term in terms], blueprint.width, self.nobs)
+        return terms
 
     # Columns
 
@@ -119,7 +121,10 @@ class AdditiveFit(ReportedRegression):
     @one_blas_thread()
     def design_columns(self, predictors: PredictorValues, rows: Array | None) -> Array:
         values = self._values(predictors, rows)
-        return np.concatenate([predictors.matrix(rows), *(term.columns(values) for term in self.smooth_terms)])
+        columns, parts = _with_room_for([term.width for term in self.smooth_terms], predictors, rows)
+        for term, part in zip(self.smooth_terms, parts, strict=True):
+            term.write_columns(part, values)
+        return columns
 
     def _training_columns(self) -> Array:
         with gather_notices():  # they were given when the model was fitted
@@ -220,3 +225,11 @@ class AdditiveFit(ReportedRegression):
             and len(self.smooth_shapes) == len(self._smooth_nodes)
             and all({*term.variables, term.by} - {None} <= read for term in self.smooth_terms)
         )
+
+
+def _with_room_for(widths: list[int], predictors: PredictorValues, rows: Array | None) -> tuple[Array, list[Array]]:
+    """The parametric columns followed by room for smooth terms of some `widths`, and each term's part of that."""
+    check_size(sum(widths), len(predictors.present if rows is None else rows), "the basis of the smooths")
+    columns = predictors.matrix(rows, spare=sum(widths))
+    starts = predictors.blueprint.width + offsets_of(widths)
+    return columns, [columns[start:stop] for start, stop in pairwise(starts)]

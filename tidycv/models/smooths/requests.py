@@ -120,7 +120,9 @@ class Support(NamedTuple):
             for margin, count in zip(self.request.margins, self.distinct, strict=True)
         ]
 
-    def width(self, ks: Sequence[int]) -> int:
+    def width(self, limit: float = math.inf) -> int:
+        """The number of columns with those ks."""
+        ks = self.ks(limit)
         sizes = (k - (margin.basis == "cc") for margin, k in zip(self.request.margins, ks, strict=True))
         return self.curves * (math.prod(sizes) - self.is_centred)
 
@@ -140,7 +142,7 @@ def require_support(supports: Sequence[Support], parametric: int, rows: int) -> 
                 problems.append(f"the thin plate basis of {support.request.label} has at most {MOST_KNOTS:,} functions")
 
     def width(limit: float) -> int:
-        return parametric + sum(support.width(support.ks(limit)) for support in supports)
+        return parametric + sum(support.width(limit) for support in supports)
 
     if not problems and width(math.inf) <= rows:
         return

@@ -11,6 +11,8 @@ from tidycv.models.smooths.penalized import PenalizedFit
 _TOLERANCE = 1e-6  # of the gradient, in units of log-likelihood
 _LONGEST_STEP = 5
 _MOST_STEPS = 200
+_STRIDE = 1  # of the walk towards another valley
+_HIGHEST_RIDGE = 2  # that the walk crosses, in units of log-likelihood
 
 
 class Found(NamedTuple):
@@ -21,6 +23,45 @@ class Found(NamedTuple):
 
 
 def minimize(criterion: Criterion, fit: PenalizedFit) -> Found:
+    """Descend from `fit`. Then look along each parameter for another valley, and move there if it is lower."""
+    best = _descend(criterion, fit)
+    pending = _directions(best)
+    while pending and best.converged:
+        if (start := _next_valley(criterion, best, *pending.pop())) is None:
+            continue
+        other = _descend(criterion, start)
+        if other.converged and other.value < best.value - 1e-3 * criterion.unit(best.value):
+            best = other._replace(steps=best.steps + other.steps)
+            pending = _directions(best)
+    return best
+
+
+def _directions(found: Found) -> list[tuple[int, int]]:
+    return [(at, sign) for at in range(len(found.fit.rho)) for sign in (-1, 1)]
+
+
+def _next_valley(criterion: Criterion, found: Found, at: int, sign: int) -> PenalizedFit | None:
+    """Walk one parameter away from a minimum, and give the first fit at which the criterion falls again."""
+    fit, value, unit = found.fit, found.value, criterion.unit(found.value)
+    for _ in range(30):
+        # The degrees of freedom that this penalty removes, and those that it leaves, tell how near each end is.
+        shares = fit.observed.inverse.diagonal() * fit.parts[at]
+        left = (1 - fit.observed.inverse.diagonal() * fit.ridge)[shares > 0].sum()
+        ahead, behind = (left, shares.sum())[::sign]
+        if ahead < 0.01:
+            return None
+        rho = fit.rho.copy()
+        rho[at] += sign * np.clip(np.log(0.1 / max(behind, 1e-9)), _STRIDE, 10)
+        fit, before = criterion.problem.fit(rho, fit), value
+        value = criterion.value(fit) if fit.converged else np.nan
+        if not value < found.value + _HIGHEST_RIDGE * unit:
+            return None
+        if value < before - 1e-4 * unit:
+            return fit
+    return None
+
+
+def _descend(criterion: Criterion, fit: PenalizedFit) -> Found:
     """Descend from `fit`. A criterion levels off at both ends, so a parameter stops once its gradient is negligible."""
     value = criterion.value(fit)
     if not len(fit.rho) or not fit.converged:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from tidycv.core.arrays import Array
-from tidycv.core.checks import InputError
+from tidycv.core.arrays import Array, offsets_of
+from tidycv.core.checks import SpecError
 from tidycv.linalg.qr import Aliasing, cross_products, factorize, working_basis
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.optimum import at_the_edge
@@ -41,15 +42,19 @@ class AdditiveSolution:
 
 @np.errstate(all="ignore")
 def solve_additive(
-    problem: Problem, family: Family, method: str, parametric: Array, terms: Sequence[Learned]
+    problem: Problem, family: Family, method: str, columns: Array, terms: Sequence[Learned]
 ) -> AdditiveSolution:
-    """Fit the `parametric` columns (p, rows), followed by those of the smooth `terms`."""
-    columns = np.concatenate([parametric, *(term.columns for term in terms)])
-    penalties = _all_penalties(len(parametric), terms)
+    """Fit `columns` (p, rows), which it overwrites. They are the parametric ones, then those of the smooth `terms`."""
+    parametric = problem.blueprint.width
+    penalties = _all_penalties(parametric, terms)
+    if not len(columns):
+        raise SpecError(f"gam({problem.blueprint.formula}) has no coefficients; add a term")
+    information = cross_products(columns, _first_weights(problem, family))
+    rho = _start(information[parametric:, parametric:], terms)
 
     # A penalty determines its coefficients, so only the others can be aliased. Simpler terms keep theirs.
     dimensions = [0, *(len(term.smooth.variables) for term in terms)]
-    order = np.argsort(np.repeat(dimensions, [len(parametric), *(len(term.columns) for term in terms)]), kind="stable")
+    order = np.argsort(np.repeat(dimensions, [parametric, *(term.smooth.width for term in terms)]), kind="stable")
     free = order[penalties.sum(axis=0)[order] == 0]
     qr = factorize(np.vstack([columns[free], problem.y]), problem.weights, 1e-7)
     kept = np.setdiff1d(np.arange(len(columns)), free[qr.aliased])
@@ -60,11 +65,10 @@ def solve_additive(
     if aliasing:
         columns, penalties = columns[kept], penalties[:, kept]
     free = np.searchsorted(kept, free[qr.kept])
-    if not len(kept):
-        raise InputError(f"gam({problem.blueprint.formula}) has no coefficients; add a term")
 
     penalized = PenalizedProblem(problem, family, columns, penalties)
-    rho = _start(problem, family, terms)
+    if family.is_linear and transform is None:
+        penalized.products = information[np.ix_(kept, kept)]
     first = penalized.fit(rho)
     separated = not first.converged and at_the_edge(problem, family, first.eta).any()
     if separated:  # a slight pull keeps the coefficients finite, so that the other rows can choose the smoothness
@@ -111,24 +115,31 @@ def _among_all(aliasing: Aliasing, free: Array, kept: Array) -> Aliasing:
     return replace(aliasing, kept=kept, aliased=free[aliasing.aliased], aliases=aliases, kept_norms=norms)
 
 
-def _start(problem: Problem, family: Family, terms: Sequence[Learned]) -> Array:
-    """mgcv's first rho: each penalty is as large as its columns' information, and all are then scaled by tens.
+def _first_weights(problem: Problem, family: Family) -> Array | None:
+    """The rows' information at R's first guess at the means."""
+    if family.is_linear:
+        return problem.weights
+    eta = family.link.forward(family.start(problem.y, problem.prior))
+    return problem.weigh(np.nan_to_num(family.information(eta), posinf=0))
+
+
+def _start(information: Array, terms: Sequence[Learned]) -> Array:
+    """mgcv's first rho: each penalty is as large as its columns' `information`, and all are then scaled by tens.
 
     A criterion can have several minima, and the start decides between them. So this is measured on mgcv's columns.
     """
-    weights = problem.weights
-    if not family.is_linear:
-        means = family.start(problem.y, problem.prior)
-        weights = problem.weigh(np.nan_to_num(family.information(family.link.forward(means)), posinf=0))
+    curves = [term for term in terms for _ in term.smooth.labels]
+    starts = offsets_of([term.smooth.curve_width for term in curves])
     sizes, ratios = [], []
-    for term in (term for term in terms if len(term.penalties)):
+    for term, (start, stop) in zip(curves, pairwise(starts), strict=True):
+        squares = (information[start:stop, start:stop] @ term.of_mgcv * term.of_mgcv).sum(axis=0) + 1e-100
         penalties = term.penalties @ term.of_mgcv**2
         counts = penalties > 3e-13 * penalties.max(axis=1, keepdims=True)
-        for curve in np.split(term.columns, len(term.smooth.labels)):
-            squares = (cross_products(curve, weights) @ term.of_mgcv * term.of_mgcv).sum(axis=0) + 1e-100
-            own = counts @ squares / (counts * penalties).sum(axis=1)
-            sizes += own.tolist()
-            ratios += (own @ penalties / squares)[counts.any(axis=0)].tolist()
+        own = counts @ squares / (counts * penalties).sum(axis=1)
+        sizes += own.tolist()
+        ratios += (own @ penalties / squares)[counts.any(axis=0)].tolist()
+    if not sizes:
+        return np.empty(0)
     tens = 10.0 ** np.arange(-20, 21)
-    keeps_enough = [np.mean(1 / (1 + ten * np.array(ratios))) >= 0.4 for ten in tens] if ratios else [True]
-    return np.log(np.array(sizes) * tens[np.sum(keeps_enough) - 1])
+    keeps_enough = np.mean(1 / (1 + np.outer(tens, ratios)), axis=1) >= 0.4
+    return np.log(np.array(sizes) * tens[keeps_enough.sum() - 1])

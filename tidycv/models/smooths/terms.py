@@ -18,7 +18,6 @@ from tidycv.core.conforms import Count, Matrix, Names, Vector
 from tidycv.core.stored import stored
 from tidycv.formula.blueprint import Shape
 from tidycv.formula.syntax.parser import Node
-from tidycv.linalg.qr import cross_products
 from tidycv.models.smooths.requests import Margin, Request, Support
 from tidycv.models.smooths.splines import Basis, Spline, cubic_basis, diagonalized
 from tidycv.models.smooths.thin_plate import ThinPlate, thin_plate_basis
@@ -53,19 +52,24 @@ class Smooth:
 
     def curve_columns(self, points: Array) -> Array:
         """The columns of one curve at `points` (variables, rows): (curve_width, rows)."""
-        return self.centred(_products(self.margins, points))
+        return self._centred(_products(self.margins, points))
 
-    def centred(self, products: Array) -> Array:
-        return products if self.means is None else products[1:] - self.means[:, None]
+    def _centred(self, products: Array, out: Array | None = None) -> Array:
+        if self.means is None:
+            return np.positive(products, out=out)
+        return np.subtract(products[1:], self.means[:, None], out=out)
 
-    def columns(self, values: Mapping[str, Array], curve: Array | None = None) -> Array:
-        """All its columns (width, rows), given the `values` of each variable, and any `curve_columns` at those."""
-        if curve is None:
-            curve = self.curve_columns(np.array([values[name] for name in self.variables]))
+    def write_columns(self, out: Array, values: Mapping[str, Array], products: Array | None = None) -> None:
+        """Fill `out` (width, rows), given the `values` of each variable, and its functions there if they are known."""
+        if products is None:
+            products = _products(self.margins, np.array([values[name] for name in self.variables]))
         if self.by is None:
-            return curve
-        by = values[self.by]
-        return np.vstack([curve * (by == code) for code in self.codes]) if self.codes else curve * by
+            self._centred(products, out)
+            return
+        curve, by = self._centred(products), values[self.by]
+        factors = [by == code for code in self.codes] or [by]
+        for own, factor in zip(np.split(out, len(factors)), factors, strict=True):
+            np.multiply(curve, factor, out=own)
 
     def _is_sound(self) -> bool:
         return (
@@ -85,13 +89,12 @@ def _products(margins: Sequence[Spline | ThinPlate], points: Array) -> Array:
 
 
 class Learned(NamedTuple):
-    """A `smooth` with its training `columns` (width, rows), and the diagonals of one curve's `penalties`.
+    """A `smooth` with the diagonals of one curve's `penalties`.
 
     Column j of `of_mgcv` holds the coefficients of mgcv's column j of a curve.
     """
 
     smooth: Smooth
-    columns: Array
     penalties: Array
     of_mgcv: Array
 
@@ -129,16 +132,17 @@ class TermRows:
     def support(self) -> Support:
         return Support(self.request, [points.shape[1] for points in self.distinct], len(self.labels), self.is_centred)
 
-    def learn(self) -> Learned:
+    def learn(self, out: Array) -> Learned:
+        """Learn the term, and write its training columns to `out`."""
         request = self.request
         bases = [self._basis(*parts) for parts in zip(request.margins, self.points, self.distinct, strict=True)]
         points, margins = np.vstack(self.points), tuple(basis.functions for basis in bases)
-        products = np.ascontiguousarray(_products(margins, points))
-        means = products.mean(axis=1)
+        products = _products(margins, points)
+        means = products @ np.full(points.shape[1], 1 / points.shape[1])
         penalties = _penalties(request.margins, bases)
         of_mgcv = reduce(np.kron, [basis.of_mgcv for basis in bases])
         if request.margins[0].basis == "tp" and not request.is_tensor:  # mgcv gives these a mean square of 1
-            of_mgcv = of_mgcv / np.sqrt((cross_products(products) @ of_mgcv * of_mgcv).sum(axis=0) / points.shape[1])
+            of_mgcv = of_mgcv / np.sqrt((products @ products.T @ of_mgcv * of_mgcv).sum(axis=0) / points.shape[1])
         if self.is_centred:
             summing_to_zero = np.linalg.qr((means @ of_mgcv)[:, None], mode="complete")[0][:, 1:]
             of_mgcv, penalties = (of_mgcv @ summing_to_zero)[1:], penalties[:, 1:]
@@ -153,7 +157,8 @@ class TermRows:
             codes=self.codes,
             shown=tuple(map(_some_of, own_points)),
         )
-        return Learned(smooth, smooth.columns(self.values, smooth.centred(products)), penalties, of_mgcv)
+        smooth.write_columns(out, self.values, products)
+        return Learned(smooth, penalties, of_mgcv)
 
     def _basis(self, margin: Margin, points: Array, distinct: Array) -> Basis:
         if margin.basis != "tp":

@@ -12,12 +12,11 @@ from functools import lru_cache, partial
 from typing import Self
 
 import numpy as np
-from scipy.linalg import blas, block_diag
+from scipy.linalg import blas, lapack
 
 from tidycv.core.arrays import Array
 from tidycv.core.conforms import Matrix, Vector
 from tidycv.core.rng import Rng
-from tidycv.core.running.notices import importing
 from tidycv.core.stored import stored
 from tidycv.core.text import number_label
 from tidycv.models.smooths.splines import Basis, Spline, diagonalized, with_straight_ends
@@ -50,30 +49,12 @@ class ThinPlate:
     def at(self, points: Array) -> Array:
         """The functions at `points` (variables, rows): (k, rows)."""
         if self.dimension == 1:
-            return self._as_spline().at(points)
+            return _as_spline(self).at(points)
         values = (points.T - self.centre) @ self.weights[-2:] + self.weights[-3]
         for start in range(0, len(values), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             values[rows] += _kernel(points[:, rows], self.knots) @ self.weights[:-3]
         return values.T
-
-    def _as_spline(self) -> Spline:
-        """In one variable the functions are cubic between knots, and running sums give each piece from the last."""
-        knots, deltas, (level, tilt) = self.knots[0], self.weights[:-2].T, self.weights[-2:]
-        span = knots[-1] - knots[0]
-        t = (knots - knots[0]) / span
-        gaps = np.diff(t)
-        cubics = np.zeros((4, self.width, len(t)))
-        value, slope, square, cube = cubics
-        value[:, 0] = deltas @ (t * t * t) + level + tilt * (knots[0] - self.centre[0])
-        slope[:, 0] = -3 * deltas @ (t * t) + tilt * span
-        np.cumsum(2 * deltas, axis=1, out=cube)
-        np.cumsum(3 * gaps * cube[:, :-1], axis=1, out=square[:, 1:])
-        slope[:, 1:] = (square[:, :-1] + square[:, 1:]) * gaps
-        np.cumsum(slope, axis=1, out=slope)
-        value[:, 1:] = (slope[:, :-1] + (square[:, :-1] + cube[:, :-1] * gaps) * gaps) * gaps
-        np.cumsum(value, axis=1, out=value)
-        return with_straight_ends(knots, cubics.transpose(2, 0, 1))
 
     def combined(self, weights: Array) -> Self:
         """The functions that are these, summed by each column of `weights`."""
@@ -82,6 +63,26 @@ class ThinPlate:
     def _is_sound(self) -> bool:
         dimension, count = self.knots.shape
         return 1 <= dimension == self.dimension <= 2 <= count and len(self.weights) == count + 1 + dimension
+
+
+@lru_cache(maxsize=8)  # a spline takes four times the room, so models do not keep theirs
+def _as_spline(plate: ThinPlate) -> Spline:
+    """In one variable the functions are cubic between knots, and running sums give each piece from the last."""
+    knots, deltas, (level, tilt) = plate.knots[0], plate.weights[:-2].T.copy(), plate.weights[-2:]
+    span = knots[-1] - knots[0]
+    t = (knots - knots[0]) / span
+    gaps = np.diff(t)
+    cubics = np.zeros((4, plate.width, len(t)))
+    value, slope, square, cube = cubics
+    value[:, 0] = deltas @ (t * t * t) + level + tilt * (knots[0] - plate.centre[0])
+    slope[:, 0] = -3 * deltas @ (t * t) + tilt * span
+    np.cumsum(2 * deltas, axis=1, out=cube)
+    np.cumsum(3 * gaps * cube[:, :-1], axis=1, out=square[:, 1:])
+    slope[:, 1:] = (square[:, :-1] + square[:, 1:]) * gaps
+    np.cumsum(slope, axis=1, out=slope)
+    value[:, 1:] = (slope[:, :-1] + (square[:, :-1] + cube[:, :-1] * gaps) * gaps) * gaps
+    np.cumsum(value, axis=1, out=value)
+    return with_straight_ends(knots, cubics.transpose(2, 0, 1))
 
 
 def thin_plate_basis(points: Array, distinct: Array, k: int) -> Basis:
@@ -99,8 +100,9 @@ def thin_plate_basis(points: Array, distinct: Array, k: int) -> Basis:
     plane = np.vstack([np.ones(knots.shape[1]), centred / spread[:, None]])
     free = len(plane)
     allowed = np.linalg.qr((plane @ vectors).T[::-1], mode="complete")[0][::-1, ::-1][:, :-free]
-    weights = block_diag(vectors @ allowed / np.abs(values).max(), 1, *(1 / spread))
-    penalty = np.zeros((k, k))
+    weights, penalty = np.zeros((len(vectors) + free, k)), np.zeros((k, k))
+    weights[:-free, :-free] = vectors @ (allowed / np.abs(values).max())
+    weights[-free:, -free:] = np.diag([1, *(1 / spread)])
     penalty[:-free, :-free] = (allowed.T * values) @ allowed
     return diagonalized(ThinPlate(centre, knots, weights), penalty, np.eye(k)[:, -free:])
 
@@ -138,22 +140,38 @@ def _cubic_kernel(x: Array) -> Callable[[Array], Array]:
 
     def times(vector: Array) -> Array:
         sums = (of_columns * vector).cumsum(axis=1)
-        sums -= sums[:, -1:] / 2
-        return np.einsum("ij,ij->j", of_rows, sums)
+        return np.einsum("ij,ij->j", of_rows, sums) - (sums[:, -1] / 2) @ of_rows
 
     return times
 
 
 def _leading_eigenvectors(times: Callable[[Array], Array], size: int, k: int) -> tuple[Array, Array]:
-    """The k eigenvalues of largest size, in falling order, and their vectors (size, k), of a symmetric matrix."""
-    with importing():
-        from scipy.sparse.linalg import LinearOperator, eigsh
+    """The k eigenvalues of largest size, in falling order, and their vectors (size, k), of a symmetric matrix.
 
-    if size <= max(3 * k, 50):
-        values, vectors = np.linalg.eigh([times(unit) for unit in np.eye(size)])
-    else:
-        start = np.random.default_rng(0).random(size) - 0.5
-        values, vectors = eigsh(LinearOperator((size, size), times, dtype=float), k, v0=start, tol=1e-10)
-    largest = np.argsort(-np.abs(values))[:k]
-    order = largest[np.argsort(-values[largest])]
-    return values[order], vectors[:, order]
+    This is Lanczos's method. The eigenvalues fall so fast that it needs about 2k steps, and no restarts. SciPy's
+    `eigsh` would take as long again to prepare for those.
+    """
+    krylov = np.empty((min(size, 2 * k + 4), size))
+    krylov[0] = _arbitrary(size) / np.linalg.norm(_arbitrary(size))
+    diagonal, beside = np.zeros(size), np.zeros(size)
+    for count in range(1, size + 1):
+        found, vector = krylov[:count], times(krylov[count - 1])
+        diagonal[count - 1] = found[-1] @ vector
+        vector -= (found[-2:] @ vector) @ found[-2:]
+        vector -= (found @ vector) @ found  # this removes what rounding left of the others
+        beside[count - 1] = length = np.sqrt(vector @ vector)
+        if count == size or (count >= 1.8 * k and count % (2 + k // 10) == 0):
+            values, axes, _ = lapack.dstev(diagonal[:count], beside[: count - 1])
+            largest = np.sort(np.argsort(-np.abs(values))[:k])[::-1]
+            if count == size or (length * np.abs(axes[-1, largest]) <= 1e-8 * np.abs(values[largest])).all():
+                break
+        if count == len(krylov):
+            krylov = np.concatenate([krylov, krylov])
+        krylov[count] = vector / length
+    return values[largest], found.T @ axes[:, largest]
+
+
+@lru_cache(maxsize=4)
+def _arbitrary(size: int) -> Array:
+    """A start that has a part of every eigenvector, even where the knots are symmetric."""
+    return np.random.default_rng(0).random(size) - 0.5
