@@ -19,6 +19,7 @@ SUBJECTS = [
     "resampling",
     "races",
     "mixed",
+    "smooths",
 ]
 
 

@@ -60,7 +60,7 @@ def plot_smooths(model: Any, *, level: float = 0.95) -> "ggplot":
     if cells is not None and (dots := stacked(2, lambda curve: dict(zip("xy", curve.points, strict=True)))) is not None:
         edges = {name: name for name in ("xmin", "xmax", "ymin", "ymax")}
         plot += p9.geom_rect(p9.aes(fill="effect", **edges), cells.to_pandas())
-        plot += p9.geom_point(p9.aes(y="y"), dots.to_pandas(), size=0.3, stroke=0, alpha=0.6)
+        plot += p9.geom_point(p9.aes(y="y"), dots.to_pandas(), size=0.8, stroke=0, alpha=0.6)
         plot += p9.scale_fill_gradient2(low=BLUE, mid="#F7F7F7", high=RED)
         notes.append("A map has its first variable across, and its second upwards.")
     if left_out := [curve.term for curve in every if len(curve.variables) > 2]:

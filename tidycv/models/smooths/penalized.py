@@ -61,7 +61,7 @@ class PenalizedProblem:
         residuals = response - beta @ self.columns
         return beta, self.columns @ (self.prior * residuals), (self.prior * residuals) @ residuals
 
-    def fit(self, rho: Array, near: "PenalizedFit | None" = None) -> "PenalizedFit":
+    def fit(self, rho: Array, near: "PenalizedFit | None" = None, tolerance: float = 1e-9) -> "PenalizedFit":
         """The fit at the log smoothing parameters `rho`. Newton's method starts from a fit that is `near`."""
         parts = np.exp(rho)[:, None] * self.penalties
         ridge = parts.sum(axis=0) + self.anchor
@@ -82,7 +82,7 @@ class PenalizedProblem:
             starts = np.array([near.beta, near.beta + (rho - near.rho) @ near.slopes])
             start = starts[np.argmin(np.nan_to_num(batch.deviance(ONLY.repeat(2), starts), nan=np.inf))]
             least_gain = 1e-6 * least_gain_of(self.family, self.y, self.prior)
-            found = maximize(batch, start[None], most_steps=40, least_gain=least_gain)
+            found = maximize(batch, start[None], tolerance=tolerance, most_steps=40, least_gain=least_gain)
         deviance = Batch.deviance(batch, ONLY, found.beta)[0]
         return PenalizedFit(self, rho, parts, ridge, found.beta[0], deviance, bool(found.converged[0]))
 

@@ -51,13 +51,13 @@ def _next_valley(criterion: Criterion, found: Found, at: int, sign: int) -> Pena
         if ahead < 0.01:
             return None
         rho = fit.rho.copy()
-        rho[at] += sign * np.clip(np.log(0.1 / max(behind, 1e-9)), _STRIDE, 10)
-        fit, before = criterion.problem.fit(rho, fit), value
+        rho[at] += sign * np.clip(np.log(0.1 / max(behind, 1e-9)), _STRIDE + (ahead < 0.2), 10)
+        fit, before = criterion.problem.fit(rho, fit, tolerance=1e-4), value
         value = criterion.value(fit) if fit.converged else np.nan
         if not value < found.value + _HIGHEST_RIDGE * unit:
             return None
         if value < before - 1e-4 * unit:
-            return fit
+            return criterion.problem.fit(rho, fit)
     return None
 
 

@@ -14,7 +14,7 @@ from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.optimum import at_the_edge
 from tidycv.models.regression.solving.problem import Problem
 from tidycv.models.smooths.criteria import Reml, criterion_for
-from tidycv.models.smooths.penalized import PenalizedProblem
+from tidycv.models.smooths.penalized import PenalizedFit, PenalizedProblem
 from tidycv.models.smooths.search import minimize
 from tidycv.models.smooths.terms import Learned
 
@@ -77,6 +77,7 @@ def solve_additive(
     criterion = criterion_for(method, penalized)
     fit, score, converged, steps = minimize(criterion, first)
 
+    separated = separated or _is_separated_by_a_smooth(problem, fit)
     beta, root = fit.beta.copy(), fit.expected.root.copy()
     if transform is not None:
         beta[free], root[free] = transform @ beta[free], transform @ root[free]
@@ -99,6 +100,15 @@ def solve_additive(
         separated=bool(separated),
         iterations=steps,
     )
+
+
+def _is_separated_by_a_smooth(problem: Problem, fit: PenalizedFit) -> bool:
+    """Whether a light penalty let some means run to the edge of their range, with errors as large as that run."""
+    if not fit.problem.family.can_separate:
+        return False
+    edge = at_the_edge(problem, fit.problem.family, fit.eta)
+    variances = ((fit.expected.root.T @ fit.problem.columns[:, edge]) ** 2).sum(axis=0)
+    return bool((variances > fit.eta[edge] ** 2).any())
 
 
 def _all_penalties(parametric: int, terms: Sequence[Learned]) -> Array:

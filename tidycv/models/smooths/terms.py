@@ -57,7 +57,10 @@ class Smooth:
     def _centred(self, products: Array, out: Array | None = None) -> Array:
         if self.means is None:
             return np.positive(products, out=out)
-        return np.subtract(products[1:], self.means[:, None], out=out)
+        # The products lie row by row in memory, and BLAS turns them round far more quickly than a copy does.
+        out = np.matmul(np.eye(len(products))[1:], products, out=out)
+        out -= self.means[:, None]
+        return out
 
     def write_columns(self, out: Array, values: Mapping[str, Array], products: Array | None = None) -> None:
         """Fill `out` (width, rows), given the `values` of each variable, and its functions there if they are known."""
@@ -165,7 +168,11 @@ class TermRows:
             return cubic_basis(distinct[0], margin.k, is_cyclic=margin.basis == "cc")
         if len(points) == 2 and (np.ptp(points, axis=1).min() == 0 or abs(np.corrcoef(points)[0, 1]) > 1 - 1e-12):
             raise InputError(f"the points of {self.request.label} lie on a line; smooth one of its variables alone")
-        basis = thin_plate_basis(points, distinct, margin.k)
+        if (basis := thin_plate_basis(points, distinct, margin.k)) is None:
+            raise InputError(
+                f"the values of {self.request.label} are too unevenly spread for a thin plate basis, as when one lies "
+                "far from the rest; drop such rows, transform the variable, or use bs = 'cr' or te"
+            )
         return _by_values(basis, points.min(), points.max()) if self.request.is_tensor else basis
 
 

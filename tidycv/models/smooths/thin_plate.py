@@ -22,6 +22,7 @@ from tidycv.core.text import number_label
 from tidycv.models.smooths.splines import Basis, Spline, diagonalized, with_straight_ends
 
 MOST_KNOTS = 2000
+_ROUNDING = 1e-16  # of an eigenvalue, as a share of the largest
 _ROWS_AT_ONCE = 32  # their kernel stays in the processor's cache
 
 
@@ -85,8 +86,11 @@ def _as_spline(plate: ThinPlate) -> Spline:
     return with_straight_ends(knots, cubics.transpose(2, 0, 1))
 
 
-def thin_plate_basis(points: Array, distinct: Array, k: int) -> Basis:
-    """The basis for `points` (variables, rows), whose knots are some of the `distinct` ones."""
+def thin_plate_basis(points: Array, distinct: Array, k: int) -> Basis | None:
+    """The basis for `points` (variables, rows), whose knots are some of the `distinct` ones.
+
+    It is None if rounding would decide even its smoothest functions.
+    """
     centre, spread = points.mean(axis=1), points.std(axis=1)
     knots = _knots_among(distinct, centre)
     centred = knots - centre[:, None]
@@ -95,6 +99,9 @@ def thin_plate_basis(points: Array, distinct: Array, k: int) -> Basis:
     else:
         times_kernel = partial(blas.dsymv, 1, _kernel(knots, knots).T)
     values, vectors = _leading_eigenvectors(times_kernel, knots.shape[1], k)
+
+    if np.sum(np.abs(values) > 3 * _ROUNDING * np.abs(values).max()) < min(k, 10):
+        return None
 
     # The reflections run from the last eigenvector to the first, as mgcv's do.
     plane = np.vstack([np.ones(knots.shape[1]), centred / spread[:, None]])
@@ -157,13 +164,14 @@ def _leading_eigenvectors(times: Callable[[Array], Array], size: int, k: int) ->
     for count in range(1, size + 1):
         found, vector = krylov[:count], times(krylov[count - 1])
         diagonal[count - 1] = found[-1] @ vector
-        vector -= (found[-2:] @ vector) @ found[-2:]
-        vector -= (found @ vector) @ found  # this removes what rounding left of the others
+        for _ in range(2):  # the second pass removes the rounding of the first
+            vector -= (found @ vector) @ found
         beside[count - 1] = length = np.sqrt(vector @ vector)
-        if count == size or (count >= 1.8 * k and count % (2 + k // 10) == 0):
+        if count == size or (count >= 1.8 * k and count % (1 + k // 20) == 0):
             values, axes, _ = lapack.dstev(diagonal[:count], beside[: count - 1])
             largest = np.sort(np.argsort(-np.abs(values))[:k])[::-1]
-            if count == size or (length * np.abs(axes[-1, largest]) <= 1e-8 * np.abs(values[largest])).all():
+            allowed = 1e-7 * np.abs(values[largest]) + _ROUNDING * np.abs(values).max()
+            if count == size or (length * np.abs(axes[-1, largest]) <= allowed).all():
                 break
         if count == len(krylov):
             krylov = np.concatenate([krylov, krylov])
