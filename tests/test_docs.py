@@ -56,6 +56,7 @@ def test_the_recipes_give_rs_numbers(capsys):
         ("messy", "rows, of which 0 are unscored"),
         ("selection", "Selected before the folds: R-squared 0.64"),
         ("booster", "Test RMSE of the log price: 0.1"),
+        ("smooths", "s(carat)"),
         ("many_models", "median price"),
         ("mixed", "new subjects: RMSE 10.6, and 10.9 from the variances"),
         ("risk", "boot632"),
