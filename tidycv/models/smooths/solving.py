@@ -70,7 +70,7 @@ def solve_additive(
     if family.is_linear and transform is None:
         penalized.products = information[np.ix_(kept, kept)]
     first = penalized.fit(rho)
-    separated = not first.converged and at_the_edge(problem, family, first.eta).any()
+    separated = not first.converged and bool(at_the_edge(problem, family, first.eta).any())
     if separated:  # a slight pull keeps the coefficients finite, so that the other rows can choose the smoothness
         penalized.anchor[free] = 1e-9 * penalized.products.diagonal()[free] / len(problem.y)
         first = penalized.fit(rho)
@@ -97,7 +97,7 @@ def solve_additive(
         criterion_value=float(score),
         reml_dispersion=reml_dispersion,
         converged=bool(converged),
-        separated=bool(separated),
+        separated=separated,
         iterations=steps,
     )
 
