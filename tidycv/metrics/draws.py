@@ -14,6 +14,10 @@ from tidycv.metrics.scoring import Scorable, power_of_mean
 from tidycv.resample.drawing.timeline import time_steps
 
 _BATCH = 2**19  # rows that are drawn at a time
+_CHECKED_DRAWS = 8
+
+RowFinder = Callable[[Array], tuple[Array, Array]]
+"""From the units of some draws to their predictions end to end, and how many each draw has."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,20 +66,24 @@ class Units:
                 runs = (firsts[:, :, None] + np.arange(self.block)) % self.count
                 yield runs.reshape(len(firsts), -1)[:, : self.count]
 
+    def counts(self, drawn: Array) -> Array:
+        """How often each draw holds each unit."""
+        return np.array([np.bincount(each, minlength=self.count) for each in drawn], dtype=float)
+
 
 def scores_of_draws(parts: Sequence[Scorable], units: Units, n: int, seed: int) -> Array:
     """The score of each of some `parts`, which predict the same rows, on the same `n` draws: (parts, draws)."""
-    sums = {at: found for at, part in enumerate(parts) if (found := _UnitSums.of(part, units))}
-    scorers = {at: part.metric.scorer_of_draws(part.flat) for at, part in enumerate(parts) if at not in sums}
     rows_of = _row_finder(units)
+    sums = {at: found for at, part in enumerate(parts) if (found := _UnitSums.of(part, units, rows_of))}
+    scorers = {at: part.metric.scorer_of_draws(part.flat) for at, part in enumerate(parts) if at not in sums}
     scores, done = np.empty((len(parts), n)), 0
     with progress_bar(n, None, unit="draw") as tick, np.errstate(all="ignore"):
         for drawn in units.draws(n, seed):
             batch = slice(done, done + len(drawn))
             if sums:
-                counts = np.array([np.bincount(each, minlength=units.count) for each in drawn], dtype=float)
+                counts = units.counts(drawn)
                 for at, own in sums.items():
-                    scores[at, batch] = (counts @ own.losses / (counts @ own.weights)) ** (1 / own.power)
+                    scores[at, batch] = own.scores(counts)
             if scorers:
                 rows, lengths = rows_of(drawn)
                 for at, scorer in scorers.items():
@@ -94,7 +102,9 @@ class _UnitSums:
     power: int
 
     @staticmethod
-    def of(part: Scorable, units: Units) -> "_UnitSums | None":
+    @np.errstate(all="ignore")
+    def of(part: Scorable, units: Units, rows_of: RowFinder) -> "_UnitSums | None":
+        """Some draws check it, since a metric may be such a mean on these rows alone, as recall on even classes."""
         if part.metric.compares_rows:
             return None
         each = part.scores_of_parts(np.ones(part.flat.height, dtype=np.int64))
@@ -103,11 +113,16 @@ class _UnitSums:
         if not power:
             return None
         losses = weights * np.nan_to_num(each) ** power
-        return _UnitSums(np.bincount(units.codes, losses), np.bincount(units.codes, weights), power)
+        sums = _UnitSums(np.bincount(units.codes, losses), np.bincount(units.codes, weights), power)
+        drawn = next(units.draws(_CHECKED_DRAWS, 0))
+        scores = part.metric.scorer_of_draws(part.flat)(*rows_of(drawn))
+        return sums if np.allclose(sums.scores(units.counts(drawn)), scores, rtol=1e-9, atol=0) else None
+
+    def scores(self, counts: Array) -> Array:
+        return (counts @ self.losses / (counts @ self.weights)) ** (1 / self.power)
 
 
-def _row_finder(units: Units) -> Callable[[Array], tuple[Array, Array]]:
-    """A function from the units of some draws to their predictions end to end, and how many each draw has."""
+def _row_finder(units: Units) -> RowFinder:
     if np.array_equal(units.codes, np.arange(len(units.codes))):
         return lambda drawn: (drawn.ravel(), np.full(len(drawn), units.count))
     order, offsets = sort_codes(units.codes, units.count)
