@@ -113,3 +113,37 @@ def test_results_without_their_scheme_get_a_warning_and_no_p_value():
 def test_what_can_have_no_interval_is_refused(results, options, message):
     with pytest.raises(tc.InputError, match=message):
         tc.score_intervals(results, tc.rmse, **options)
+
+
+def test_a_metric_that_only_looks_like_a_mean_is_scored_in_full():
+    final = tc.last_fit(SPLITS["rows"], tc.lm, "y ~ x")
+    negated = tc.Metric("negated", lambda truth, pred: -((truth - pred) ** 2).mean().sqrt(), "maximize")
+    plain, mirrored = tc.score_intervals(final, tc.rmse, negated, seed=1)["conf_low", "conf_high"].rows()
+    assert_close(mirrored, [-plain[1], -plain[0]])
+    # On classes of one size, the mean recall equals the accuracy. On draws of them it does not.
+    signs = [0, 1, 2] * 10 + [0] * 30 + [1] * 27 + [0] * 3 + [2] * 3 + [1] * 27
+    data = {"kind": list("abc" * 10 + "a" * 30 + "b" * 30 + "c" * 30), "sign": signs}
+    final = tc.last_fit(tc.manual_split(data, range(30)), tc.knn, "kind ~ sign")
+    table = tc.score_intervals(final, tc.recall, tc.accuracy, seed=1)
+    recall, accuracy = table["conf_high"] - table["conf_low"]
+    assert recall < 0.6 * accuracy
+
+
+def test_a_few_events_that_were_all_found_give_no_interval_and_no_test():
+    ill = [False, True] * 20 + [True] * 3 + [False] * 97
+    data = pl.DataFrame({"ill": ill, "sign": np.array(ill, float), "blind": [0.0, 1.0] * 20 + [0.0] * 100})
+    results = tc.map_models(
+        tc.crossv_manual(data, [(range(40), range(40, 140))]), tc.knn, ["ill ~ sign", "ill ~ blind"]
+    )
+    assert tc.compare_models(results, tc.recall)["p_value"][1] is None
+    with pytest.warns(UserWarning, match="no draw changes it"):
+        assert tc.score_intervals(results, tc.recall, seed=1)["conf_low"].null_count() == 2
+
+
+@pytest.mark.parametrize("verb", [tc.score_intervals, tc.optimism, tc.collect_coverage])
+def test_candidates_that_are_not_comparable_get_a_warning(verb):
+    results = tc.map_models(tc.bootstrap(DATA, 1, seed=1), tc.lm, ["y ~ x", "log(y) ~ x"])
+    with pytest.warns(UserWarning, match="different responses"):
+        verb(results)
+    with pytest.raises(tc.InputError, match=r"repeated|several resamples"):
+        verb(results.with_columns(candidate=pl.lit("one")))

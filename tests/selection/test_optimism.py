@@ -55,3 +55,12 @@ def test_only_the_finishers_of_a_race_are_corrected():
 def test_it_needs_a_bootstrap():
     with pytest.raises(tc.InputError, match="bootstrap"):
         tc.optimism(tc.map_models(tc.crossv_kfold(DATA, seed=1), tc.lm, "y ~ x"))
+
+
+def test_a_fit_that_fails_on_all_the_rows_is_named():
+    def fitter(formula, data):
+        assert data["x"].is_duplicated().any(), "no copies"
+        return tc.lm(formula, data)
+
+    with pytest.warns(UserWarning, match="fails on all the rows.*no copies"):
+        assert tc.optimism(tc.map_models(STRAPS, fitter, "y ~ x"), tc.rmse)["corrected"].item() is None

@@ -5,8 +5,11 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError
+from tidycv.core.running.notices import warn
 from tidycv.metrics.fields import by_fit, field
 from tidycv.metrics.stacked import StackedPredictions
+
+_COMMON_ROWS = "pass common_rows=True to score the rows that all predicted"
 
 
 def _fingerprints(stacked: StackedPredictions, hashes: pl.Expr) -> Array:
@@ -60,7 +63,13 @@ def _require_distinct_fits(stacked: StackedPredictions) -> None:
         )
 
 
-def objection(stacked: StackedPredictions, *, common_rows: bool) -> str | None:
+def warn_if_unlike(stacked: StackedPredictions) -> None:
+    """Give the `objection`, for a verb that has no `common_rows`."""
+    if reason := objection(stacked, common_rows=False, for_unlike_rows="impute, or drop the incomplete rows first"):
+        warn(reason)
+
+
+def objection(stacked: StackedPredictions, *, common_rows: bool, for_unlike_rows: str = _COMMON_ROWS) -> str | None:
     """Why the candidates cannot be ranked, if there is a reason. Results that contradict themselves raise an error."""
     _require_distinct_fits(stacked)
     if common_rows:
@@ -89,7 +98,7 @@ def objection(stacked: StackedPredictions, *, common_rows: bool) -> str | None:
         fewer, more = sorted(pair, key=lambda fit: stacked.scored_lengths[fit])
         return (
             f"{stacked.label(fewer)} could not predict some rows that {stacked.label(more)} did, so their scores "
-            "are not comparable; pass common_rows=True to score the rows that all predicted"
+            f"are not comparable; {for_unlike_rows}"
         )
     return None
 

@@ -12,6 +12,7 @@ from tidycv.core.frames import floats
 from tidycv.core.rng import Seed, fix_seed
 from tidycv.core.running.notices import warn
 from tidycv.core.schema import as_results
+from tidycv.metrics.comparable import warn_if_unlike
 from tidycv.metrics.draws import Units, scores_of_draws
 from tidycv.metrics.metric import Metric
 from tidycv.metrics.scoring import Scorable, scorable, score
@@ -80,6 +81,7 @@ def _one_part(results: pl.DataFrame) -> StackedPredictions:
             "for several resamples, use the std_err of collect_metrics"
         )
     stacked = StackedPredictions(results)
+    warn_if_unlike(stacked)
     (cell,) = stacked.cells(np.zeros(1, dtype=np.int64))
     if cell is None or cell.scheme is None:
         warn(
@@ -97,6 +99,12 @@ def _bounds(part: Scorable, units: Units, level: float, n: int, seed: int) -> Ar
         )
     (scores,) = scores_of_draws([part], units, n, seed)
     defined = scores[~np.isnan(scores)]
+    if not len(defined) or np.ptp(defined) == 0:
+        warn(
+            f"{part.metric.name} has no interval, because no draw changes it, as when every event was found; "
+            "hold out more rows"
+        )
+        return np.full(2, np.nan)
     if len(defined) < n:
         warn(
             f"{part.metric.name} is undefined on {n - len(defined):,} of {n:,} draws, as when one lacks a class, and "
@@ -105,4 +113,4 @@ def _bounds(part: Scorable, units: Units, level: float, n: int, seed: int) -> Ar
     # Hesterberg's expanded percentiles: a bootstrap of m units is too narrow by sqrt((m - 1) / m), and by z over t.
     m = units.independent
     tail = special.ndtr(-np.sqrt(m / (m - 1)) * critical_value(level, m - 1))
-    return np.quantile(defined, [tail, 1 - tail]) if len(defined) else np.full(2, np.nan)
+    return np.quantile(defined, [tail, 1 - tail])

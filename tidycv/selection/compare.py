@@ -84,5 +84,8 @@ def _by_draws(ranking: Ranking, level: float) -> tuple[Array, float]:
         return errors, np.nan
     best, *scores = scores_of_draws(parts, units, _DRAWS, seed=1)
     m = units.independent
-    errors[others] = np.nanstd(np.array(scores) - best, axis=1) * np.sqrt(m / (m - 1))
+    # If some draw has no score, or all differ alike, the few rows that count cannot show the error.
+    differences = np.array(scores) - best
+    is_stuck = (np.ptp(differences, axis=1) == 0) & (differences[:, 0] != 0)
+    errors[others] = np.where(is_stuck, np.nan, differences.std(axis=1) * np.sqrt(m / (m - 1)))
     return errors, m - 1

@@ -8,11 +8,12 @@ import polars as pl
 from tidycv.core.arrays import Array, complement, offsets_of
 from tidycv.core.checks import InputError
 from tidycv.core.rows import Resample
-from tidycv.core.running.notices import gather_notices
+from tidycv.core.running.notices import gather_notices, warn
 from tidycv.core.schema import as_results, finishers
 from tidycv.core.scheme import Scheme
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.engine import RunOptions, fit_all
+from tidycv.metrics.comparable import warn_if_unlike
 from tidycv.metrics.intervals import by_candidate_and_metric
 from tidycv.metrics.metric import Metric
 from tidycv.metrics.scoring import score
@@ -41,6 +42,7 @@ def optimism(results: pl.DataFrame, *metrics: Metric) -> pl.DataFrame:
     stacked = StackedPredictions(results) if results.height else None
     if stacked is None or set(stacked.kinds(np.arange(results.height))) != {"bootstrap"}:
         raise InputError("optimism needs results on bootstrap samples; fit the models on bootstrap(data, 200)")
+    warn_if_unlike(stacked)
     chosen = stacked.metrics(metrics)
     summary = Summary(stacked, chosen, pooled=False)
     apparent, excess = np.full((2, *summary.mean.shape), np.nan)
@@ -87,6 +89,8 @@ def _scores(candidates: list[Candidate], resamples: pl.DataFrame, metrics: Seque
     """Each fit's scores on its own rows, and on all: (2, metrics, candidates, resamples). It predicts each row once."""
     with gather_notices():  # they were given when the results were made
         on_all = StackedPredictions(fit_all(resamples, candidates, RunOptions(("valid",))))
+    for label, error in on_all.results["candidate", "error"].drop_nulls().head(1).rows():
+        warn(f"{label} cannot be corrected, since it fails on all the rows: {error}")
     everything = resamples["test"][0]
     place_of_row = np.zeros(everything.data.height, dtype=np.int64)
     place_of_row[everything.idx] = np.arange(len(everything))

@@ -3,12 +3,13 @@
 import numpy as np
 import polars as pl
 
-from tidycv.core.checks import InputError, NotOffered, proportion
+from tidycv.core.checks import InputError, KindError, NotOffered, SpecError, proportion
 from tidycv.core.frames import floats
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices
 from tidycv.core.running.progress import progress_bar
 from tidycv.core.schema import as_results
+from tidycv.metrics.comparable import warn_if_unlike
 from tidycv.metrics.stacked import StackedPredictions, held_out
 from tidycv.models.inference.intervals import uncertainty_of
 from tidycv.verbs.fit_and_rows import Fit, fits_in, fitted_rows
@@ -32,6 +33,9 @@ def collect_coverage(results: pl.DataFrame, level: float = 0.95) -> pl.DataFrame
         )
     results = fitted_rows(results)
     stacked = StackedPredictions(results)
+    if not stacked.flat["truth"].dtype.is_float():
+        raise KindError("collect_coverage is for numbers, but these predictions are classes; use calibration_curve")
+    warn_if_unlike(stacked)
     bounds = []
     with gather_notices(), progress_bar(results.height, None) as tick:  # the warnings were given with the results
         for fit, test in zip(fits_in(results), results["test"], strict=True):
@@ -53,8 +57,8 @@ def _bounds(fit: Fit, test: Rows, level: float) -> np.ndarray:
     request = {"type": "response", "se": False, "interval": "prediction", "level": level, "unseen": "null"}
     try:
         found = uncertainty_of(fit.model, test, **request)
-    except NotOffered as error:
+    except (NotOffered, SpecError) as error:
         raise NotOffered(
-            f"{error}; for a prediction interval from any fitter of numbers, wrap it in conformal()"
-        ) from None
+            "collect_coverage needs prediction intervals, which a model lacks; wrap its fitter in conformal()"
+        ) from error
     return np.array([found["_lower"], found["_upper"]])
