@@ -46,3 +46,23 @@ def test_an_importance_counts_the_trials():
     shuffled = COUNTS.with_columns(COUNTS["alcgp"].gather(tc.Rng(1).sample(COUNTS.height)))
     table = tc.permutation_importance(model, tc.log_loss, data=COUNTS, repeats=1, seed=1)
     assert_close(table["importance"], [tc.log_loss(model, shuffled) - tc.log_loss(model, COUNTS)])
+
+
+def test_only_a_binomial_model_has_trials():
+    data = COUNTS.with_columns(share=pl.col("ncases") / pl.col("n"), one=1)
+    plain, weighted = tc.lm("share ~ agegp", data[::2]), tc.lm("share ~ agegp", data[::2], weights="one")
+    assert tc.calibration_intercept(weighted, data) == pytest.approx(tc.calibration_intercept(plain, data))
+
+
+def test_weights_that_are_the_trials_count_once():
+    model = tc.glm("I(ncases / n) ~ alcgp", COUNTS, family="binomial", weights="n")
+    assert tc.log_loss.weighted("n")(model, COUNTS) == pytest.approx(tc.log_loss(model, COUNTS))
+
+
+def test_counts_are_never_scored_as_plain_numbers_instead():
+    folds = tc.crossv_kfold(COUNTS, seed=1)
+    counts = tc.map_models(folds, tc.glm, "cbind(ncases, ncontrols) ~ alcgp", family="binomial")
+    with pytest.raises(tc.InputError, match="keep the `model` column"):
+        tc.collect_metrics(counts.drop("model"), tc.calibration_slope)
+    with pytest.raises(tc.InputError, match="score those apart"):
+        tc.add_metrics(pl.concat([counts, tc.map_models(folds, tc.lm, "I(ncases / n) ~ alcgp")]), tc.calibration_slope)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import capture_warnings, gather_notices, warn
 from tidycv.metrics.fields import is_zero_one, weight_field
@@ -59,20 +60,31 @@ def scorable(stacked: StackedPredictions, metric: Metric, pools: Array | None = 
 
 def _trials(stacked: StackedPredictions) -> pl.Series | None:
     """The number of trials behind each prediction, if the truths are shares of successes."""
-    if not are_shares(stacked.flat) or not {"model", "formula"} <= set(stacked.results.columns):
+    results = stacked.results
+    if not are_shares(stacked.flat) or "formula" not in results.columns:
         return None
-    is_binary = stacked.flat.select(is_zero_one(pl.col("truth"))).item()
-    if is_binary and not any(map(has_counts, stacked.results["formula"].unique())):
+    is_of_counts = any(map(has_counts, results["formula"].unique()))
+    if is_of_counts and "model" not in results.columns:
+        raise InputError(
+            "counts of successes are scored by their trials, which the models know; keep the `model` column"
+        )
+    if "model" not in results.columns or (
+        not is_of_counts and stacked.flat.select(is_zero_one(pl.col("truth"))).item()
+    ):
         return None
-    rows = stacked.flat["row"].to_numpy()
-    owners = np.repeat(stacked.candidate, stacked.lengths)
-    trials = np.ones(len(rows))
+    rows, owners = stacked.flat["row"].to_numpy(), np.repeat(stacked.candidate, stacked.lengths)
+    found = {}
     for candidate in np.unique(owners):
-        model = stacked.results["model"][int(((stacked.candidate == candidate) & ~stacked.failed).argmax())]
+        model = results["model"][int(((stacked.candidate == candidate) & ~stacked.failed).argmax())]
         with gather_notices():  # they were given when the results were made
-            own = trials_of(adapt(model), Rows(model.train.data))
-        if own is None:
-            return None
+            if (own := trials_of(adapt(model), Rows(model.train.data))) is not None:
+                found[candidate] = own
+    if not found:
+        return None
+    if not np.isin(owners, list(found)).all():
+        raise InputError("only some of these candidates model counts of successes; score those apart, or use rmse")
+    trials = np.empty(len(rows))
+    for candidate, own in found.items():
         trials[owners == candidate] = own[rows[owners == candidate]]
     return pl.Series("trials", trials)
 

@@ -10,7 +10,7 @@ from tidycv.formula.syntax.parser import parse_response
 from tidycv.metrics.fields import weight_field
 from tidycv.models.boundary.model import Model
 from tidycv.models.outputs.left_side import left_side
-from tidycv.models.protocol import HasBlueprint, HasFormula, HasWeights, has
+from tidycv.models.protocol import HasBlueprint, HasFormula, HasWeights, IsBinomial, has
 
 TRIALS = "trials"  # the name of the weights that `as_trials` makes
 
@@ -32,7 +32,8 @@ def trials_of(model: Model, data: Rows) -> Array | None:
         assert isinstance(counts, Numbers)
         return counts.values.sum(axis=0)
     truth = model.truth(data)
-    if has(model, HasWeights) and isinstance(truth, Numbers) and (truth.values % 1 > 0).any():
+    has_shares = isinstance(truth, Numbers) and (truth.values % 1 > 0).any()
+    if has_shares and has(model, IsBinomial) and has(model, HasWeights):
         return data.weights(model.weights_name)
     return None
 
@@ -40,8 +41,8 @@ def trials_of(model: Model, data: Rows) -> Array | None:
 def as_trials(flat: pl.DataFrame, trials: Array, weights: str | None) -> pl.DataFrame:
     """Two rows in place of each: one for its successes and one for its failures, weighted by how many those are."""
     shares = flat["truth"].to_numpy()
-    if weights:
-        trials = trials * flat[weight_field(weights)].to_numpy()
+    if weights and not np.array_equal(own := flat[weight_field(weights)].to_numpy(), trials):
+        trials = trials * own  # weights that are the trials themselves count once
     counts = np.column_stack([shares, 1 - shares]) * trials[:, None]
     return flat[np.repeat(np.arange(flat.height), 2)].with_columns(
         pl.Series("truth", np.tile([1.0, 0.0], flat.height)), pl.Series(weight_field(TRIALS), counts.ravel())

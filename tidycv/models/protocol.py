@@ -150,6 +150,11 @@ class HasWeights(Protocol):
     """The column that weighted its rows. `update` and the tests of terms keep it."""
 
 
+class IsBinomial(Protocol):
+    is_binomial: Literal[True]
+    """Where its response is a share, its weights count trials, and the metrics of classes score each trial."""
+
+
 class HasExposure(Protocol):
     exposure: str
     """A column that it reads besides those of its formula, and by which it multiplies a rate."""

@@ -53,6 +53,10 @@ class Coefficients(LinearPredictorModel):
         return terms if self.positions is None else terms[self.positions]
 
     @property
+    def is_binomial(self) -> bool | None:
+        return self.family.base == "binomial" or None
+
+    @property
     def coef_root(self) -> Any:
         """The rows of `root` that belong to `coef`."""
         return self.root
