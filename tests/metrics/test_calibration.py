@@ -70,3 +70,9 @@ def test_more_classes_need_an_event():
         logistic(1.0 * (DATA["g"] == "b").to_numpy(), logit)[:1],
         1e-6,
     )
+
+
+def test_a_certain_and_wrong_prediction_leaves_no_slope():
+    results = tc.map_models(tc.crossv_kfold(DATA, seed=1), tc.knn, "ill ~ x", k=3)
+    with pytest.warns(UserWarning, match="certain and wrong"):
+        assert tc.collect_metrics(results, *BOTH, pooled=True)["mean"].is_null().to_list() == [True, False]

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from helpers import assert_close, sample_data
-from sklearn.metrics import accuracy_score, log_loss
+from sklearn.metrics import accuracy_score, log_loss, mean_absolute_error
 
 import tidycv as tc
 
@@ -20,6 +20,8 @@ ACCURACY = tc.Metric.from_numpy("mine", lambda truth, pred: accuracy_score(truth
     [
         (MAE, tc.mae, "y ~ x"),
         (MAE.weighted("w"), tc.mae.weighted("w"), "y ~ x"),
+        (tc.Metric.from_numpy("mine", mean_absolute_error).weighted("w"), tc.mae.weighted("w"), "y ~ x"),
+        (tc.Metric.from_numpy("mine", lambda truth, pred, **_: abs(truth - pred).mean()), tc.mae, "y ~ x"),
         (LOG_LOSS, tc.log_loss, "ill ~ x"),
         (LOG_LOSS, tc.log_loss, "g ~ y"),
         (ACCURACY, tc.accuracy, "g ~ y"),

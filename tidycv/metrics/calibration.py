@@ -7,10 +7,15 @@ from scipy import special
 from tidycv.core.arrays import ROUNDING, Array
 from tidycv.core.checks import SpecError
 from tidycv.metrics.fields import Fields
-from tidycv.metrics.metric import ArrayMetric, documented
+from tidycv.metrics.metric import ArrayMetric, Domain, documented
 
 _EPSILON = float(np.finfo(float).eps)
 _MOST_STEPS = 50
+# The logit of such a row is infinite, and no positive slope fits it.
+_NEVER_SURE_AND_WRONG = Domain(
+    "probabilities between 0 and 1 that are never both certain and wrong",
+    lambda truth, prob: (prob < 0) | (prob > 1) | ((truth - prob).abs() == 1),
+)
 
 
 class _Calibration(ArrayMetric):
@@ -21,6 +26,8 @@ class _Calibration(ArrayMetric):
     def __init__(self, name: str, *, has_slope: bool) -> None:
         super().__init__(name, _Rows.logistic, None, "prob")
         self._has_slope = self.compares_rows = has_slope
+        if has_slope:
+            self.domain = _NEVER_SURE_AND_WRONG
 
     def _inputs(self, fields: Fields) -> tuple[pl.Expr, pl.Expr]:
         if not fields.classes:

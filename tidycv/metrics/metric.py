@@ -35,7 +35,10 @@ def _weight_parameter(function: Callable[..., pl.Expr]) -> inspect.Parameter | N
     if len(parameters) < 3:
         return None
     third = parameters[2]
-    return third if third.default in (None, third.empty) or "weight" in third.name else None
+    if third.kind is third.VAR_KEYWORD:
+        return None
+    is_open = third.default in (None, third.empty) and third.kind is not third.KEYWORD_ONLY
+    return third if is_open or "weight" in third.name else None
 
 
 def _column(name: str) -> pl.Expr:
@@ -136,11 +139,19 @@ class Metric:
             raise KindError(f"{self.name} scores numbers, so it has no event")
         return self._variant(str(event), event=event)
 
+    def _call(self, truth: Any, pred: Any, weight: Any = None) -> Any:
+        parameter = self._weight_parameter
+        if weight is None:
+            return self._function(truth, pred)
+        if parameter and parameter.kind is parameter.KEYWORD_ONLY:  # as scikit-learn's `sample_weight`
+            return self._function(truth, pred, **{parameter.name: weight})
+        return self._function(truth, pred, weight)
+
     def _apply(self, truth: pl.Expr, pred: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
         parameter = self._weight_parameter
         if weight is None and parameter and parameter.default is parameter.empty:
             weight = pred.is_not_null().cast(pl.Float64)
-        found = self._function(truth, pred) if weight is None else self._function(truth, pred, weight)
+        found = self._call(truth, pred, weight)
         if not isinstance(found, pl.Expr):
             raise KindError(f"the function of {self.name} must return a polars expression, not {brief(found)}")
         return found
@@ -199,7 +210,7 @@ class Metric:
         """
         scores, fields = self._scores(flat, lengths), Fields(flat.schema)
         outside = np.zeros(len(lengths), dtype=bool)
-        if self.domain and (self.needs == "numeric" or len(fields.classes) == 2):
+        if self.domain and (self.needs == "numeric" or len(fields.classes) == 2 or self.event is not None):
             outside = by_fit(flat, lengths, self.domain.outside(*self._inputs(fields)).any()).to_numpy()
         return np.where(outside | (lengths == 0), np.nan, scores), outside
 
@@ -256,7 +267,7 @@ class ArrayMetric(Metric):
         parameter = self._weight_parameter
         if not weight and parameter and parameter.default is parameter.empty:
             weight = (np.ones(len(truth)),)
-        found = self._function(truth, pred, *weight)
+        found = self._call(truth, pred, *weight)
         if found is not None and not isinstance(found, Real | np.bool_):
             raise KindError(f"the function of {self.name} must return one number, not {brief(found)}")
         return np.nan if found is None else float(found)
