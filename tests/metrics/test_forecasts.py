@@ -74,3 +74,20 @@ def test_pinball_is_scikit_learns(q):
     table = pl.DataFrame({"y": Y, "pred": Y[::-1], "w": np.arange(40)})
     want = mean_pinball_loss(Y, Y[::-1], alpha=q, sample_weight=np.arange(40))
     assert table.select(tc.pinball(q).weighted("w").expr("y", "pred")).item() == pytest.approx(want)
+
+
+def test_a_gap_does_not_shift_the_seasons_silently():
+    def mase(data, rows, **order):
+        return tc.add_metrics(tc.map_models(tc.rolling_origin(data, rows, 4, **order)[:1], tc.lm, "y ~ 1"), tc.mase(4))
+
+    data = pl.DataFrame({"t": range(40), "y": np.tile([0, 10, 20, 5], 10) + Y / 50})
+    gappy = data.with_columns(pl.when(pl.col("t") != 13).then("y"))
+    assert mase(gappy["y",], 29)[0, -1] == pytest.approx(mase(gappy, 30, order_by="t")[0, -1])
+    with pytest.warns(UserWarning, match="unevenly spaced"):
+        mase(gappy.drop_nulls(), 29, order_by="t")
+
+
+def test_a_scheme_must_list_its_training_rows_in_time_order():
+    windows = tc.new_resamples(SERIES, ["a"], train=[np.arange(30)[::-1]], scheme=tc.Scheme("windows", order_by="day"))
+    with pytest.raises(tc.InputError, match="in time order"):
+        tc.collect_metrics(tc.map_models(windows, tc.lm, "y ~ 1"), by="horizon")

@@ -10,7 +10,7 @@ from tidycv.core.arrays import Array, offsets_of
 from tidycv.core.checks import InputError, KindError, SpecError, proportion, whole_number
 from tidycv.core.frames import floats
 from tidycv.core.rows import Resample, Rows
-from tidycv.core.running.notices import gather_notices
+from tidycv.core.running.notices import gather_notices, warn
 from tidycv.formula.values import per_row
 from tidycv.metrics.fields import Fields, field
 from tidycv.metrics.metric import Metric
@@ -39,6 +39,8 @@ def _windows(stacked: StackedPredictions, what: str) -> Iterator[tuple[Resample,
         key = id(cell.data), cell.scheme.order_by
         if key not in known:
             known[key] = time_steps(cell.data, cell.scheme.order_by)
+            if (np.diff(known[key][cell.rows]) < 0).any():
+                raise InputError(f"{what} needs each window's training rows in time order; sort them in your scheme")
         yield cell, known[key], slice(start, end)
 
 
@@ -89,7 +91,7 @@ def naive_errors(stacked: StackedPredictions, season: int) -> pl.Series:
     if not stacked.flat["truth"].dtype.is_float():
         raise KindError("mase needs numeric predictions, but these are classes; use log_loss or accuracy")
     rows, truths = stacked.flat["row"].to_numpy(), stacked.flat["truth"].to_numpy()
-    errors, responses = np.empty(len(rows)), dict[int, Array]()
+    errors, responses, is_uneven = np.empty(len(rows)), dict[int, Array](), False
     for fit, (cell, steps, own) in enumerate(_windows(stacked, "mase")):
         if own.start == own.stop:
             continue
@@ -99,13 +101,37 @@ def naive_errors(stacked: StackedPredictions, season: int) -> pl.Series:
             with gather_notices():  # they were given when the results were made
                 response = per_row(adapt(stacked.results["model"][fit]).truth(Rows(cell.data)))
             responses[stacked.candidate[fit]] = response
-        errors[own] = _mean_change(response[cell.rows], steps[cell.rows], season)
+        if (np.diff(steps[cell.rows]) == 0).any():
+            raise InputError("mase needs one series, but some times repeat; score each series apart, or use mae")
+        errors[own] = _mean_change(_series(response, cell), season)
+        is_uneven = is_uneven or _is_uneven(cell, season)
+    if is_uneven:
+        warn(
+            f"the times are unevenly spaced, so {season} steps are not always one season, and mase may be too small; "
+            "give each absent time a row, with a missing response"
+        )
     return floats("naive", errors)
 
 
-def _mean_change(response: Array, steps: Array, season: int) -> float:
-    if (np.diff(steps) == 0).any():
-        raise InputError("mase needs one series, but some times repeat; score each series apart, or use mae")
+def _series(response: Array, window: Resample) -> Array:
+    """A window's responses. Where the rows are the clock, an empty one keeps its place in the season."""
+    if window.scheme and window.scheme.order_by:
+        return response[window.rows]
+    series = np.full(window.rows[-1] + 1 - window.rows[0], np.nan)
+    series[window.rows - window.rows[0]] = response[window.rows]
+    return series
+
+
+def _is_uneven(window: Resample, season: int) -> bool:
+    """Whether the time that `season` steps take varies by over half a step. Months and weekdays pass."""
+    if season == 1 or not (window.scheme and window.scheme.order_by):
+        return False
+    times = window.data.get_column(window.scheme.order_by).to_physical().gather(window.rows).to_numpy()
+    spans = times[season:] - times[:-season]
+    return len(spans) > 0 and bool(np.ptp(spans) > spans.min() / season / 2)
+
+
+def _mean_change(response: Array, season: int) -> float:
     if len(response) <= season:
         raise SpecError(f"season={season} needs more than the {len(response):,} rows of a training part; lower it")
     changes = np.abs(response[season:] - response[:-season])
