@@ -27,9 +27,15 @@ def test_the_reach_is_an_order_statistic_of_the_held_out_errors(rank):
     assert_close([low[0], high[0]], [y.mean() - errors[rank - 1], y.mean() + errors[rank - 1]])
 
 
-def test_a_level_that_the_errors_cannot_support_is_refused():
-    with pytest.raises(tc.InputError, match=r"needs 99 held-out errors, but the model has 59"):
-        bounds(tc.conformal(tc.knn, resampler=FOLDS)("y ~ x", DATA), 0.99)
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_a_level_that_the_rows_cannot_support_is_refused(repeats):
+    with pytest.raises(tc.InputError, match=r"needs 99 held-out rows, but the model has 59"):
+        bounds(tc.conformal(tc.knn, resampler=partial(FOLDS, repeats=repeats))("y ~ x", DATA), 0.99)
+
+
+def test_a_resampler_that_ignores_its_rows_is_refused():
+    with pytest.raises(tc.SpecError, match="use its argument"):
+        tc.map_models(FOLDS(DATA), tc.conformal(tc.lm, resampler=lambda rows: FOLDS(DATA)), "y ~ x")
 
 
 def test_a_classifier_is_refused():
@@ -69,3 +75,8 @@ def test_coverage_is_that_of_each_fits_intervals(fitter):
 def test_coverage_of_a_model_without_intervals_points_to_conformal(fitter):
     with pytest.raises(tc.InputError, match="conformal"):
         tc.collect_coverage(tc.map_models(FOLDS(DATA), fitter, "count ~ x"))
+
+
+def test_a_classifier_has_no_coverage():
+    with pytest.raises(tc.KindError, match="calibration_curve"):
+        tc.collect_coverage(tc.map_models(FOLDS(DATA), tc.glm, "ill ~ x", family="binomial"))

@@ -10,7 +10,7 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, SpecError, brief
-from tidycv.core.conforms import Vector
+from tidycv.core.conforms import Count, Vector
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.stored import stored
@@ -24,9 +24,13 @@ from tidycv.selection.tuned import fit_on_inner_resamples, require_resampler
 @stored("conformal")
 @dataclass(eq=False, repr=False)
 class ConformalModel(WrappedModel):
-    """Acts as `.model`, with prediction intervals from `.errors`, its absolute held-out errors in ascending order."""
+    """Acts as `.model`, with prediction intervals from `.errors`, its absolute held-out errors in ascending order.
+
+    They are of `held_out` distinct rows, which is fewer where resamples overlap.
+    """
 
     errors: Vector
+    held_out: Count
 
     for_users = "errors"
 
@@ -47,14 +51,16 @@ class ConformalModel(WrappedModel):
 
     def _reach(self, level: float) -> float:
         """A new error is as likely to fall in each of the m + 1 gaps that the m known ones leave."""
-        m = len(self.errors)
-        rank = math.ceil(round((m + 1) * level, 9))
-        if rank > m:
+        needed = math.ceil(round(level / (1 - level), 9))
+        if self.held_out < needed:
             raise InputError(
-                f"level={level} needs {math.ceil(round(level / (1 - level), 9)):,} held-out errors, but the model has "
-                f"{m:,}; lower the level, or use a resampler that holds out more rows"
+                f"level={level} needs {needed:,} held-out rows, but the model has {self.held_out:,}; "
+                "lower the level, or use a resampler that holds out more rows"
             )
-        return float(self.errors[rank - 1])
+        return float(self.errors[math.ceil(round((len(self.errors) + 1) * level, 9)) - 1])
+
+    def _is_sound(self) -> bool:
+        return self.held_out <= len(self.errors)
 
 
 @stored("conformal_fitter")
@@ -81,8 +87,8 @@ class Conformal(Wrapper):
         results = fit_on_inner_resamples(self.resampler, self.fitter, formula, rows, **args)
         if failures := results["error"].drop_nulls().to_list():
             raise InputError(f"conformal needs the errors of every resample, but a fit failed with {failures[0]}")
-        flat = StackedPredictions(results).flat
-        return ConformalModel(inner, np.sort((flat["truth"] - flat["pred"]).abs().drop_nulls().to_numpy()))
+        flat = StackedPredictions(results).flat.drop_nulls(["truth", "pred"])
+        return ConformalModel(inner, np.sort((flat["truth"] - flat["pred"]).abs().to_numpy()), flat["row"].n_unique())
 
 
 def conformal(fitter: Fitter, *, resampler: Callable[[Any], pl.DataFrame]) -> Conformal:

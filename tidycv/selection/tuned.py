@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import polars as pl
 
-from tidycv.core.checks import KindError, brief
+from tidycv.core.checks import KindError, SpecError, brief
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
+from tidycv.core.schema import as_resamples
 from tidycv.core.stored import stored
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.grid import Grid, grid_rows, shown_value
@@ -91,7 +92,12 @@ def fit_on_inner_resamples(
 ) -> pl.DataFrame:
     """`map_models` inside a fit, on resamples of that fit's own training rows."""
     with handing_out(data):
-        resamples = resampler(data.to_polars())
+        resamples = as_resamples(resampler(data.to_polars()))
+    if (height := resamples["train"][0].data.height) > len(data):
+        raise SpecError(
+            f"the resampler was given {len(data):,} rows but resampled {height:,}, which would leak held-out rows; "
+            "let it use its argument, as in lambda rows: crossv_kfold(rows, 5)"
+        )
     return map_models(resamples, fitter, formula, n_jobs=1, progress=False, **args)
 
 
