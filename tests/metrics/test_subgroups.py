@@ -40,7 +40,9 @@ def test_a_subgroup_that_is_held_out_whole_has_no_error():
     assert tc.collect_metrics(results, tc.mae, by="g")["std_err"].null_count() == 3
 
 
-@pytest.mark.parametrize(("by", "message"), [("sise", "size"), ([], "names no column")])
+@pytest.mark.parametrize(
+    ("by", "message"), [("sise", "size"), ([], "one or more"), (pl.col("x") > 0, "make the column")]
+)
 def test_a_wrong_column_is_refused(by, message):
     with pytest.raises(tc.InputError, match=message):
         tc.collect_metrics(tc.map_models(FOLDS, tc.lm, "y ~ x"), by=by)

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from tidycv.core.checks import SpecError
+from tidycv.core.checks import SpecError, brief
 from tidycv.core.frames import Columns
 from tidycv.core.levels import sorted_groups
 from tidycv.metrics.forecasts import horizons, is_backtest
@@ -15,9 +15,10 @@ def by_subgroup(stacked: StackedPredictions, by: Columns) -> StackedPredictions:
 
     The results gain the `by` columns as labels. A fit that failed has failed in every subgroup.
     """
-    names = list(dict.fromkeys([by] if isinstance(by, str) else by))
-    if not names:
-        raise SpecError("by names no column; give at least one, or leave it out")
+    given = list(by) if isinstance(by, list | tuple) else [by]
+    if not given or not all(isinstance(name, str) for name in given):
+        raise SpecError(f"by takes one or more names of columns, not {brief(by)}; make the column before you resample")
+    names = list(dict.fromkeys(map(str, given)))
     keys = pl.DataFrame([_key(stacked, name).alias(_free_name(name, stacked.results)) for name in names])
     subgroup, firsts = sorted_groups(keys.get_columns())
     labels, count = keys[firsts], len(firsts)

@@ -136,7 +136,7 @@ def last_fit(split: Split, candidate: Candidate | Fitter, formula: str | None = 
 
 
 def _picked_by_hand(fitter: Fitter, formula: str | None, args: dict[str, Any], split: Split) -> Candidate:
-    if not callable(fitter):
+    if not callable(fitter) and not hasattr(fitter, "fit"):  # `make_candidates` has a hint for an estimator
         raise KindError(f"last_fit takes a candidate from select_best, or a fitter and a formula, not {brief(fitter)}")
     if "grid" in args or not isinstance(formula, str | None):
         raise SpecError("the test rows are for one model; choose among several with map_models and select_best")
