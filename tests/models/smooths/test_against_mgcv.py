@@ -2,7 +2,7 @@
 
 import numpy as np
 import polars as pl
-from helpers import assert_close, cases
+from helpers import assert_close, recorded
 from scipy import special, stats
 
 import tidycv as tc
@@ -67,8 +67,16 @@ def assert_as_in_mgcv(model, case):
         np.testing.assert_allclose(model.glance()["aic"], case["aic"], atol=0.02)
 
 
-@cases("smooths")
-def test_a_fit_is_that_of_mgcv_or_has_a_better_criterion(case):
-    model = fit(case)
-    if gain_over_mgcv(model, case) < 1e-3:
+def test_each_fit_is_that_of_mgcv_but_for_a_few_with_a_better_criterion():
+    every, better = recorded("smooths"), 0
+    for case in every:
+        model = fit(case)
+        gain = gain_over_mgcv(model, case)
+        if gain > 1e-3:
+            better += 1
+            continue
+        print(case["formula"], case["args"], case["seed"])  # to name the case that fails
         assert_as_in_mgcv(model, case)
+        # Where terms share a line, REML differs by a constant.
+        assert gain > -1e-3 or ("s(z) + te(x, z" in case["formula"] and "reml" in model.glance())
+    assert better < 0.1 * len(every)

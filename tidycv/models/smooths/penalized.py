@@ -4,9 +4,9 @@ They minimize  deviance(beta) + beta' S beta,  where S = sum_j exp(rho_j) S_j. E
 `penalties` are stored as an array (m, p). Columns have the shape (p, n).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -61,7 +61,14 @@ class PenalizedProblem:
         residuals = response - beta @ self.columns
         return beta, self.columns @ (self.prior * residuals), (self.prior * residuals) @ residuals
 
-    def fit(self, rho: Array, near: "PenalizedFit | None" = None, tolerance: float = 1e-9) -> "PenalizedFit":
+    def _start_from(self, near: "PenalizedFit", ridge: Array) -> Array:
+        """Newton's first step from a fit with another ridge, which needs no pass over the rows; or else that fit."""
+        root = inverse_root(near.observed.products + np.diag(ridge))
+        beta = near.beta + root @ (((near.ridge - ridge) * near.beta) @ root)
+        helps = self._batch.deviance(ONLY, beta[None])[0] < near.deviance + ridge @ near.beta**2
+        return beta if helps else near.beta
+
+    def fit(self, rho: Array, near: "PenalizedFit | None" = None, tolerance: float = 1e-8) -> "PenalizedFit":
         """The fit at the log smoothing parameters `rho`. Newton's method starts from a fit that is `near`."""
         parts = np.exp(rho)[:, None] * self.penalties
         ridge = parts.sum(axis=0) + self.anchor
@@ -72,15 +79,14 @@ class PenalizedProblem:
             step = beta - start
             deviance = max(squares + step @ (self.products @ step - 2 * slope), 0)
             fit = PenalizedFit(self, rho, parts, ridge, beta, deviance, bool(np.isfinite(deviance)))
-            vars(fit)["observed"] = vars(fit)["expected"] = Curvature(fit, root)
+            vars(fit)["observed"] = vars(fit)["expected"] = Curvature(fit, self.products, root)
             return fit
         batch = self._batch
         batch.ridge, batch.origin = ridge, None
         if near is None:
             found = find_optimum(batch, self.family)
         else:
-            starts = np.array([near.beta, near.beta + (rho - near.rho) @ near.slopes])
-            start = starts[np.argmin(np.nan_to_num(batch.deviance(ONLY.repeat(2), starts), nan=np.inf))]
+            start = self._start_from(near, ridge)
             least_gain = 1e-6 * least_gain_of(self.family, self.y, self.prior)
             found = maximize(batch, start[None], tolerance=tolerance, most_steps=40, least_gain=least_gain)
         deviance = Batch.deviance(batch, ONLY, found.beta)[0]
@@ -117,9 +123,9 @@ class PenalizedFit:
             return self.observed
         return self._curvature(lambda eta: problem.prior * problem.family.information(eta))
 
-    def _curvature(self, weights_at: Any) -> "Curvature":
+    def _curvature(self, weights_at: Callable[[Array], Array]) -> "Curvature":
         products = weighted_products(self.problem.columns, weights_at(self.eta)[None])[0]
-        return Curvature(self, inverse_root(products + np.diag(self.ridge)), weights_at)
+        return Curvature(self, products, inverse_root(products + np.diag(self.ridge)), weights_at)
 
     @property
     def edf(self) -> Array:
@@ -148,11 +154,15 @@ class PenalizedFit:
 
 @dataclass(eq=False)
 class Curvature:
-    """M = X'WX + S at a `fit`, with `root @ root.T` its inverse. W is `weights_at(eta)`, or else constant."""
+    """M = X'WX + S at a `fit`. `products` is X'WX, and `root @ root.T` is the inverse of M.
+
+    W is `weights_at(eta)`, or else constant.
+    """
 
     fit: PenalizedFit
+    products: Array
     root: Array
-    weights_at: Any = None
+    weights_at: Callable[[Array], Array] | None = None
 
     @cached_property
     def inverse(self) -> Array:
@@ -161,6 +171,7 @@ class Curvature:
     @cached_property
     def weight_derivatives(self) -> tuple[Array, Array]:
         """The first two derivatives of W by `eta`. They only steer the search, so differences are exact enough."""
+        assert self.weights_at
         eta = self.fit.eta
         reach = 1e-3 * self.fit.problem.family.room(eta)
         below, at, above = (self.weights_at(eta + side * reach) for side in (-1, 0, 1))

@@ -11,7 +11,7 @@ from tidycv.models.smooths.penalized import PenalizedFit
 _TOLERANCE = 1e-6  # of the gradient, in units of log-likelihood
 _LONGEST_STEP = 5
 _MOST_STEPS = 200
-_STRIDE = 1  # of the walk towards another valley
+_STRIDE = 1.25  # of the walk towards another valley
 _HIGHEST_RIDGE = 2  # that the walk crosses, in units of log-likelihood
 
 
@@ -48,11 +48,11 @@ def _next_valley(criterion: Criterion, found: Found, at: int, sign: int) -> Pena
         shares = fit.observed.inverse.diagonal() * fit.parts[at]
         left = (1 - fit.observed.inverse.diagonal() * fit.ridge)[shares > 0].sum()
         ahead, behind = (left, shares.sum())[::sign]
-        if ahead < 0.01:
+        if ahead < 0.03:
             return None
         rho = fit.rho.copy()
         rho[at] += sign * np.clip(np.log(0.1 / max(behind, 1e-9)), _STRIDE + (ahead < 0.2), 10)
-        fit, before = criterion.problem.fit(rho, fit, tolerance=1e-4), value
+        fit, before = criterion.problem.fit(rho, fit, tolerance=1e-3), value
         value = criterion.value(fit) if fit.converged else np.nan
         if not value < found.value + _HIGHEST_RIDGE * unit:
             return None

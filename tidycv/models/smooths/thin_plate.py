@@ -97,7 +97,7 @@ def thin_plate_basis(points: Array, distinct: Array, k: int) -> Basis | None:
     if len(points) == 1:
         times_kernel = _cubic_kernel(centred[0] / np.ptp(knots))
     else:
-        times_kernel = partial(blas.dsymv, 1, _kernel(knots, knots).T)
+        times_kernel = partial(blas.dsymv, 1, _lower_kernel(knots).T)
     values, vectors = _leading_eigenvectors(times_kernel, knots.shape[1], k)
 
     if np.sum(np.abs(values) > 3 * _ROUNDING * np.abs(values).max()) < min(k, 10):
@@ -135,6 +135,15 @@ def _kernel(points: Array, knots: Array) -> Array:
     squares = np.subtract.outer(points[0], knots[0]) ** 2
     squares += np.subtract.outer(points[1], knots[1]) ** 2
     return squares * np.log(squares + 1e-300)
+
+
+def _lower_kernel(knots: Array) -> Array:
+    """The kernel between the `knots`. It is symmetric, so only its lower triangle is sure to be filled."""
+    kernel = np.zeros((knots.shape[1],) * 2)
+    for start in range(0, len(kernel), _ROWS_AT_ONCE):
+        stop = start + _ROWS_AT_ONCE
+        kernel[start:stop, :stop] = _kernel(knots[:, start:stop], knots[:, :stop])
+    return kernel
 
 
 def _cubic_kernel(x: Array) -> Callable[[Array], Array]:
