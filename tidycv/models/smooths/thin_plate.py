@@ -151,12 +151,17 @@ def _cubic_kernel(x: Array) -> Callable[[Array], Array]:
 
     The cube expands into four products of powers, whose sign depends only on whether j is below i.
     """
-    of_columns = np.array([np.ones_like(x), x, x * x, x * x * x])
-    of_rows = of_columns[::-1] * np.array([[2], [-6], [6], [-2]])
+    powers = np.array([np.ones_like(x), x, x * x, x * x * x])
+    # A running sum of complex numbers takes no longer than one of floats, so the powers go in pairs.
+    of_columns = powers[::2] + 1j * powers[1::2]
+    of_rows = powers[::-1] * np.array([[2], [-6], [6], [-2]])
+    pairs_of_rows = of_rows[::2] - 1j * of_rows[1::2]
 
     def times(vector: Array) -> Array:
-        sums = (of_columns * vector).cumsum(axis=1)
-        return np.einsum("ij,ij->j", of_rows, sums) - (sums[:, -1] / 2) @ of_rows
+        sums = (of_columns * vector.astype(complex)).cumsum(axis=1)
+        sums -= sums[:, -1:] / 2
+        sums *= pairs_of_rows
+        return sums[0].real + sums[1].real
 
     return times
 
