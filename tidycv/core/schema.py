@@ -25,8 +25,10 @@ def objects(name: str, values: Sequence[Any]) -> pl.Series:
 def nest(flat: pl.DataFrame, offsets: Array, missing: Array | None = None) -> pl.Series:
     """Cut `flat` at `offsets` into a `predictions` column, without copying. The `missing` lists must be empty."""
     structs = flat.rechunk().to_struct()
-    mask = pa.array(missing) if missing is not None and missing.any() else None
-    lists = pa.LargeListArray.from_arrays(offsets, structs.to_arrow(), mask=mask)
+    # These go through polars, because pyarrow imports pandas when it is handed a NumPy array.
+    starts = pl.Series(offsets, dtype=pl.Int64).to_arrow()
+    mask = pl.Series(missing).to_arrow() if missing is not None and missing.any() else None
+    lists = pa.LargeListArray.from_arrays(starts, structs.to_arrow(), mask=mask)
     return pl.Series("predictions", lists, dtype=pl.List(structs.dtype))
 
 

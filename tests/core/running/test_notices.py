@@ -21,6 +21,7 @@ def test_importing_is_light_and_fitting_leaves_the_warning_filters_alone():
     code = """
 import sys, warnings, tidycv
 tidycv.datasets.diamonds()
+tidycv.collect_metrics(tidycv.map_models(tidycv.crossv_kfold(tidycv.datasets.cubic()), tidycv.lm, "y ~ poly(x, 2)"))
 assert not {"matplotlib", "plotnine", "sklearn", "statsmodels", "pandas"} & set(sys.modules)
 tidycv.glm("y ~ x", tidycv.datasets.cubic()).statsmodels
 assert not [entry for entry in warnings.filters if "statsmodels" in entry[2].__module__]
