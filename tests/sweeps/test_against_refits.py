@@ -1,6 +1,7 @@
 """A sweep must give what refitting gives: the same predictions, errors and warnings."""
 
 import warnings
+from itertools import combinations
 from unittest import mock
 
 import numpy as np
@@ -10,11 +11,13 @@ import pytest
 from helpers import assert_close, sample_data
 from hypothesis import given
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 from statsmodels.genmod.families import NegativeBinomial
 
 import tidycv as tc
 from tidycv.fitting.candidate import Candidate
 from tidycv.models.regression import glm, lm
+from tidycv.sweeps.regression import unions
 
 
 def outcome(resamples, fitter, formulas, **args):
@@ -328,3 +331,63 @@ def test_huge_held_out_rows_do_not_make_a_column_look_aliased():
 def test_a_model_in_the_results_has_its_fitted_means(sweep):
     results = tc.map_models(tc.crossv_kfold(sample_data(), 3, seed=1), tc.lm, "y ~ x", sweep=sweep)
     assert_close(results["model"][0].fitted, tc.lm("y ~ x", results["train"][0]).fitted)
+
+
+def sparse_data(n):
+    """Rows 0 and 1 alone have the middle level of `rare`, the first of `first`, a `flag`, and a `full` of 0."""
+    row = pl.int_range(n)
+    usual = pl.when(row % 2 == 0).then(pl.lit("b")).otherwise(pl.lit("d"))
+    return sample_data(n).with_columns(
+        rare=pl.when(row < 2).then(pl.lit("c")).otherwise(usual),
+        first=pl.when(row < 2).then(pl.lit("a")).otherwise(usual),
+        flag=(row < 2) * pl.col("x"),
+        full=(row >= 2) * 1.0,
+    )
+
+
+def assert_same_tables(swept, refitted):
+    for verb in (tc.tidy, tc.glance):
+        tables, said = [], []
+        for results in (swept, refitted):
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                tables.append(verb(results))
+            said.append({str(warning.message) for warning in caught})
+        assert said[0] == said[1]
+        assert_frame_equal(*tables, rel_tol=1e-5, abs_tol=1e-7)
+
+
+@pytest.mark.parametrize("model", ["weighted lm", "poisson"])
+@pytest.mark.parametrize("term", ["rare", "factor(first)", "flag", "full", "I(full > 0)"])
+def test_samples_that_lack_the_same_thing_are_swept_together(term, model):
+    fitter, response, args = FITTERS[model]
+    data = sparse_data(60).with_columns(count=pl.col("count") + 1)
+    straps, formula = tc.bootstrap(data, 40, seed=1), f"{response} ~ {term} + z + offset(x / 9)"
+    assert sum(cell.idx.min() >= 2 for cell in straps["train"]) > 3
+    assert assert_sweep_is_exact(straps, fitter, formula, **args) == 0
+    assert_same_tables(*(outcome(straps, fitter, formula, sweep=sweep, **args)[0] for sweep in (True, False)))
+
+
+@pytest.mark.parametrize("right", ["relevel(rare, 'c')", "rare * z", "rare + flag", "poly(x, 2) + scale(flag)"])
+def test_several_formulas_on_samples_that_lack_something(right):
+    straps, formulas = tc.bootstrap(sparse_data(60), 40, seed=1), ["y ~ z", "y ~ flag + z", f"y ~ {right}"]
+    assert_sweep_is_exact(straps, tc.lm, formulas, include_train=True)
+    assert_same_tables(*(outcome(straps, tc.lm, formulas, sweep=sweep)[0] for sweep in (True, False)))
+
+
+def test_groups_that_lack_a_level_are_swept_with_their_tables():
+    data = sparse_data(1200).with_columns(site=pl.int_range(1200) % 39)
+    with calls_of(Candidate, "fit") as real_fits, quick_fits_of(tc.lm) as quick_fits:
+        table = tc.tidy(tc.fit_with(data, tc.lm, "y ~ x + first", by="site"))
+    assert real_fits.call_count == quick_fits.call_count == 0
+    each = pl.concat(tc.tidy(tc.lm("y ~ x + first", part)) for part in data.partition_by("site"))
+    assert_frame_equal(table.select(each.columns), each)
+
+
+def test_a_duplicate_column_parts_formulas_by_whether_they_use_it():
+    data = sample_data().with_columns(copy="x")
+    sides = [terms for size in (1, 2, 3) for terms in combinations(["x", "copy", "z", "w", "g"], size)]
+    formulas = ["y ~ " + " + ".join(terms) for terms in sides]
+    with calls_of(unions, "build_basis") as tries:
+        assert assert_sweep_is_exact(tc.crossv_kfold(data, 3, seed=1), tc.lm, formulas) == 0
+    assert tries.call_count <= 5

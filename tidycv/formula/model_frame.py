@@ -68,12 +68,13 @@ def learn(
     response: bool = True,
     keep_gaps: bool = False,
     specials: Collection[str] = (),
+    within: Array | None = None,
 ) -> ModelFrame:
     """Learn a blueprint from training rows.
 
     With `response=False`, the left side is optional. With `keep_gaps`, a row counts as complete even if some of its
     predictors are missing, for a model that can take gaps. `specials` lists the kinds of special term that the
-    model takes.
+    model takes. `within` flags the only rows that may count as complete, and so give a factor its levels.
     """
     with backticks_hint(formula, data.frame.columns):
         terms = terms_of(formula, data.frame.columns, context)
@@ -99,6 +100,8 @@ def learn(
         right.note_gaps(terms.response, left)
     weight = data.weights(weights)
     complete = ~right.gaps if weight is None else ~(right.gaps | np.isnan(weight))
+    if within is not None:
+        complete &= within
     for node in () if keep_gaps else terms.removed:
         if (lost := complete & _missing_in(evaluator, node)).any():
             warn(f"as in R, rows are dropped where {node.text} is missing, though it is no term; drop the column first")

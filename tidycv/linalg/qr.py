@@ -153,10 +153,10 @@ class Aliasing:
         slack = 1e-7 * (np.abs(own) + np.abs(self.aliases.T) @ abs(kept) + 2 * self.alias_norms[:, None])
         return (np.abs(own - self.aliases.T @ kept) <= slack).all(axis=0)
 
-    def holds_in_each_row(self, columns: Array) -> bool:
-        """Whether the relations hold to each row's own size, so that a few huge rows cannot have made them."""
+    def holds_exactly(self, columns: Array) -> Array:
+        """Which rows keep the relations to their own size, so that a few huge rows cannot have made them."""
         exact = replace(self, aliases=self.aliases * self.makes_up, alias_norms=np.zeros_like(self.alias_norms))
-        return bool(exact.estimable(columns).all())
+        return exact.estimable(columns)
 
     def _is_sound(self) -> bool:
         shape = len(self.kept), len(self.aliased)

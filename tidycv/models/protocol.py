@@ -339,7 +339,7 @@ class Estimates:
 
     `coef` and `std_error` have the shape (folds, terms), with NaN for an aliased column. `df_test` and the columns of
     `glance()` have one value per fold. `takers` names the kept columns whose coefficients include the effect of an
-    aliased column that was dropped.
+    aliased column that was dropped. The folds in `others` have other columns, and their values here mean nothing.
     """
 
     names: Sequence[str]
@@ -349,6 +349,16 @@ class Estimates:
     glance: Callable[[], Mapping[str, Array]] | None = None
     blueprint: Any = None
     takers: frozenset[str] = frozenset()
+    others: Sequence["OtherFits"] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class OtherFits:
+    """Some ascending `folds` of a sweep, which are at `places` in other `estimates`, if there are any."""
+
+    folds: Array
+    places: Array
+    estimates: Callable[[], Estimates] | None
 
 
 @dataclass(frozen=True, eq=False)

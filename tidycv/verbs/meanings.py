@@ -36,8 +36,8 @@ def make_comparable(rows: pl.DataFrame, parts: list[Part]) -> None:
     lacks a reference level or class, has an aliased column that others can estimate, or has other components.
     """
     labels, by_candidate = rows["candidate"].to_list(), dict[str, list[Part]]()
-    for part in parts:
-        if part.blueprint and len(part.owners):
+    for part in sorted((part for part in parts if len(part.owners)), key=lambda part: part.owners[0]):
+        if part.blueprint:
             by_candidate.setdefault(labels[part.owners[0]], []).append(part)
     recoded, turned = [], []
     for alike in (alike for alike in by_candidate.values() if len(alike) > 1):

@@ -72,14 +72,28 @@ def parts_of(
     left = by_sweep.pop(None, [])
     for swept, places in by_sweep.items():
         folds = np.array([models[at].fold for at in places])
-        if of_sweep and (columns := of_sweep(swept(), folds)):
-            found, owners = swept(), np.repeat(places, _height(columns) // len(places))
-            aliased = frozenset(compress(found.names, np.isnan(found.coef).all(axis=0)))
-            yield Part(owners, columns, found.blueprint, (aliased, found.takers))
-        else:
-            left += places
+        for found, own_folds, own_places in _by_columns(swept(), folds, np.array(places)):
+            if found and of_sweep and (columns := of_sweep(found, own_folds)):
+                owners = np.repeat(own_places, _height(columns) // len(own_places))
+                aliased = frozenset(compress(found.names, np.ravel(np.isnan(found.coef).all(axis=0))))
+                yield Part(owners, columns, found.blueprint, (aliased, found.takers))
+            else:
+                left += own_places.tolist()
     for at, fit in zip(left, fits_in(rows, left), strict=True):
         yield Part.of(fit, at, of_fit(fit))
+
+
+def _by_columns(found: Estimates, folds: Array, places: Array) -> Iterator[tuple[Estimates | None, Array, Array]]:
+    """Split some folds and their places by the estimates that hold them, and number the folds as those do."""
+    is_usual = np.ones(len(folds), dtype=bool)
+    for other in found.others:
+        is_usual &= ~np.isin(folds, other.folds)
+    if is_usual.any():
+        yield found, folds[is_usual], places[is_usual]
+    for other in found.others:
+        if (chosen := np.isin(folds, other.folds)).any():
+            own_folds = other.places[np.searchsorted(other.folds, folds[chosen])]
+            yield other.estimates() if other.estimates else None, own_folds, places[chosen]
 
 
 def _height(columns: Columns) -> int:

@@ -96,6 +96,13 @@ def checked_unseen(unseen: str) -> str:
     return one_of("unseen", unseen, ("error", "null"))
 
 
+def warn_of_inestimable() -> None:
+    warn(
+        "some predictions are null, because the fit has aliased columns and cannot estimate those rows, "
+        "as with a combination of levels that training lacks; drop or merge terms"
+    )
+
+
 class FormulaModel(Model):
     """A model whose predictors come from a design. `aliasing` is set if it could not estimate some columns."""
 
@@ -142,10 +149,7 @@ class FormulaModel(Model):
         values = compute(columns, offset)
         has_answer = predictors.present.copy()
         if self.aliasing and not (estimable := self.aliasing.estimable(columns)).all():
-            warn(
-                "some predictions are null, because the fit has aliased columns and cannot estimate those rows, "
-                "as with a combination of levels that training lacks; drop or merge terms"
-            )
+            warn_of_inestimable()
             values[..., ~estimable] = np.nan
             has_answer[predictors.present] = estimable
         return spread(values, rows, len(has_answer)), has_answer

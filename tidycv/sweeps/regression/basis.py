@@ -38,6 +38,8 @@ class Basis:
     absorbed: Absorbed | None
     # Those of `augmented`, if `qr` was made from them, which saves least squares a pass over the rows.
     products: FoldProducts | None
+    # Flags the rows, if any, that need an aliased column.
+    inestimable: Array | None
 
     @property
     def columns(self) -> Array:

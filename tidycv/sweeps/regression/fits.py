@@ -1,7 +1,7 @@
 """The fits of a sweep: their predictions, and the errors and measures of fit that are computed when asked for."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -10,8 +10,10 @@ import numpy as np
 
 from tidycv.core.arrays import Array, at_rows
 from tidycv.core.running.threads import one_blas_thread
+from tidycv.formula.design import warn_unseen
 from tidycv.linalg.batches import Batch, StackedBatch
-from tidycv.models.protocol import Estimates, PredictionBlock
+from tidycv.models.boundary.model import warn_of_inestimable
+from tidycv.models.protocol import Estimates, OtherFits, PredictionBlock, Setting
 from tidycv.models.regression.measures import Measures
 from tidycv.sweeps.regression.basis import Basis
 from tidycv.sweeps.targets import predict_targets
@@ -33,6 +35,7 @@ class SweptFits:
         self.eta = np.empty((len(basis.settings), len(folds.rows)))
         self.done = np.zeros(shape[:2], dtype=bool)
         self.betas = np.zeros(shape) if _can_estimate(basis, math.prod(shape)) else None
+        self._adopted: dict[Setting, list[tuple[Array, Array, SweptFits, int]]] = {}
 
     def record(self, which: Array, betas: Array, done: Array) -> None:
         """Take the coefficients of some folds, and predict their targets."""
@@ -41,8 +44,47 @@ class SweptFits:
         if self.betas is not None:
             self.betas[which] = betas
 
+    def adopt(self, which: Array, other: "SweptFits") -> None:
+        """Take the fits that we lack from a sweep of our folds `which`, on another basis."""
+        other._blank_unseen()
+        other.settle_inestimable()
+        slots = np.arange(len(self.folds.rows))[self.folds.slots(which)]
+        ours = {setting: at for at, setting in enumerate(self.basis.settings)}
+        for theirs, setting in enumerate(other.basis.settings):
+            at = ours[setting]
+            is_new = other.done[:, theirs] & ~self.done[which, at]
+            targets = np.repeat(is_new, other.folds.lengths)
+            self.eta[at, slots[targets]] = other.eta[theirs, targets]
+            self.done[which[is_new], at] = True
+            self._adopted.setdefault(setting, []).append((which[is_new], np.flatnonzero(is_new), other, theirs))
+
+    def _blank_unseen(self) -> None:
+        """Give null for a level that no fold trains on, and leave any other doubtful row to a real fit."""
+        design = self.basis.design
+        unseen = design.predictors.unseen
+        names = {name for name, _ in unseen}
+        is_in_each = all(names <= {node.text for node in own.terms.variables} for own in self.basis.blueprints)
+        if design.predictors.infinite_anywhere or not is_in_each:
+            self.done &= design.is_open[:, None]
+            return
+        self.eta[:, ~design.is_predictable[self.folds.rows]] = np.nan
+        predicted = self.folds.rows[np.repeat(self.done.any(axis=1), self.folds.lengths)]
+        for name, lost in unseen:
+            for level in lost.used(predicted):
+                warn_unseen(name, level)
+
+    def settle_inestimable(self) -> None:
+        """Give null for the rows that need an aliased column."""
+        if self.basis.inestimable is None:
+            return
+        is_null = self.basis.inestimable[self.folds.rows]
+        self.eta[:, is_null] = np.nan
+        if self.done[self.folds.any_target(is_null)].any():
+            warn_of_inestimable()
+
     def blocks(self, kind: str) -> Iterator[PredictionBlock]:
         """`kind` says whose `glance` the fits have, "lm" or "glm"."""
+        self.settle_inestimable()
         settings = self.basis.settings
         estimates = [self._estimates_of(at, kind) for at in range(len(settings))]
         return self.basis.design.blocks(settings, np.arange(len(self.folds)), self.eta, self.done, estimates)
@@ -52,7 +94,9 @@ class SweptFits:
         blueprint = self.basis.blueprints[at]
         if self.betas is None or any(map(blueprint.varies, blueprint.terms.variables)):
             return None
-        return partial(_estimates, self.basis, self.betas[:, at], at, kind)
+        adopted = self._adopted.get(self.basis.settings[at], [])
+        others = [OtherFits(ours, theirs, other._estimates_of(its, kind)) for ours, theirs, other, its in adopted]
+        return partial(_estimates, self.basis, self.betas[:, at], at, kind, others)
 
 
 def _can_estimate(basis: Basis, coefficients: int) -> bool:
@@ -94,7 +138,7 @@ def _fits(basis: Basis, betas: Array, at: int) -> Iterator[tuple[Array, Batch, M
 
 
 @np.errstate(all="ignore")
-def _estimates(basis: Basis, betas: Array, at: int, kind: str) -> Estimates:
+def _estimates(basis: Basis, betas: Array, at: int, kind: str, others: Sequence[OtherFits]) -> Estimates:
     positions = basis.positions[at]
     transform = np.eye(betas.shape[1]) if basis.transform is None else basis.transform
     to_design = transform[positions]
@@ -119,4 +163,4 @@ def _estimates(basis: Basis, betas: Array, at: int, kind: str) -> Estimates:
     blueprint = basis.blueprints[at]
     taking = np.flatnonzero(basis.qr.aliasing.takers) if basis.qr.aliasing else ()
     takers = frozenset(compress(blueprint.names, np.isin(positions, taking)))
-    return Estimates(blueprint.names, betas @ to_design.T, std_error, df_test, glance, blueprint, takers)
+    return Estimates(blueprint.names, betas @ to_design.T, std_error, df_test, glance, blueprint, takers, others)

@@ -24,7 +24,8 @@ from tidycv.resample.folds import Folds
 from tidycv.sweeps.products import FoldProducts, Products
 from tidycv.sweeps.regression.basis import Basis, are_acceptable
 from tidycv.sweeps.regression.fits import SweptFits, training_batch
-from tidycv.sweeps.regression.lm import LeastSquares
+from tidycv.sweeps.regression.lacking import sweep_basis
+from tidycv.sweeps.regression.lm import least_squares
 from tidycv.sweeps.regression.unions import bases_for
 
 _MOST_STEPS = 30
@@ -37,10 +38,14 @@ def sweep_glm(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick)
             continue
         for basis in bases_for(group, data, folds, family):
             if family.is_linear:
-                yield from LeastSquares(basis).run(tick).blocks("glm")
+                yield from sweep_basis(basis, least_squares, tick).blocks("glm")
             # Without an intercept, a fit can fail to start, or can converge on a single class.
             elif basis.blueprints[0].terms.intercept:
-                yield from _NewtonFits(basis, tick).run().blocks("glm")
+                yield from sweep_basis(basis, _by_newton, tick).blocks("glm")
+
+
+def _by_newton(basis: Basis, tick: Tick) -> SweptFits:
+    return _NewtonFits(basis, tick).run()
 
 
 class _NewtonFits(SweptFits):

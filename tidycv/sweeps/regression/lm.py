@@ -20,6 +20,7 @@ from tidycv.resample.folds import Folds, stacks
 from tidycv.sweeps.products import FoldLevelSums, FoldProducts, Products
 from tidycv.sweeps.regression.basis import Basis, are_acceptable
 from tidycv.sweeps.regression.fits import SweptFits
+from tidycv.sweeps.regression.lacking import sweep_basis
 from tidycv.sweeps.regression.unions import bases_for
 
 # A fold must hold this share of a sum that it was subtracted from, or rounding could swamp it.
@@ -29,7 +30,11 @@ _LEAST_SHARE = 1e-6
 def sweep_lm(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
     for group in alike(settings, but=["formula"]):
         for basis in bases_for(group, data, folds, GAUSSIAN):
-            yield from LeastSquares(basis).run(tick).blocks("lm")
+            yield from sweep_basis(basis, least_squares, tick).blocks("lm")
+
+
+def least_squares(basis: Basis, tick: Tick) -> SweptFits:
+    return _LeastSquares(basis).run(tick)
 
 
 def solve_products(basis: Basis, products: Products) -> tuple[Array, Array]:
@@ -50,7 +55,7 @@ def _has_response(products: Products) -> Array:
     return products.matrices[:, -1, -1] >= _LEAST_SHARE * products.squares[:, -1]
 
 
-class LeastSquares(SweptFits):
+class _LeastSquares(SweptFits):
     """The fits of a linear family."""
 
     def __init__(self, basis: Basis) -> None:

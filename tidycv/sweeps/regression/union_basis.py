@@ -1,5 +1,7 @@
 """Build the one basis that a group of formulas shares, if every fit from it would equal a refit."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tidycv.core.arrays import Array
@@ -8,6 +10,7 @@ from tidycv.formula.span import Union, has_fixed_span
 from tidycv.formula.syntax.terms import Coding
 from tidycv.linalg.qr import Aliasing, cross_products, factorize, inflation_of, invert_triangle, working_basis
 from tidycv.linalg.tolerances import MostInflation
+from tidycv.models.protocol import Setting
 from tidycv.models.regression.solving.absorbed import Absorbed
 from tidycv.models.regression.solving.formula_groups import Parts
 from tidycv.sweeps.design import RegressionDesign
@@ -18,12 +21,14 @@ from tidycv.sweeps.regression.spans import Spans
 _EXACT = 1e-13  # a column is aliased in every fit if it is so to this share of its size
 
 
-def build_basis(design: RegressionDesign, union: Union, parts: Parts, absorbed: Absorbed | None) -> Basis | None:
-    """The basis, or None if the formulas must be tried apart."""
+def build_basis(
+    design: RegressionDesign, union: Union, parts: Parts, absorbed: Absorbed | None
+) -> Basis | set[Setting]:
+    """The basis, or else the settings to try apart from the others. That set is empty if none stands out."""
     folds = design.folds
     codings = union.codings(parts.values())
     if folds.are_small and (absorbed or sum(union.blueprint.widths(codings)) > folds.train_sizes.mean()):
-        return None  # each small group meets only a few of the levels
+        return set()  # each small group meets only a few of the levels
     if absorbed:
         codings = absorbed.others(codings)
     augmented = design.augmented(codings)
@@ -37,10 +42,16 @@ def build_basis(design: RegressionDesign, union: Union, parts: Parts, absorbed: 
     qr = factorize(augmented, design.weights, _EXACT, products.total if products else None)
 
     blueprints = [blueprint for blueprint, _ in parts.values()]
+    inestimable = None
     if aliasing := qr.aliasing:
         is_learned = _learned_columns(union.blueprint, codings)[used]
-        if is_learned[qr.aliased].any() or not _every_fit_drops(aliasing, blueprints, positions, augmented[:-1]):
-            return None
+        if is_learned[qr.aliased].any() or not _every_fit_drops(aliasing, blueprints, positions):
+            return {setting for setting, own in zip(parts, positions, strict=True) if qr.aliased[0] in own}
+        breaks = ~aliasing.holds_exactly(augmented[:-1])
+        if breaks.any():
+            if absorbed or not _are_surely_null(breaks, aliasing, positions, design, augmented[:-1]):
+                return set()
+            inestimable = breaks
         positions = _among(qr.kept, positions, len(used))
 
     columns = augmented[:-1]
@@ -50,10 +61,13 @@ def build_basis(design: RegressionDesign, union: Union, parts: Parts, absorbed: 
     if absorbed or spans.rotations is not None:
         squares = qr.products.diagonal() if squares is None else squares
         if inflation_of(invert_triangle(qr.r), squares[qr.kept]) > MostInflation.UNION:
-            return None
+            return set()
     if transform is not None:  # then the columns have changed
         products = None
-    return Basis(design, list(parts), blueprints, positions, spans, augmented, qr, transform, absorbed, products)
+    settings = list(parts)
+    return Basis(
+        design, settings, blueprints, positions, spans, augmented, qr, transform, absorbed, products, inestimable
+    )
 
 
 def _most_used_first(union: Union, parts: Parts, codings: list[Coding]) -> tuple[Array, list[Array]]:
@@ -90,16 +104,28 @@ def _centre(augmented: Array, design: RegressionDesign, absorbed: Absorbed) -> A
     return squares
 
 
-def _every_fit_drops(aliasing: Aliasing, blueprints: list[Blueprint], positions: list[Array], columns: Array) -> bool:
+def _every_fit_drops(aliasing: Aliasing, blueprints: list[Blueprint], positions: list[Array]) -> bool:
     """Whether the columns that are aliased on all rows are so in each fold's own fit of each formula."""
-    makes_up = aliasing.makes_up
+    uses = _uses(positions, aliasing)
+    needs = uses[:, aliasing.aliased] @ aliasing.makes_up.T
+    has_their_parts = (uses[:, aliasing.kept] | ~needs).all()
+    return bool(has_their_parts) and all(has_fixed_span(own, aliased=True) for own in blueprints)
 
-    def has_their_parts(own: Array) -> bool:
-        is_needed = makes_up[:, np.isin(aliasing.aliased, own)].any(axis=1)
-        return bool(np.isin(aliasing.kept[is_needed], own).all())
 
-    return (
-        all(has_fixed_span(own, aliased=True) for own in blueprints)
-        and all(map(has_their_parts, positions))
-        and aliasing.holds_in_each_row(columns)
-    )
+def _are_surely_null(
+    rows: Array, aliasing: Aliasing, positions: list[Array], design: RegressionDesign, columns: Array
+) -> bool:
+    """Whether no fit trains on the flagged `rows`, and every fit would find that it cannot estimate them."""
+    if design.model_frame.complete[rows].any() or not _uses(positions, aliasing)[:, aliasing.aliased].all():
+        return False
+    # A fit's slack grows with its norms, which repeated rows can make larger than those on all rows.
+    lenient = replace(aliasing, alias_norms=1e3 * aliasing.alias_norms)
+    return not lenient.estimable(columns[:, rows]).any()
+
+
+def _uses(positions: list[Array], aliasing: Aliasing) -> Array:
+    """Which columns each formula has: (formulas, columns)."""
+    uses = np.zeros((len(positions), len(aliasing.kept) + len(aliasing.aliased)), dtype=bool)
+    for flags, own in zip(uses, positions, strict=True):
+        flags[own] = True
+    return uses

@@ -1,7 +1,7 @@
 """Build as few bases on all rows as will serve many formulas.
 
 The formulas are tried together, as the union of their columns. Where that fails, as when one is wrong or two have
-columns that depend on each other, they are tried in halves. A formula that fails alone is left out of the sweep.
+columns that depend on each other, they are tried in two parts. A formula that fails alone is left out of the sweep.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from tidycv.core.arrays import at_rows, rows_unless_all
+from tidycv.core.arrays import Array, at_rows, rows_unless_all
 from tidycv.core.checks import InputError
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, pass_on
@@ -35,8 +35,13 @@ from tidycv.sweeps.regression.basis import Basis
 from tidycv.sweeps.regression.union_basis import build_basis
 
 
-def bases_for(settings: Sequence[Setting], data: Rows, folds: Folds, family: Family) -> Iterator[Basis]:
-    """Bases for settings that differ only in their formula. Some settings may get none."""
+def bases_for(
+    settings: Sequence[Setting], data: Rows, folds: Folds, family: Family, within: Array | None = None
+) -> Iterator[Basis]:
+    """Bases for settings that differ only in their formula. Some settings may get none.
+
+    `within` flags the rows that the fits may train on, if not all.
+    """
     pending = []
     for group in formula_groups(settings, data):
         if hopeful := [(setting, terms) for setting, terms in group.items() if not learns_knots(terms)]:
@@ -45,7 +50,7 @@ def bases_for(settings: Sequence[Setting], data: Rows, folds: Folds, family: Fam
         group = pending.pop()
         try:
             with gather_notices() as notices:
-                found = _serve(group, data, folds, family)
+                found = _serve(group, data, folds, family, within)
         except InputError:
             found = _halves(group)
         if isinstance(found, Basis):
@@ -61,19 +66,27 @@ def _halves(group: Group) -> list[Group]:
     return [dict(items[:middle]), dict(items[middle:])] if middle else []
 
 
-def _serve(group: Group, data: Rows, folds: Folds, family: Family) -> Basis | list[Group]:
+def _split(group: Group, apart: set[Setting]) -> list[Group]:
+    """The settings to keep `apart` and the others, or else halves."""
+    if not 0 < len(apart) < len(group):
+        return _halves(group)
+    return [{own: terms for own, terms in group.items() if (own in apart) == side} for side in (True, False)]
+
+
+def _serve(group: Group, data: Rows, folds: Folds, family: Family, within: Array | None) -> Basis | list[Group]:
     """One basis for the whole group, or else smaller groups to try."""
     variables = variables_of(group)
     if len(variables) > 16 + 3 * np.mean([len(own.variables) for own in group.values()]):
         return _halves(group)  # each formula would pay for a union that it hardly uses
-    model_frame, union, parts = learn_union(group, variables, data)
+    model_frame, union, parts = learn_union(group, variables, data, within)
     response = read_response(model_frame, family)
     parts = {setting: part for setting, part in parts.items() if has_fixed_span(part[0])}
     sharing = _able_to_share(parts, model_frame, response, family)
     if len(parts) == len(group) and len(sharing) == 1:
         [(_, absorbed)] = sharing
         design = RegressionDesign(model_frame, folds, response, family)
-        return build_basis(design, union, parts, absorbed) or _halves(group)
+        found = build_basis(design, union, parts, absorbed)
+        return found if isinstance(found, Basis) else _split(group, found)
     if len(group) == 1:
         return []
     # A formula that failed only beside the others may yet do alone.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tidycv.core.arrays import Array
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import warn
 from tidycv.formula.blueprint import PredictorValues
@@ -47,10 +48,12 @@ def variables_of(group: Group) -> list[Node]:
     return list(tops.values())
 
 
-def learn_union(group: Group, variables: list[Node], data: Rows) -> tuple[ModelFrame, Union, Parts]:
+def learn_union(
+    group: Group, variables: list[Node], data: Rows, within: Array | None = None
+) -> tuple[ModelFrame, Union, Parts]:
     """Learn a formula with all the `variables`, and find each setting's part of it, where it has one.
 
-    It warns as the group would.
+    It warns as the group would. See `learn` for `within`.
     """
     first, terms = next(iter(group.items()))
     formula = first.formula
@@ -60,7 +63,7 @@ def learn_union(group: Group, variables: list[Node], data: Rows) -> tuple[ModelF
         formula += "".join(f" - {node.text}" for node in terms.removed)
         for note in dict.fromkeys(note for own in group.values() for note in own.notes):
             warn(note)
-    model_frame = learn(formula, data, first.args["context"], first.args["weights"])
+    model_frame = learn(formula, data, first.args["context"], first.args["weights"], within=within)
     union = Union(model_frame.predictors.blueprint)
     parts = {setting: part for setting, own in group.items() if (part := union.part(setting.formula, own))}
     return model_frame, union, parts
