@@ -391,3 +391,33 @@ def test_a_duplicate_column_parts_formulas_by_whether_they_use_it():
     with calls_of(unions, "build_basis") as tries:
         assert assert_sweep_is_exact(tc.crossv_kfold(data, 3, seed=1), tc.lm, formulas) == 0
     assert tries.call_count <= 5
+
+
+SEPARATED = {
+    "no events": ("ill", pl.col("ill") & ~pl.col("side"), {"family": "binomial"}),
+    "only events": ("ill", pl.col("ill") | pl.col("side"), {"family": "binomial", "link": "probit"}),
+    "no counts": ("count", pl.col("count") * ~pl.col("side"), {"family": "poisson"}),
+}
+
+
+def separated_data(case, value=1):
+    response, values, args = SEPARATED[case]
+    data = sample_data(300).with_columns(side=pl.int_range(300) % 10 == 0)
+    return data.with_columns(values, flag=(pl.col("side") == bool(value)) * 1.0), response, args
+
+
+@pytest.mark.parametrize("value", [0, 1])
+@pytest.mark.parametrize("case", SEPARATED)
+def test_a_column_that_separates_is_swept(case, value):
+    data, response, args = separated_data(case, value)
+    folds = tc.crossv_kfold(data.with_columns(pl.when(pl.int_range(300) != 10).then("z")), 3, seed=1)
+    formulas = [f"{response} ~ flag + {right} + offset(x / 20)" for right in ("z", "z + g")]
+    assert assert_sweep_is_exact(folds, tc.glm, formulas, **args) == 0
+    assert_same_tables(*(outcome(folds, tc.glm, formulas[0], sweep=sweep, **args)[0] for sweep in (True, False)))
+
+
+@pytest.mark.parametrize("right", ["flag * z", "flag + I(flag * z)", "flag + far", "flag + offset(30 * (far > 9))"])
+def test_a_separation_whose_predictions_depend_on_where_a_fit_stops_is_refitted(right):
+    data, _, args = separated_data("no events")
+    data = data.with_columns(far=pl.col("z") + pl.col("ill") + 60 * (pl.int_range(300) == 0))
+    assert assert_sweep_is_exact(tc.crossv_kfold(data, 3, seed=1), tc.glm, f"ill ~ {right}", **args) > 0

@@ -26,6 +26,7 @@ from tidycv.sweeps.regression.basis import Basis, are_acceptable
 from tidycv.sweeps.regression.fits import SweptFits, training_batch
 from tidycv.sweeps.regression.lacking import sweep_basis
 from tidycv.sweeps.regression.lm import least_squares
+from tidycv.sweeps.regression.separation import Separation
 from tidycv.sweeps.regression.unions import bases_for
 
 _MOST_STEPS = 30
@@ -41,11 +42,26 @@ def sweep_glm(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick)
                 yield from sweep_basis(basis, least_squares, tick).blocks("glm")
             # Without an intercept, a fit can fail to start, or can converge on a single class.
             elif basis.blueprints[0].terms.intercept:
-                yield from sweep_basis(basis, _by_newton, tick).blocks("glm")
+                separation = Separation.find(basis)
+                fits = _beside(separation, basis, tick) if separation else sweep_basis(basis, _by_newton, tick)
+                yield from fits.blocks("glm")
 
 
 def _by_newton(basis: Basis, tick: Tick) -> SweptFits:
     return _NewtonFits(basis, tick).run()
+
+
+def _beside(separation: Separation, basis: Basis, tick: Tick) -> SweptFits:
+    """Sweep the rows that are not at the edge. On those, the column that separates must be the only aliased one."""
+    design, fits = basis.design, SweptFits(basis)
+    fits.betas = None
+    fits.eta[:] = np.nan
+    for rest in bases_for(basis.settings, design.predictors.data, design.folds, design.family, ~separation.rows):
+        if len(rest.qr.aliased) == 1 and rest.inestimable is not None and not rest.design.predictors.unseen:
+            fits.adopt(np.arange(len(design.folds)), _SeparatedFits(rest, tick, separation).run())
+    for setting in np.flatnonzero((fits.done & design.is_open[:, None]).any(axis=0)):
+        warn_of_separation(basis.settings[setting].formula)
+    return fits
 
 
 class _NewtonFits(SweptFits):
@@ -162,6 +178,22 @@ class _NewtonFits(SweptFits):
             basis.add_levels(which, effects, rows == 0, self.eta, self.done)
             for setting in np.flatnonzero(self.done[which[is_separated]].any(axis=0)):
                 warn_of_separation(basis.settings[setting].formula)
+
+
+class _SeparatedFits(_NewtonFits):
+    """Fits to the rows that a separation leaves, which predict the others at the edge."""
+
+    def __init__(self, basis: Basis, tick: Tick, separation: Separation) -> None:
+        super().__init__(basis, tick)
+        self.separation = separation
+
+    def record(self, which: Array, betas: Array, done: Array) -> None:
+        super().record(which, betas, done & self.separation.is_reached(self.basis, which, betas))
+
+    def settle_inestimable(self) -> None:
+        is_at_edge = self.separation.rows[self.folds.rows]
+        offset = 0 if self.design.offset is None else self.design.offset[self.folds.rows[is_at_edge]]
+        self.eta[:, is_at_edge] = self.separation.eta - offset
 
 
 class _Merged:

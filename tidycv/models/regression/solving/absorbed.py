@@ -116,6 +116,11 @@ class Absorbed:
 
     def at_edges(self, codes: Array, family: Family, y: Array, rest: Array, weights: Array, edges: Array) -> Array:
         """The effects that put levels at their `edges`, given the `rest` of the linear predictors (lines, rows)."""
-        least = _EDGE * min(1, y.max() or 1)
         with np.errstate(all="ignore"):
-            return family.link.forward(np.where(edges > 0, 1 - _EDGE, least)) - self.means(codes, rest, weights)
+            return eta_at_edges(family, y, edges) - self.means(codes, rest, weights)
+
+
+def eta_at_edges(family: Family, y: Array, edges: Array) -> Array:
+    """The linear predictors of means that are all but certain, where `edges` is 1, and else all but 0."""
+    least = _EDGE * min(1, y.max() or 1)
+    return family.link.forward(np.where(edges > 0, 1 - _EDGE, least))
