@@ -1,12 +1,15 @@
 import pickle
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import polars as pl
 import pytest
-from helpers import assert_close, cases, fitter_of, predicted, r_data, sample_data
+from helpers import assert_close, cases, fitter_of, predicted, quiet, r_data, sample_data
+from polars.testing import assert_frame_equal
 
 import tidycv as tc
+from tidycv.models.variable_selection import regression_judges
 
 
 def unordered(names):
@@ -123,3 +126,24 @@ def test_a_workflow_goes_outside_the_search():
     for fitter in (inner, tc.original_scale(inner)):
         with pytest.raises(ValueError, match=r"workflow\(recipe, stepwise"):
             tc.stepwise(fitter)
+
+
+@pytest.mark.parametrize(
+    ("response", "args"),
+    [
+        ("ill", {"family": "binomial"}),
+        ("count", {"family": "poisson", "weights": "w"}),
+        ("y", {"family": "Gamma"}),
+    ],
+)
+@pytest.mark.parametrize("scope", [None, "~ .^2 + I(2 * z) + I(ill & x > 5)"])
+def test_neighbours_fitted_together_give_the_path_of_those_fitted_alone(response, args, scope, monkeypatch):
+    formula = f"{response} ~ x + z + g + I(z^2) + sin(9 * x) + cos(9 * z) + offset(x / 999)"
+    fitter, data = tc.stepwise(tc.glm, scope=scope), sample_data(200)
+    with quiet(), mock.patch.object(regression_judges, "solve", side_effect=regression_judges.solve) as solve:
+        together = fitter(formula, data, **args)
+        fitted_alone = solve.call_count
+        monkeypatch.setattr(regression_judges.GeneralizedJudge, "_fit_together", lambda *_: None)
+        alone = fitter(formula, data, **args)
+    assert fitted_alone == 1 if scope is None else fitted_alone < solve.call_count / 2
+    assert_frame_equal(together.path, alone.path, rel_tol=1e-9)

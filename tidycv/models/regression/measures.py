@@ -95,7 +95,7 @@ class Measures:
             explained = explained - np.expand_dims(self.total(explained) / self.total(1), -1)
         squares = self.total(explained**2) * (df_model > 0)
         r_squared, statistic = squares / (squares + self.deviance), squares / df_model / self.dispersion
-        return self._common(self.nobs) | {
+        return self.of_any(self.nobs) | {
             "r_squared": r_squared,
             "adj_r_squared": 1 - self.dispersion * (self.nobs - self.intercept) / (squares + self.deviance),
             "sigma": np.sqrt(self.dispersion),
@@ -109,9 +109,11 @@ class Measures:
         """The columns of `glance` for a `glm`. R's BIC counts all its complete rows, those of weight 0 too."""
         null_deviance = self.total(self.family.distribution.deviance(self.y, self._null_mean()))
         bic_rows = complete_rows if self.counts is None else self.counts.sum(axis=-1)
-        return self._common(bic_rows) | {"null_deviance": null_deviance}
+        return self.of_any(bic_rows) | {"null_deviance": null_deviance}
 
-    def _common(self, bic_rows: Any) -> dict[str, Any]:
+    @np.errstate(all="ignore")
+    def of_any(self, bic_rows: Any) -> dict[str, Any]:
+        """The columns of `glance` that an `lm` and a `glm` share."""
         log_lik, count = self.log_likelihood(), self.rank + (not self.family.fixed_dispersion)
         return {
             "nobs": self.nobs,

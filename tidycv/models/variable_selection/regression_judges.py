@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -13,13 +14,19 @@ from tidycv.formula.blueprint import Blueprint
 from tidycv.formula.model_frame import ModelFrame
 from tidycv.formula.syntax.marginality import NamedTerm, named_terms
 from tidycv.formula.syntax.terms import Coding
+from tidycv.linalg.batches import Batch
+from tidycv.linalg.nearby import fit_nearby
 from tidycv.linalg.reduced import Reduced, SubsetFit
 from tidycv.models.regression.families import GAUSSIAN, Family
 from tidycv.models.regression.glm import GeneralizedLinearModel
 from tidycv.models.regression.measures import Measures
+from tidycv.models.regression.solving.optimum import least_gain_of
 from tidycv.models.regression.solving.problem import Problem, problem_of, read_response
+from tidycv.models.regression.solving.solve import solve
 from tidycv.models.variable_selection.judges import Judged, TermList
 from tidycv.models.variable_selection.scope import toggled
+
+_MOST_TOGETHER = 16  # each fit in a batch pays for the columns of all the others
 
 
 class ColumnBank:
@@ -114,7 +121,10 @@ class LinearJudge:
 
 
 class GeneralizedJudge:
-    """R's rule for a `glm`: a neighbour is judged by its change in deviance, over the current model's dispersion."""
+    """R's rule for a `glm`: a neighbour is judged by its change in deviance, over the current model's dispersion.
+
+    Neighbours are fitted together, starting from the current model. Any that this does not settle is fitted alone.
+    """
 
     def __init__(self, model_frame: ModelFrame, family: Family, k: float) -> None:
         self._problem = problem_of(model_frame, read_response(model_frame, family))
@@ -122,15 +132,47 @@ class GeneralizedJudge:
         self.nobs, self._n = len(self._problem.y), int(model_frame.complete.sum())
         self._augmented = self._problem.augmented
         self._known: dict[frozenset[int], tuple[float, int]] = {}
+        # The coefficients by column, of the fits that have full rank and a finite optimum.
+        self._optima: dict[frozenset[int], dict[int, float]] = {}
 
-    def _measures(self, positions: Array) -> Measures:
+    def _augmented_at(self, positions: Array | list[int]) -> Array:
         if len(self._augmented) <= self._bank.width:
             self._augmented = self._bank.augmented(self._problem)
+        return self._augmented[[*positions, -1]]
+
+    def _measures(self, positions: Array) -> Measures:
+        columns = frozenset(positions.tolist())
         problem = replace(self._problem, positions=positions)
-        problem.augmented = self._augmented[np.append(positions, -1)]
-        measures, _ = Measures.of_refit(problem, self._family, GeneralizedLinearModel.tolerance)
-        self._known[frozenset(positions.tolist())] = float(measures.deviance), measures.rank
+        problem.augmented = self._augmented_at(positions)
+        if optimum := self._optima.get(columns):
+            beta = np.array([optimum[at] for at in positions.tolist()])
+            return Measures.of(problem, self._family, len(beta), problem.linear_predictors(beta, problem.columns))
+        found = solve(problem, self._family, GeneralizedLinearModel.tolerance)
+        measures = Measures.of(problem, self._family, len(found.beta), found.eta)
+        self._known[columns] = float(measures.deviance), measures.rank
+        if found.converged and not (found.separated or found.aliasing):
+            self._optima[columns] = dict(zip(positions.tolist(), found.beta.tolist(), strict=True))
         return measures
+
+    def _fit_together(self, base: frozenset[int], trials: list[frozenset[int]]) -> None:
+        """Learn what can be learned of some `trials` by starting from the fit to `base`."""
+        problem, family = self._problem, self._family
+        optimum = self._optima.get(base)
+        if not optimum or family.is_linear or not family.has_one_optimum:
+            return
+        trials = [trial for trial in trials if trial and trial not in self._known]
+        least_gain = least_gain_of(family, problem.y, problem.prior)
+        for start in range(0, len(trials), _MOST_TOGETHER):
+            some = trials[start : start + _MOST_TOGETHER]
+            positions = sorted(base.union(*some))
+            columns = self._augmented_at(positions)[:-1]
+            batch_of = partial(Batch, family, columns, problem.y, problem.prior, problem.offset)
+            anchor = np.array([optimum.get(at, 0.0) for at in positions])
+            masks = np.array([[at in trial for at in positions] for trial in some])
+            for trial, beta, deviance in zip(some, *fit_nearby(batch_of, anchor, masks, least_gain), strict=True):
+                if math.isfinite(deviance):
+                    self._known[trial] = float(deviance), len(trial)
+                    self._optima[trial] = dict(zip(positions, beta.tolist(), strict=True))
 
     def _fit(self, columns: frozenset[int]) -> tuple[float, int]:
         """The deviance and the rank."""
@@ -150,7 +192,7 @@ class GeneralizedJudge:
         measures = self._measures(_positions(self._places, terms))
         self._dispersion = float(measures.dispersion)
         parameters = self._n - measures.df_residual
-        aic = measures.of_glm(self._n)["aic"] + (self._k - 2) * parameters
+        aic = measures.of_any(self._n)["aic"] + (self._k - 2) * parameters
         return Judged(measures.df_residual, float(measures.deviance), float(aic))
 
     def dropping(self, terms: TermList) -> tuple[Array, Array]:
@@ -165,8 +207,14 @@ class GeneralizedJudge:
                 floor = max(deviance for larger, (deviance, _) in self._known.items() if trial <= larger)
                 rises[at] = self._rise(base, floor, len(trial))
         best = 0.0
-        for at in np.argsort(rises, kind="stable").tolist():
+        order = np.argsort(rises, kind="stable").tolist()
+        for turn, at in enumerate(order):
             if rises[at] < best + 1e-6:
+                if trials[at] not in self._known:
+                    # The first has the best hope, and its fit usually rules out most of the others.
+                    is_first = turn == 0 and rises[at] < rises[order[-1]]
+                    hopeful = [at] if is_first else [other for other in order[turn:] if rises[other] < best + 1e-6]
+                    self._fit_together(base, [trials[other] for other in hopeful])
                 deviance, ranks[at] = self._fit(trials[at])
                 rises[at] = self._rise(base, deviance, ranks[at])
                 best = min(best, rises[at])
@@ -175,5 +223,7 @@ class GeneralizedJudge:
     def adding(self, terms: TermList) -> tuple[Array, Array]:
         places = self._bank.coded_as_in(toggled(self._terms, *terms))
         base = frozenset(_positions(places, self._terms).tolist())
-        fits = [self._fit(base.union(places[term])) for term in terms]
+        trials = [base.union(places[term]) for term in terms]
+        self._fit_together(base, trials)
+        fits = [self._fit(trial) for trial in trials]
         return np.array([self._rise(base, *fit) for fit in fits]), np.array(fits)[:, 1] - self._fit(base)[1]
