@@ -223,14 +223,7 @@ class Run:
             places = sorted(self.failures)
             failed[tuple(zip(*places, strict=True))] = True
             errors = errors.scatter(np.flatnonzero(failed), [self.failures[place].message for place in places])
-        names = dict.fromkeys(name for candidate in candidates for name in candidate.params)
-        labels = pl.DataFrame(
-            [
-                pl.Series("candidate", [candidate.label for candidate in candidates]),
-                pl.Series("formula", [candidate.formula for candidate in candidates]),
-                *(grid_column(name, [candidate.params.get(name) for candidate in candidates]) for name in names),
-            ]
-        )
+        labels = labels_of(candidates)
         own = [name for name in self.resamples.columns if name not in RESULTS_COLUMNS]
         resamples = self.resamples[fold % count]
         models = np.where(failed.ravel(), len(candidates) * count, which * count + fold % count)
@@ -244,6 +237,18 @@ class Run:
         table = pl.DataFrame([*(resamples[name] for name in RESAMPLES_COLUMNS), *outputs])
         results = beside(labels[which], beside(resamples[own], table) if own else table)
         return results.filter(~self.pending.ravel()) if self.pending.any() else results
+
+
+def labels_of(candidates: Sequence[Candidate]) -> pl.DataFrame:
+    """A row for each candidate: its label, its formula and its grid values."""
+    names = dict.fromkeys(name for candidate in candidates for name in candidate.params)
+    return pl.DataFrame(
+        [
+            pl.Series("candidate", [candidate.label for candidate in candidates]),
+            pl.Series("formula", [candidate.formula for candidate in candidates]),
+            *(grid_column(name, [candidate.params.get(name) for candidate in candidates]) for name in names),
+        ]
+    )
 
 
 def _response(candidate: Candidate, data: Rows) -> Variable | None:

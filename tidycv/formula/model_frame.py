@@ -103,7 +103,7 @@ def learn(
     if within is not None:
         complete &= within
     for node in () if keep_gaps else terms.removed:
-        if (lost := complete & _missing_in(evaluator, node)).any():
+        if (lost := complete & missing_in(evaluator, node)).any():
             warn(f"as in R, rows are dropped where {node.text} is missing, though it is no term; drop the column first")
             complete &= ~lost
     if not complete.any():
@@ -134,7 +134,7 @@ def check_dot(formula: str, data: Rows) -> None:
 
 def _no_complete_row(evaluator: Evaluator, terms: Terms, weights: str | None) -> InputError:
     nodes = [*terms.predictors, *terms.offsets, *terms.removed, terms.response, name_node(weights) if weights else None]
-    gaps = {node.value if node.kind == "name" else node.text: _missing_in(evaluator, node) for node in nodes if node}
+    gaps = {node.value if node.kind == "name" else node.text: missing_in(evaluator, node) for node in nodes if node}
     if empty := [name for name, flags in gaps.items() if flags.all()]:
         return InputError(
             f"no row is complete: every value is missing in {listing(empty)}; leave such terms out of the formula, "
@@ -147,7 +147,7 @@ def _no_complete_row(evaluator: Evaluator, terms: Terms, weights: str | None) ->
     )
 
 
-def _missing_in(evaluator: Evaluator, node: Node) -> Array:
+def missing_in(evaluator: Evaluator, node: Node) -> Array:
     if node.kind == "name" and node.value in evaluator.data.names:
         return evaluator.data.missing(node.value)
     return missing(evaluator.variable(node))

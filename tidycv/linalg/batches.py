@@ -127,6 +127,11 @@ class Batch:
             move, drift = np.abs(step) @ self.reach, np.abs(since) @ self.reach
             if (move <= enough[0]).all() and (drift <= enough[1]).all():
                 return move, drift
+        found = self.measured_moves(which, beta, step, since)
+        return found[:, 0], found[:, 1]
+
+    def measured_moves(self, which: Array, beta: Array, step: Array, since: Array) -> Array:
+        """The two `largest_moves`, from the rows themselves: (problems, 2)."""
 
         def measure(part: slice, lines: Array, rows: slice) -> Array:
             eta, counts = self._eta(lines, rows, beta[part]), _of(self.weights, lines, rows) > 0
@@ -135,8 +140,7 @@ class Batch:
             moves = (self._linear(lines, rows, step[part]) / unit, self._linear(lines, rows, since[part]) / room)
             return np.column_stack([np.fmax.reduce(np.abs(move, out=move) * counts, axis=1) for move in moves])
 
-        found = self._reduce(which, measure, np.fmax)
-        return found[:, 0], found[:, 1]
+        return self._reduce(which, measure, np.fmax)
 
     @cached_property
     def reach(self) -> Array:

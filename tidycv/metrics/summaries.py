@@ -78,11 +78,14 @@ class Summary:
         else:
             self._unit, self.unit_group = np.arange(count), self.group
             self.scores = score(stacked, metrics)
+        self.summarize(stacked.failed, stacked.lengths, stacked.scored_lengths)
 
-        counted = stacked.failed | (stacked.scored_lengths > 0)  # a resample with nothing to score is no failure
+    def summarize(self, failed: Array, lengths: Array, scored_lengths: Array) -> None:
+        """Count and average, given for each fit whether it failed, and how many rows it predicted and scored."""
+        counted = failed | (scored_lengths > 0)  # a resample with nothing to score is no failure
         self.n = self._sums(counted, self.group)[0]
-        self.n_failed = self._sums(np.isnan(self.scores)[:, self._unit] & counted | stacked.failed, self.group)
-        self.n_unscored = self._sums(stacked.lengths - stacked.scored_lengths, self.group)[0]
+        self.n_failed = self._sums(np.isnan(self.scores)[:, self._unit] & counted | failed, self.group)
+        self.n_unscored = self._sums(lengths - scored_lengths, self.group)[0]
         with np.errstate(all="ignore"):
             self.mean, self.sd = self._moments(np.bincount(self._unit, counted) > 0)
 

@@ -23,6 +23,16 @@ def warn_of_separation(formula: str, fitter: str = "glm") -> None:
     )
 
 
+def warn_unless_converged(formula: str, converged: bool, separated: bool) -> None:
+    if separated:
+        warn_of_separation(formula)
+    elif not converged:
+        warn(
+            f"glm({formula}) did not converge, or stopped at the edge of the range of its means; "
+            "use fewer terms, or another link"
+        )
+
+
 @stored_fit("glm")
 class GeneralizedLinearModel(RegressionModel):
     """The result of `glm`. `.converged` says whether the iterations reached the optimum."""
@@ -32,13 +42,7 @@ class GeneralizedLinearModel(RegressionModel):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        if self.separated:
-            warn_of_separation(self.formula)
-        elif not self.converged:
-            warn(
-                f"glm({self.formula}) did not converge, or stopped at the edge of the range of its means; "
-                "use fewer terms, or another link"
-            )
+        warn_unless_converged(self.formula, self.converged, self.separated)
 
     def refit(self, formula: str, data: DataLike, **args: Any) -> RegressionModel:
         return glm(formula, data, **self.family.unless_changed(args))
