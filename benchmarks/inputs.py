@@ -1,6 +1,7 @@
 """The data of a benchmark, and what its calls need ready beforehand."""
 
 import datetime as dt
+import tempfile
 from functools import cached_property
 
 import numpy as np
@@ -43,6 +44,13 @@ class Inputs:
             day=pl.Series(rng.permutation(n) % 200).cast(pl.Date) + dt.timedelta(days=18_000),
             fold=rng.permutation(n) % 10,
         )
+
+    @cached_property
+    def file(self) -> str:
+        """The rows as a Parquet file, which lasts as long as this object."""
+        self._folder = tempfile.TemporaryDirectory()
+        self.frame.write_parquet(path := f"{self._folder.name}/rows.parquet")
+        return path
 
     @cached_property
     def x(self) -> np.ndarray:

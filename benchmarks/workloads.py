@@ -87,6 +87,12 @@ def round_trip(save: Callable[..., Any], load: Callable[..., Any], thing: Any) -
         return load(f"{folder}/saved")
 
 
+def read_whole(d: Inputs, response: str) -> tuple[np.ndarray, np.ndarray]:
+    """The design of `LINEAR` and a response, read from the file into memory."""
+    table = pl.read_parquet(d.file, columns=["x0", "x1", "x2", "g", response])
+    return table.drop(response).to_dummies("g", drop_first=True).to_numpy(), table[response].to_numpy()
+
+
 def script(code: str) -> None:
     subprocess.run([sys.executable, "-c", code], check=True)
 
@@ -305,6 +311,9 @@ CALLS = [
     Workload("conformal and collect_coverage", 2, lambda d: tc.collect_coverage(tc.map_models(d.folds, tc.conformal(tc.lm, resampler=lambda s: tc.crossv_kfold(s, 5, seed=1)), LINEAR)),
              python=lambda d: [(np.quantile(np.abs(d.columns["y"][a] - selection.cross_val_predict(ridge(), d.design[a], d.columns["y"][a])), 0.95),
                                 ridge().fit(d.design[a], d.columns["y"][a]).predict(d.design[b])) for a, b in d.pairs]),
+    Workload("stream.cross_validate, Poisson", 2, lambda d: tc.stream.cross_validate(pl.scan_parquet(d.file), tc.glm, "claims ~ x0 + x1 + x2 + g", fold="fold", metrics=[tc.deviance_poisson], family="poisson"),
+             python=lambda d: selection.cross_val_score(linear.PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-8), *read_whole(d, "claims"), cv=d.pairs, scoring="neg_mean_poisson_deviance"), usual=200_000),
+    Workload("stream.fit, lm", 1, lambda d: tc.stream.fit(pl.scan_parquet(d.file), tc.lm, LINEAR), python=lambda d: ridge().fit(*read_whole(d, "y")), usual=200_000),
     Workload("collect_metrics by subgroup", 1, lambda d: tc.collect_metrics(d.results, tc.rmse, by="g")),
     Workload("compare_models", 1, lambda d: tc.compare_models(d.results, tc.rmse)),
     Workload("collect_predictions", 1, lambda d: tc.collect_predictions(d.results)),

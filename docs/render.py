@@ -52,6 +52,7 @@ MANUAL = [
     "uncertainty",
     "calibration",
     "saving",
+    "streaming",
     "workers",
     "speed",
     "architecture",
@@ -68,6 +69,7 @@ SECTIONS = {
     "verbs": "Predictions and reports",
     "plots": "Plots",
     "storage": "Saving",
+    "stream": "Beyond memory",
     "caret": "caret",
     "datasets": "Data sets",
     "core": "Building blocks",
@@ -154,6 +156,7 @@ def public() -> dict[str, Any]:
     """What users import, by name."""
     things = {name: getattr(tc, name) for name in tc.__all__ if not inspect.ismodule(getattr(tc, name))}
     things |= {f"caret.{name}": getattr(tc.caret, name) for name in tc.caret.__all__}
+    things |= {f"stream.{name}": getattr(tc.stream, name) for name in tc.stream.__all__}
     return things | {f"datasets.{name}": getattr(tc.datasets, name) for name in ("cubic", "diamonds")}
 
 

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version as _version
 
-from tidycv import caret, datasets
+from tidycv import caret, datasets, stream
 from tidycv.core.checks import InputError, KindError, MissingColumn, NotOffered, RowError, SpecError
 from tidycv.core.rng import Rng
 from tidycv.core.rows import Resample
@@ -254,6 +254,7 @@ __all__ = [
     "spread_residuals",
     "stepwise",
     "stored",
+    "stream",
     "tidy",
     "tune",
     "tuned",

@@ -214,6 +214,17 @@ def factorize(augmented: Array, weights: Array | None, tolerance: float, product
     return QRFactor(products, r, small[:rank, p], kept, aliasing)
 
 
+def triangle_of(columns: Array, weights: Array | None) -> Array:
+    """An R with R'R = X'WX, of any rank: from the cross-products if those keep enough digits, and else by QR."""
+    products = cross_products(columns, weights)
+    squares = products.diagonal()
+    if np.isfinite(products).all() and squares.min() > 1e-250:
+        inverse = inverse_root(products)
+        if inflation_of(inverse, squares) < MostInflation.CHOLESKY:
+            return invert_triangle(inverse)
+    return _householder(columns, weights)
+
+
 def _householder(columns: Array, weights: Array | None) -> Array:
     """The R of a QR factorization, block by block: the R of stacked Rs is the R of the whole."""
 

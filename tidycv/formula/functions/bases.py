@@ -66,6 +66,25 @@ def _next_polynomial(x: Array, before: Array, current: Array, alpha: list[float]
     return (x - alpha[k]) * current - np.divide(norms2[k], norms2[k - 1]) * before
 
 
+def monic_polynomials(values: Array, state: dict[str, Any]) -> Array:
+    """P[0] to P[degree] of a learned `poly`, before they are scaled: (degree + 1, rows)."""
+    x = (values - state["centre"]) / state["width"]
+    found = [np.zeros(len(x)), np.ones(len(x))]
+    for k in range(len(state["alpha"])):
+        found.append(_next_polynomial(x, found[-2], found[-1], state["alpha"][: k + 1], state["norms2"]))
+    return np.array(found[1:])
+
+
+def relearned_poly(state: dict[str, Any], r: Array) -> dict[str, Any]:
+    """What `poly` would learn from other rows, given the R of a QR factorization of their `monic_polynomials`.
+
+    The roots of P[k + 1] add up to alpha[0] + ... + alpha[k], and orthogonalizing raises that by R[k, k + 1] / R[k, k].
+    """
+    rises = r.diagonal(1) / r.diagonal()[:-1]
+    alpha = state["alpha"] + np.diff(rises, prepend=0)
+    return state | {"alpha": alpha.tolist(), "norms2": (r.diagonal() ** 2).tolist()}
+
+
 def _orthogonal(call: Call, values: Array, degree: int, state: dict[str, Any]) -> Array:
     """The polynomials that are orthonormal on the training rows, by the recurrence that R's `poly` predicts with."""
     x, alpha, norms2 = (values - state["centre"]) / state["width"], state["alpha"], state["norms2"]

@@ -1,0 +1,186 @@
+"""Passes over the batches of a polars LazyFrame, or over the partitions of a Dask DataFrame."""
+
+import math
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import accumulate, islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError, KindError, RowError, SpecError, brief
+from tidycv.core.frames import as_frame, column, nan_as_null, to_floats
+from tidycv.core.levels import Factor, as_factor, is_text
+from tidycv.core.rows import Rows
+from tidycv.core.running.notices import gather_notices, importing, pass_on
+from tidycv.core.running.progress import Tick
+from tidycv.core.running.threads import one_blas_thread, thread_map
+from tidycv.stream.sums import added
+
+BATCH_ROWS = 2**17
+_BATCH_CELLS = 2**22
+
+
+def mixed(keys: Array) -> Array:
+    """A hash of 64-bit integers, by SplitMix64. polars' own may change between its versions."""
+    keys = keys.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(factor)
+    return keys ^ (keys >> np.uint64(31))
+
+
+@dataclass(frozen=True)
+class FoldRule:
+    """A row's fold is its label in the column `fold`, or else one of `k`, by a hash of its `groups` or its position."""
+
+    fold: str | None = None
+    groups: tuple[str, ...] = ()
+    k: int = 1
+    seed: int = 0
+
+    @property
+    def is_by_position(self) -> bool:
+        return self.fold is None and not self.groups and self.k > 1
+
+    def of(self, frame: pl.DataFrame, positions: Array) -> Factor:
+        if self.fold is not None:
+            return as_factor(_complete(frame, self.fold))
+        hashes = mixed(np.array([self.seed]))
+        for keys in [_keys(_complete(frame, name)) for name in self.groups] or [positions.astype(np.uint64)]:
+            hashes = mixed(hashes ^ keys)
+        return Factor((hashes % np.uint64(self.k)).astype(np.int64), tuple(f"Fold{at + 1}" for at in range(self.k)))
+
+
+def _complete(frame: pl.DataFrame, name: str) -> pl.Series:
+    values = nan_as_null(frame.get_column(name))
+    if values.has_nulls():
+        raise Rows(frame).row_error(values.is_null().to_numpy(), f"{name!r} is missing", "fill it, or drop such rows")
+    return values
+
+
+def _keys(values: pl.Series) -> Array:
+    """A number for each value, which is the same whichever type of text or number stores it."""
+    if not is_text(values):
+        return (to_floats(values) + 0.0).view(np.uint64)  # adding 0 makes -0.0 into 0.0
+    texts = values.cast(pl.String)
+    distinct = texts.unique()
+    return texts.replace_strict(distinct, [zlib.crc32(text.encode()) for text in distinct]).to_numpy().astype(np.uint64)
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """A batch of `rows`, with the position of each in the whole data, and its fold."""
+
+    rows: Rows
+    positions: Array
+    folds: Factor
+
+    def in_fold(self, label: str | None) -> Array:
+        if label not in self.folds.levels:
+            return np.zeros(len(self.rows), dtype=bool)
+        return self.folds.codes == self.folds.levels.index(label)
+
+
+@contextmanager
+def numbered_as(positions: Array) -> Iterator[None]:
+    """Make an error name a row by its position in the whole data."""
+    try:
+        yield
+    except RowError as error:
+        row = int(positions[error.row])
+        raise RowError(str(error).replace(f"in row {error.row};", f"in row {row};"), row) from None
+
+
+def _of_batch(function: Callable[[Chunk], Any], rule: FoldRule, frame: pl.DataFrame, start: int) -> dict[str, Any]:
+    positions = np.arange(start, start + frame.height)
+    # These hashes are only compared within one call. Their sum shows whether two passes met the same rows.
+    hashes = frame.cast({pl.Categorical: pl.String}).hash_rows().to_numpy()
+    if rule.is_by_position:
+        hashes = hashes * (2 * positions + 1).astype(np.uint64)
+    with gather_notices() as notices, numbered_as(positions), one_blas_thread(), np.errstate(all="ignore"):
+        value = function(Chunk(Rows(frame), positions, rule.of(frame, positions)))
+    return {"value": value, "notices": set(notices), "rows": frame.height, "hash": int(hashes.sum())}
+
+
+def _of_partition(of_batch: Callable[..., Any], size: int, partition: Any, start: int) -> dict[str, Any]:
+    frame = as_frame(partition, empty=True)
+    return reduce(added, (of_batch(frame.slice(at, size), start + at) for at in range(0, frame.height, size)), {})
+
+
+class Source:
+    """Data that can be read many times. `width` is how many numbers a pass computes for each row."""
+
+    def __init__(self, data: Any, rule: FoldRule, tick: Tick) -> None:
+        self.data: Any = data.lazy() if isinstance(data, pl.DataFrame) else data
+        self.rule, self.tick = rule, tick
+        self.width = 1
+        self._fingerprint: tuple[int, int] | None = None
+        self._starts: list[int] = []
+        if isinstance(self.data, pl.LazyFrame):
+            self.columns = self.data.collect_schema().names()
+        elif isinstance(data, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ())):
+            self.columns = list(self.data.columns)
+        else:
+            raise KindError(
+                f"data must be a polars LazyFrame, as from pl.scan_parquet, or a Dask DataFrame, not {brief(data)}"
+            )
+
+    def read_only(self, names: set[str], required: Sequence[tuple[str, str | None]]) -> None:
+        """Keep the columns that formulas name, and those that some arguments require."""
+        header = pl.DataFrame(schema=self.columns)
+        names = names | {column(header, name, argument).name for argument, name in required if name is not None}
+        known = Rows(header).names
+        read = {known[name] for name in names if name in known}
+        if "." in names or not read:
+            return
+        kept = [name for name in self.columns if name in read]
+        is_polars = isinstance(self.data, pl.LazyFrame)
+        self.data = self.data.select(pl.nth([*map(self.columns.index, kept)])) if is_polars else self.data[kept]
+
+    def total(self, function: Callable[[Chunk], Any]) -> Any:
+        """Make one pass, and add up what `function` gives for each batch."""
+        size = max(1, min(BATCH_ROWS, _BATCH_CELLS // max(self.width, len(self.columns))))
+        read = self._from_polars if isinstance(self.data, pl.LazyFrame) else self._from_dask
+        found = read(partial(_of_batch, function, self.rule), size)
+        fingerprint = found.get("rows", 0), found.get("hash", 0) % 2**64
+        if self._fingerprint not in (None, fingerprint):
+            raise InputError(
+                "the data changed between two passes over it; write it to a file that nothing else alters, as by "
+                "data.sink_parquet(path), and scan that"
+            )
+        if not found:
+            raise SpecError("data is empty: it has no rows; check the filter or the file that made it")
+        self._fingerprint = fingerprint
+        pass_on(found["notices"])
+        return found["value"]
+
+    def _from_polars(self, of_batch: Callable[..., Any], size: int) -> dict[str, Any]:
+        frames = (frame for frame in self.data.collect_batches(chunk_size=size) if frame.height)
+        found: dict[str, Any] = {}
+        # Only a batch for each thread is taken at a time, so that reading cannot run ahead.
+        while some := list(islice(frames, pl.thread_pool_size())):
+            starts = accumulate((frame.height for frame in some), initial=found.get("rows", 0))
+            for part in thread_map(lambda pair: of_batch(*pair), zip(some, starts, strict=False), math.inf):
+                found = added(found, part)
+                self.tick(part["rows"])
+        return found
+
+    def _from_dask(self, of_batch: Callable[..., Any], size: int) -> dict[str, Any]:
+        with importing():
+            import dask
+
+        partitions = self.data.to_delayed()
+        if not self._starts:
+            self._starts = [0, *accumulate(dask.compute(*map(dask.delayed(len), partitions)))]
+        parts = list(map(dask.delayed(partial(_of_partition, of_batch, size)), partitions, self._starts))
+        while len(parts) > 1:  # a tree of sums, so that no machine holds them all
+            parts = [reduce(dask.delayed(added), parts[at : at + 2]) for at in range(0, len(parts), 2)]
+        found = parts[0].compute()
+        self.tick(found.get("rows", 0))
+        return found

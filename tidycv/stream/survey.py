@@ -1,0 +1,135 @@
+"""The first pass. It keeps a few rows, from which a formula learns what it would learn from all of them.
+
+Those are a random sample, and for each fold a row with each level of each factor. The ordinary code for formulas
+then gives each fold its own levels, contrasts and errors.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from tidycv.core.arrays import Array
+from tidycv.core.checks import InputError
+from tidycv.core.levels import Factor
+from tidycv.core.rows import Rows
+from tidycv.core.running.notices import gather_notices
+from tidycv.core.variables import Variable, missing
+from tidycv.formula.evaluate import Context, Evaluator
+from tidycv.formula.functions.calls import LearnedState
+from tidycv.formula.syntax.parser import Node
+from tidycv.formula.syntax.terms import MAX_COLUMNS, Terms, terms_of
+from tidycv.models.protocol import Setting
+from tidycv.stream.source import Chunk, Source, mixed
+
+SAMPLE_ROWS = 20_000
+_MOST_FOLDS = 1000
+_DISTINCT = 50  # values to keep of a number that a call learns from, which is more than the degree of any `poly`
+
+
+def learning_calls(node: Node, learned: LearnedState, context: Context) -> set[str]:
+    """The calls within a node that learn from rows. A user's function is marked as one, but works row by row."""
+    calls = (part for part in node.walk() if part.text in learned.varying)
+    return {call.text for call in calls if not (call.kind == "call" and callable(context.get(call.value)))}
+
+
+def _values(node: Node, rows: Rows, context: Context, is_input: bool = False) -> Iterator[tuple[Variable, bool]]:
+    """A node's value, or its inputs where one batch cannot tell its value. The flag marks an input."""
+    evaluator = Evaluator(rows, context, LearnedState(), training=True)
+    with suppress(InputError):  # an error that all the rows would give comes again when the formula is learned
+        value = evaluator.variable(node)
+        if not learning_calls(node, evaluator.learned, context):
+            yield value, is_input
+            return
+    for argument in node.args:
+        yield from _values(argument, rows, context, is_input=True)
+
+
+def _firsts(keys: Array) -> Array:
+    return pl.Series(keys).arg_unique().to_numpy().astype(np.int64)
+
+
+def _telling_rows(terms: Terms, setting: Setting, rows: Rows, folds: Array) -> Iterator[Array]:
+    """Rows that show what each fold holds: among its incomplete rows, those of weight 0, and those that train."""
+    context = setting.args["context"] or {}
+    nodes = [node for node in (terms.response, *terms.variables, *terms.offsets) if node]
+    values = [found for node in nodes for found in _values(node, rows, context)]
+    removed = [value for node in terms.removed if node.kind != "name" for value, _ in _values(node, rows, context)]
+    gaps = [missing(value) for value in (*(value for value, _ in values), *removed)]
+    gaps += [rows.missing(node.value) for node in terms.removed if node.kind == "name" and node.value in rows.names]
+    weights = rows.weights(setting.args["weights"])
+    complete = ~np.any([*gaps, np.zeros(len(rows), bool) if weights is None else np.isnan(weights)], axis=0)
+    kinds = 3 * folds + complete * (2 if weights is None else 1 + (weights > 0))
+    count = int(kinds.max()) + 1
+    yield _firsts(kinds)
+    for at, (value, is_input) in enumerate(values):
+        if isinstance(value, Factor):
+            if len(value.used()) > MAX_COLUMNS:
+                raise InputError(f"a factor of {setting.formula} has over {MAX_COLUMNS:,} levels; leave out any ID")
+            yield _firsts(value.codes * count + kinds)
+        elif is_input:
+            for line in np.atleast_2d(value.values):
+                table = pl.DataFrame({"kind": kinds, "x": line}).with_row_index().unique(["kind", "x"], keep="first")
+                rank = pl.col("x").rank().over("kind")
+                is_extreme = (rank <= _DISTINCT) | (rank > pl.len().over("kind") - _DISTINCT)
+                yield table.filter(is_extreme)["index"].to_numpy().astype(np.int64)
+        elif at == 0 and value.values.ndim == 1:  # one value besides 0 and 1 shows that a response is not classes
+            yield _firsts(((value.values != 0) & (value.values != 1)) * count + kinds)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """The kept rows, with the position and the fold of each, and the `sizes` of the folds."""
+
+    settings: Sequence[Setting]
+    frame: pl.DataFrame
+    positions: Array
+    folds: pl.Series
+    sizes: dict[str, int]
+
+    @staticmethod
+    def of(source: Source, settings: Sequence[Setting]) -> "Survey":
+        def of_chunk(chunk: Chunk) -> Survey:
+            labels, codes = chunk.folds.levels, chunk.folds.codes
+            sizes = {label: size for label, size in zip(labels, np.bincount(codes).tolist(), strict=False) if size}
+            folds = pl.Series(labels, dtype=pl.String).gather(codes)
+            return Survey(settings, chunk.rows.frame, chunk.positions, folds, sizes)._thinned(codes)
+
+        return source.total(of_chunk)
+
+    def _thinned(self, fold_codes: Array) -> "Survey":
+        if len(self.sizes) > _MOST_FOLDS:
+            raise InputError(f"there are over {_MOST_FOLDS:,} folds; pass that column as group=, with a smaller k")
+        sample = min(SAMPLE_ROWS, len(self.positions))
+        kept = [np.argpartition(mixed(self.positions), sample - 1)[:sample]]
+        rows = Rows(self.frame)
+        with gather_notices():
+            for setting in self.settings:
+                terms = terms_of(setting.formula, self.frame.columns, setting.args["context"])
+                kept += _telling_rows(terms, setting, rows, fold_codes)
+        at = np.unique(np.concatenate(kept))
+        return replace(self, frame=self.frame[at], positions=self.positions[at], folds=self.folds[at])
+
+    def __add__(self, other: "Survey") -> "Survey":
+        enums = {
+            name: pl.Enum(list(dict.fromkeys([*own.categories, *theirs.categories])))
+            for name, own in self.frame.schema.items()
+            if isinstance(own, pl.Enum) and isinstance(theirs := other.frame.schema[name], pl.Enum) and own != theirs
+        }  # each of Dask's partitions may have its own categories
+        frames = [part.frame.cast(dict.fromkeys(enums, pl.String)).cast(dict(enums.items())) for part in (self, other)]
+        folds = pl.concat([self.folds, other.folds])
+        sizes = {label: self.sizes.get(label, 0) + other.sizes.get(label, 0) for label in self.sizes | other.sizes}
+        positions = np.concatenate((self.positions, other.positions))
+        both = Survey(self.settings, pl.concat(frames, how="vertical_relaxed", rechunk=True), positions, folds, sizes)
+        return both._thinned(folds.cast(pl.Enum(list(sizes))).to_physical().to_numpy().astype(np.int64))
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows(self.frame)
+
+    def training(self, fold: str | None) -> Rows:
+        """The kept rows outside a fold."""
+        return self.rows if fold is None else self.rows.subset(np.flatnonzero((self.folds != fold).to_numpy()))
