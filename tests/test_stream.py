@@ -54,7 +54,8 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(survey, "SAMPLE_ROWS", 60)
 
 
-NUMERIC = [tc.rmse, tc.mae.weighted("w"), tc.rsquare.weighted("w"), tc.rsquare_cor, tc.rsae, tc.mape]
+SSE = tc.Metric("sse", lambda truth, pred: ((truth - pred) ** 2).sum())
+NUMERIC = [SSE, tc.rmse, tc.mae.weighted("w"), tc.rsquare.weighted("w"), tc.rsquare_cor, tc.rsae, tc.mape]
 CLASSES = [tc.log_loss, tc.brier, tc.accuracy, tc.kappa, tc.mcc.weighted("w")]
 PENALTIES = {"grid": {"penalty": [0.3, 0.01, 0], "mixture": [0.2, 1]}}
 BINOMIAL = {"family": "binomial"}
@@ -75,6 +76,7 @@ MODELS = [
     (tc.glm, "b ~ x + z", [*CLASSES, tc.f1, tc.rmse], BINOMIAL | {"link": "cauchit"}),
     (tc.glm, "sick ~ x", [*CLASSES, tc.recall.for_event("no")], BINOMIAL | {"link": "probit"}),
     (tc.glm, "cbind(hits, k) ~ x", [*CLASSES, tc.rmse], BINOMIAL),
+    (tc.glm, "cbind(hits * once + b, 1 - b) ~ x", [tc.brier], BINOMIAL | {"weights": "w"}),
     (tc.glm, "share ~ x", CLASSES, BINOMIAL | {"weights": "six", "link": "cloglog"}),
     (tc.glmnet, "y ~ rare + x + once + six + offset(w)", [tc.mse], {"weights": "gappy", "penalty": 0.02}),
     (tc.glmnet, "y ~ 0 + g + year", [tc.mse], {"penalty": 0.1, "standardize": False, "penalty_factor": {"g": 0}}),

@@ -83,6 +83,9 @@ class _StreamedMeasures(Measures):
             return super()._null_mean()
         return self.family.mean(self.null_level + self.offset)
 
+    def _has_repeated_trials(self) -> bool:
+        return self._over_all_rows(super()._has_repeated_trials()) > 0
+
     def log_likelihood(self) -> Any:
         found = super().log_likelihood()
         is_custom = self.family.base not in DISTRIBUTIONS  # statsmodels then adds it up, and `total` is not used

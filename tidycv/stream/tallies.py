@@ -30,8 +30,8 @@ def _score(metric: Metric, flat: pl.DataFrame) -> float:
     return float(metric.score_fits(flat, np.array([flat.height]))[0][0])
 
 
-def _power(metric: Metric) -> int:
-    """1 for a mean over rows, 2 for the root of one, and else 0, going by its scores of made-up rows."""
+def _probed(metric: Metric) -> tuple[str, int] | None:
+    """Whether a metric is a sum over rows, or a mean to some power, going by its scores of made-up rows."""
     rng, lengths = np.random.default_rng(0), np.array([1, 2, 5, 12, 30, 150])
     truth, pred, weights = rng.uniform(0.01, 0.99, (3, lengths.sum()))
     truth = truth if metric.needs == "numeric" else truth.round()
@@ -41,7 +41,10 @@ def _power(metric: Metric) -> int:
     probe = Scorable(plain, ready_for([plain], flat), lengths)
     sizes = np.add.reduceat(probe.weights(), np.cumsum(lengths) - lengths)
     pooled = probe.scores(lengths.sum(keepdims=True))
-    return int(power_of_mean(probe.scores_of_parts(lengths), sizes, 0 * lengths, pooled)[0])
+    parts = probe.scores_of_parts(lengths)
+    if power := int(power_of_mean(parts, sizes, 0 * lengths, pooled)[0]):
+        return "mean", power
+    return ("sum", 1) if np.isclose(parts.sum(), pooled[0], rtol=1e-9, atol=0) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +59,7 @@ class Confusion:
 
 @dataclass(frozen=True)
 class Tally:
-    """How a metric adds up: as a "mean" to some `power`, or by "classes", "moments" or a "ratio"."""
+    """How a metric adds up: as a "sum", as a "mean" to some `power`, or by "classes", "moments" or a "ratio"."""
 
     metric: Metric
     kind: str
@@ -70,8 +73,8 @@ class Tally:
             return Tally(metric, "ratio")
         if metric.needs == "class" and metric._takes_weights:
             return Tally(metric, "classes")
-        if not (metric.reads_ranks or isinstance(metric, ScaledMetric)) and (power := _power(metric)):
-            return Tally(metric, "mean", power)
+        if not (metric.reads_ranks or isinstance(metric, ScaledMetric)) and (found := _probed(metric)):
+            return Tally(metric, *found)
         raise SpecError(
             f"{metric.name} is not made of sums over rows, so it cannot be streamed; use a mean such as rmse, log_loss "
             "or brier, or score a sample in memory"
@@ -86,6 +89,8 @@ class Tally:
         weights = Scorable(metric, flat, np.array([flat.height])).weights()
         if not weights.any():
             return None
+        if self.kind == "sum":
+            return _score(metric, flat)
         if self.kind == "mean":
             return weights.sum() * np.array([np.float64(_score(metric, flat)) ** self.power, 1])
         if self.kind == "classes":
@@ -101,6 +106,8 @@ class Tally:
         """The score of all the rows behind some sums, or NaN."""
         if sums is None:
             return np.nan
+        if self.kind == "sum":
+            return sums
         if self.kind == "mean":
             return (sums[0] / sums[1]) ** (1 / self.power)
         if self.kind == "classes":

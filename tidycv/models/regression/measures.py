@@ -135,6 +135,9 @@ class Measures:
         level = maximize(batch, null_start(family, batch.y, batch.weights, batch.offset)).beta
         return family.mean(level.reshape(*self.weights.shape[:-1], 1) + offset)
 
+    def _has_repeated_trials(self) -> bool:
+        return self.trials is not None and bool((self.trials > 1).any())
+
     def log_likelihood(self) -> Any:
         """R's `logLik`, which estimates a dispersion from the deviance. It is NaN where there is no likelihood."""
         name, y, mu, prior = self.family.name, self.y, self.mu, self.prior
@@ -151,7 +154,7 @@ class Measures:
             counts = np.where(np.isclose(y, np.round(y), rtol=1e-7, atol=1e-7), y, np.nan)
             return self.total(special.xlogy(counts, mu) - mu - special.gammaln(counts + 1))
         if name == "binomial":
-            trials = self.trials if self.trials is not None and (self.trials > 1).any() else prior
+            trials = self.trials if self._has_repeated_trials() and self.trials is not None else prior
             total, hits = np.round(trials), np.round(trials * y)
             ways = special.gammaln(total + 1) - special.gammaln(hits + 1) - special.gammaln(total - hits + 1)
             return self.total((ways + special.xlogy(hits, mu) + special.xlog1py(total - hits, -mu)) / trials)
