@@ -21,7 +21,7 @@ from tidycv.stream.designs import Design, Training
 from tidycv.stream.source import Chunk, Source
 from tidycv.stream.sums import Largest, Triangle
 
-_TOLERANCE = 1e-8  # for the error in a linear predictor
+_TOLERANCES = 1e-9, 1e-7  # for the error in a linear predictor: of a model, and of a fit that is only scored
 
 
 @dataclass(eq=False)
@@ -155,6 +155,7 @@ def _maximize(source: Source, glms: Sequence[Glm]) -> list[Glm]:
     family, everyone = glms[0].design.family, np.arange(len(glms))
     trainings = [glm.training for glm in glms]
     least_gain = min(least_gain_of(family, np.array([own.most_y]), np.array([own.most_weight])) for own in trainings)
+    tolerance = _TOLERANCES[glms[0].held_out is not None]
     has_guess = np.array([glm.beta is not None for glm in glms])
     starts = [glm.guess() if guessed else glm.null_guess() for glm, guessed in zip(glms, has_guess, strict=True)]
     live, least_deviance = everyone, np.full(len(glms), np.inf)
@@ -163,7 +164,7 @@ def _maximize(source: Source, glms: Sequence[Glm]) -> list[Glm]:
         glm.beta = None
     for attempt in range(2):
         batch = _StreamedBatch(source, glms)
-        found = maximize(batch, batch.padded(starts), live, tolerance=_TOLERANCE, least_gain=least_gain)
+        found = maximize(batch, batch.padded(starts), live, tolerance=tolerance, least_gain=least_gain)
         is_sure = found.converged[live] & family.has_one_optimum
         deviances = np.full(len(live), -np.inf)
         if not is_sure.all():

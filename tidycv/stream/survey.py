@@ -110,7 +110,7 @@ class Survey:
             for setting in self.settings:
                 terms = terms_of(setting.formula, self.frame.columns, setting.args["context"])
                 kept += _telling_rows(terms, setting, rows, fold_codes)
-        at = np.unique(np.concatenate(kept))
+        at = np.flatnonzero(np.bincount(np.concatenate(kept)))
         return replace(self, frame=self.frame[at], positions=self.positions[at], folds=self.folds[at])
 
     def __add__(self, other: "Survey") -> "Survey":
