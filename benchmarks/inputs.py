@@ -46,9 +46,12 @@ class Inputs:
         )
 
     @cached_property
+    def _folder(self) -> tempfile.TemporaryDirectory:
+        return tempfile.TemporaryDirectory()
+
+    @cached_property
     def file(self) -> str:
         """The rows as a Parquet file, which lasts as long as this object."""
-        self._folder = tempfile.TemporaryDirectory()
         self.frame.write_parquet(path := f"{self._folder.name}/rows.parquet")
         return path
 
