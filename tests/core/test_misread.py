@@ -65,7 +65,7 @@ def test_the_advice_for_gaps_in_numbers_works():
         ("y ~ C(x, Treatment(reference='a'))", DATA, "C(g, base = 'b')"),
         ("y ~ C(x, Sum)", DATA, "'sum'"),
         ("y ~ s(x, bs = 'cr')", DATA, "ns(x, df = k)"),
-        ("y ~ x + (1 | z)", DATA, "cluster="),
+        ("y ~ x + (1 | z)", DATA, "lmer"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:as in R")
