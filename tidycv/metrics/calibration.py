@@ -107,11 +107,12 @@ calibration_slope = documented(
     _Calibration("calibration_slope", has_slope=True),
     "The slope of the truth on the prediction; for two classes, by logistic regression on the logit of the "
     "probability. Its target is 1, and under that the predictions are too extreme. Nothing is ranked by it.",
-    0.0,
+    1.4697,
 )
 calibration_intercept = documented(
     _Calibration("calibration_intercept", has_slope=False),
     "The intercept of that regression with its slope fixed at 1. Its target is 0, and above that the predictions are "
     "too low. Nothing is ranked by it.",
-    0.0,
+    0.1667,
+    on="numeric",
 )

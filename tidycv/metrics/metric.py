@@ -295,11 +295,11 @@ _EXAMPLES = {
 _BETTER = {"minimize": " Lower is better.", "maximize": " Higher is better.", None: ""}
 
 
-def documented(metric: Metric, text: str, example: float) -> Metric:
-    """Give a built-in metric its help, with a doctest that expects `example`."""
+def documented(metric: Metric, text: str, example: float, on: str | None = None) -> Metric:
+    """Give a built-in metric its help, with a doctest that expects `example`, by default `on` what it needs."""
     metric.__doc__ = (
         f"{text}{_BETTER[metric.direction]}\n\n"
-        f">>> table = pl.DataFrame({_EXAMPLES[metric.needs]})\n"
+        f">>> table = pl.DataFrame({_EXAMPLES[on or metric.needs]})\n"
         f'>>> table.select(tc.{metric.name}.expr("y", "pred").round(4)).item()\n{example}\n'
     )
     return metric
