@@ -74,3 +74,9 @@ def test_there_must_be_something_to_compare():
         tc.marginal_effects(tc.lm("y ~ g", DATA), DATA.filter(g="a"))
     with pytest.raises(tc.InputError, match="no predictor"):
         tc.marginal_effects(tc.lm("y ~ 1", DATA), DATA)
+
+
+def test_an_effect_that_is_zero_by_construction_is_not_significant():
+    data = sample_data(120)
+    table = tc.marginal_effects(tc.gam("y ~ s(x, by = g, k = 5)", data), data, "g")
+    assert table["estimate"].to_list() == [0, 0] and not (table["p_value"] < 0.5).any()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import ROUNDING, Array
 from tidycv.core.checks import InputError, SpecError, listing
 from tidycv.core.frames import Columns, DataLike, as_frame, columns_of, floats, nan_as_null, to_floats
 from tidycv.core.rows import Rows
@@ -87,7 +87,10 @@ def _mean_change(name: str, low: Predicted, high: Predicted, widths: Array) -> A
     weights = np.where(is_used, 1 / widths, 0) / used
     if (low.present != high.present)[is_used].any():
         return np.full((len(low.values), 2), np.nan)
-    return high.total(weights) - low.total(weights)
+    change = high.total(weights) - low.total(weights)
+    is_rounding = np.abs(change[:, 0]) <= ROUNDING * (np.abs(np.nan_to_num(high.values)) @ weights)
+    change[is_rounding, 0] = 0  # its error is rounding too, and the ratio of the two would be no test
+    return change
 
 
 def _slope(predictor: Predictor, rows: Rows, values: pl.Series) -> Effect:
