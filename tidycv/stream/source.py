@@ -23,7 +23,7 @@ from tidycv.core.running.progress import Tick
 from tidycv.core.running.threads import one_blas_thread, thread_map
 from tidycv.stream.sums import added
 
-BATCH_ROWS = 2**17
+BATCH_ROWS = 2**18
 _BATCH_CELLS = 2**22
 
 

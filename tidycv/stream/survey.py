@@ -25,7 +25,7 @@ from tidycv.formula.syntax.terms import MAX_COLUMNS, Terms, terms_of
 from tidycv.models.protocol import Setting
 from tidycv.stream.source import Chunk, Source, mixed
 
-SAMPLE_ROWS = 20_000
+SAMPLE_ROWS = 50_000
 _MOST_FOLDS = 1000
 _DISTINCT = 50  # values to keep of a number that a call learns from, which is more than the degree of any `poly`
 
