@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 import pytest
+from helpers import sample_data
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 from statsmodels.genmod.families import NegativeBinomial
@@ -224,3 +225,17 @@ def test_dask_gives_the_same_though_a_worker_dies(tmp_path):
     with Client(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
         got = score(frame, seed=1)
     assert not marker.exists() and got == pytest.approx(score(DATA, seed=1), rel=1e-10)
+
+
+@pytest.mark.parametrize(("other", "message"), [("log(y) ~ x", "different responses"), ("y ~ z", "different rows")])
+def test_candidates_that_are_not_comparable_get_a_warning(other, message):
+    rows = sample_data().with_columns(pl.when(pl.col("x") > 2).then("z")).lazy()
+    with pytest.warns(UserWarning, match="not") as caught:
+        tc.stream.cross_validate(rows, tc.lm, ["y ~ x", other], metrics=tc.rmse, seed=1)
+    assert any(message in str(warning.message) for warning in caught)
+
+
+def test_a_negated_root_is_refused_and_does_not_lose_its_sign():
+    negated = tc.Metric("negated", lambda truth, pred: -((truth - pred) ** 2).mean().sqrt(), "maximize")
+    with pytest.raises(tc.SpecError, match="cannot be streamed"):
+        tc.stream.cross_validate(sample_data().lazy(), tc.lm, "y ~ x", metrics=negated)

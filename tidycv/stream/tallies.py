@@ -43,7 +43,7 @@ def _probed(metric: Metric) -> tuple[str, int] | None:
     pooled = probe.scores(lengths.sum(keepdims=True))
     parts = probe.scores_of_parts(lengths)
     if power := int(power_of_mean(parts, sizes, 0 * lengths, pooled)[0]):
-        return "mean", power
+        return None if power == 2 and pooled[0] < 0 else ("mean", power)  # a root would lose the sign
     return ("sum", 1) if np.isclose(parts.sum(), pooled[0], rtol=1e-9, atol=0) else None
 
 

@@ -18,6 +18,7 @@ from tidycv.fitting.candidate import Candidate, Formulas, make_candidates
 from tidycv.fitting.engine import labels_of
 from tidycv.fitting.grid import Grid
 from tidycv.fitting.predictions import flat_predictions
+from tidycv.formula.syntax.parser import parse_response
 from tidycv.metrics.direct import require_weights, weights_for
 from tidycv.metrics.metric import Metric, require_metrics
 from tidycv.metrics.stacked import StackedPredictions
@@ -80,8 +81,16 @@ def cross_validate(
                 fit.error = InputError("some predictions are undefined (NaN); use a link that is defined there")
         _report_failures(fits)
         table = _StreamedSummary(candidates, sizes, fits, tallies, sums).table()
+        _warn_if_unlike(table.filter(n_failed=0))
     announce(notices)
     return table
+
+
+def _warn_if_unlike(table: pl.DataFrame) -> None:
+    if len(set(map(parse_response, table["formula"]))) > 1:
+        warn("the candidates predict different responses, so their scores are not comparable; give them one response")
+    elif table["n_unscored"].n_unique() > 1:
+        warn("the candidates are scored on different rows, so they are not comparable; drop the incomplete rows first")
 
 
 def _report_failures(fits: Sequence[Fit]) -> None:
