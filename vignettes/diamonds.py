@@ -65,8 +65,8 @@ show(comparison.with_columns(pl.col("mean", "diff", "conf_low", "conf_high").rou
 save(tc.plot_comparison(comparison), "diamonds-comparison")
 
 # %% [markdown]
-# These scores are too kind to the neighbours, because many stones appear more than once. The next vignette,
-# on duplicate diamonds, measures by how much.
+# These scores, and the test score below, are too kind to the neighbours, because many stones appear more than once.
+# The next vignette, on duplicate diamonds, measures by how much.
 #
 # ## The test rows, once
 #
