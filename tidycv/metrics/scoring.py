@@ -1,7 +1,7 @@
 """Score the fits of a results frame."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -91,9 +91,13 @@ def _trials(stacked: StackedPredictions) -> pl.Series | None:
 
 def score(stacked: StackedPredictions, metrics: Sequence[Metric], pools: Array | None = None) -> Array:
     """The scores, of shape (metrics, fits) or (metrics, pools), with NaN where there is none."""
-    table = []
+    table, forms = [], dict[Any, Scorable]()
     for given in metrics:
-        metric, flat, lengths = scorable(stacked, given, pools)
+        key = given.needs, given.reads_ranks, given.weights, given.season if isinstance(given, ScaledMetric) else None
+        if key not in forms:  # metrics that read the same form share it
+            forms[key] = scorable(stacked, given, pools)
+        reader, flat, lengths = forms[key]
+        metric = given if reader.weights == given.weights else given.by_trials()
         scores, outside = metric.score_fits(flat, lengths)
         undefined = np.isnan(scores) & ~outside & (lengths > 0)
         for nulls, reason in ((outside, metric.complaint), (undefined, _undefined(metric))):
