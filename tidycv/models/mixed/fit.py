@@ -10,7 +10,7 @@ import numpy as np
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError
-from tidycv.core.conforms import Count, Vector
+from tidycv.core.conforms import Vector
 from tidycv.core.frames import DataLike
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, warn
@@ -27,11 +27,12 @@ from tidycv.models.mixed.solving.optimum import Optimum, find_optimum
 from tidycv.models.protocol import Diagnostics
 from tidycv.models.regression.coefficients import scaled_residuals
 from tidycv.models.regression.families import Family
-from tidycv.models.regression.solving.problem import Problem, problem_of, read_response
+from tidycv.models.regression.kept_rows import KeepsRows
+from tidycv.models.regression.solving.problem import problem_of, read_response
 from tidycv.resample.copies import Draws, draws_of
 
 
-class MixedModel(MixedEstimates):
+class MixedModel(MixedEstimates, KeepsRows):
     """A fit keeps its rows until `without_rows()`, but not its equations. Its errors are found on first use.
 
     `parameters` and `least_deviance` are those of its criterion at the optimum. `notes` are its warnings.
@@ -40,15 +41,12 @@ class MixedModel(MixedEstimates):
     for_users = "converged fitted glance influence is_singular summary with_rows without_rows"
 
     reml: bool
-    n_complete: Count
-    n_given: Count
     converged: bool
     is_singular: bool
     notes: tuple[str, ...]
     parameters: Vector
     least_deviance: float
     draws: Draws | None
-    _problem: Problem | None = None
     _not_stored = ("formula", "positions", "absorbed", "root", "_problem")
 
     def __init__(
@@ -109,28 +107,11 @@ class MixedModel(MixedEstimates):
             )
         return doubts
 
-    @property
-    @abstractmethod
-    def title(self) -> str:
-        """The call that makes this fit."""
-
     @abstractmethod
     def _glance(self) -> dict[str, Any]:
         """`log_lik`, and any measures of this kind of fit alone."""
 
     # The training rows
-
-    @property
-    def problem(self) -> Problem:
-        if self._problem is None:
-            raise InputError(
-                f"{self.title} does not keep its training rows, and this needs them; use model.with_rows(data)"
-            )
-        return self._problem
-
-    @property
-    def training_rows(self) -> Rows | None:
-        return None if self._problem is None else self._problem.data
 
     @np.errstate(all="ignore")
     def _solved(self) -> tuple[Equations, Point]:
@@ -145,9 +126,6 @@ class MixedModel(MixedEstimates):
         if point is None or not np.isclose(point.deviance, self.least_deviance, rtol=1e-9, atol=1e-4):
             raise self._not_its_rows()
         return equations, point
-
-    def _not_its_rows(self) -> InputError:
-        return InputError(f"data is not the {self.n_given:,} rows that {self.title} was fitted to; pass those rows")
 
     def _eta(self, equations: Equations, point: Point) -> Array:
         """The linear predictor of each row that was used."""

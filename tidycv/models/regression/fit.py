@@ -18,15 +18,15 @@ from tidycv.formula.model_frame import ModelFrame, learn
 from tidycv.formula.syntax.terms import MAX_COLUMNS
 from tidycv.linalg.qr import dense, factorize, invert_triangle
 from tidycv.models.inference import summary
-from tidycv.models.regression.coefficients import Coefficients
 from tidycv.models.regression.families import Family
+from tidycv.models.regression.kept_rows import KeepsRows
 from tidycv.models.regression.measures import Measures
 from tidycv.models.regression.solving.backend import Backend, StatsmodelsFit, with_names
-from tidycv.models.regression.solving.problem import Problem, problem_of, read_response
+from tidycv.models.regression.solving.problem import problem_of, read_response
 from tidycv.models.regression.solving.solve import Solution, solve
 
 
-class Regression(Coefficients):
+class Regression(KeepsRows):
     """A fit to some training rows, which it keeps until `without_rows()`.
 
     `columns=` fits only some columns of the formula's design, by position, and `quick=True` leaves statsmodels out,
@@ -39,13 +39,10 @@ class Regression(Coefficients):
     is_lm = False  # R's defaults differ between lm and a gaussian glm
     for_users = "converged deviance fitted glance with_rows without_rows"
 
-    n_complete: Count
-    n_given: Count
     iterations: Count
     converged: bool
     separated: bool
     notes: tuple[str, ...] = ()
-    _problem: Problem | None = None
     _made: StatsmodelsFit | None = None  # by the constructor
     _not_stored: ClassVar[Names] = ("formula", "_problem", "_made")
 
@@ -96,11 +93,6 @@ class Regression(Coefficients):
     @abstractmethod
     def _glance(self) -> dict[str, Any]: ...
 
-    @property
-    @abstractmethod
-    def title(self) -> str:
-        """The call that makes this fit."""
-
     @cached_property
     def statsmodels(self) -> Any:
         """The statsmodels fit to this model's rows, on the columns that are not aliased.
@@ -127,18 +119,6 @@ class Regression(Coefficients):
         return with_names(results, self.blueprint.terms.response.text, names)
 
     # The training rows
-
-    @property
-    def problem(self) -> Problem:
-        if self._problem is None:
-            raise InputError(
-                f"{self.title} does not keep its training rows, and this needs them; use model.with_rows(data)"
-            )
-        return self._problem
-
-    @property
-    def training_rows(self) -> Rows | None:
-        return None if self._problem is None else self._problem.data
 
     def used_rows(self) -> Array:
         """The position among `training_rows` of each row that was used."""
@@ -187,7 +167,7 @@ class Regression(Coefficients):
             whole.eta = whole.problem.linear_predictors(self.beta, whole._training_columns())
             if np.isclose(whole.measures.deviance, self.deviance, rtol=1e-8, atol=1e-20 * np.sum(whole.eta**2)):
                 return whole
-        raise InputError(f"data is not the {self.n_given:,} rows that {self.title} was fitted to; pass those rows")
+        raise self._not_its_rows()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_made", "statsmodels")}
