@@ -16,6 +16,7 @@ from tidycv.models.mixed.solving.laplace import Laplace
 from tidycv.models.mixed.solving.optimum import Optimum
 from tidycv.models.protocol import offers
 from tidycv.models.regression.families import Family, resolve_family
+from tidycv.models.regression.glm import separation_note
 from tidycv.models.regression.measures import Measures
 from tidycv.models.regression.solving.solve import solve
 
@@ -34,10 +35,7 @@ class GeneralizedMixedModel(MixedModel):
         with np.errstate(all="ignore"):
             information = self.family.information(self._eta(equations, optimum.point))
         if information.min() < _NEAR_THE_EDGE and solve(self.problem, self.family, 1e-7).separated:
-            return [
-                f"separation in {self.title}: some fitted means run to the edge of their range, so some coefficients "
-                "are infinite and their standard errors meaningless; drop or merge the terms at fault"
-            ]
+            return [separation_note(self.title)]
         doubts = super()._doubts(equations, optimum)
         deviations = np.linalg.norm(equations.criterion.root(self.parameters), axis=1)
         if self.family.base == "binomial" and deviations.max() > _WIDEST_SPREAD:

@@ -16,11 +16,15 @@ from tidycv.models.regression.families import resolve_family
 from tidycv.models.regression.model import RegressionModel
 
 
-def warn_of_separation(formula: str, fitter: str = "glm") -> None:
-    warn(
-        f"separation in {fitter}({formula}): some fitted means run to the edge of their range, so some "
+def separation_note(title: str) -> str:
+    return (
+        f"separation in {title}: some fitted means run to the edge of their range, so some "
         "coefficients are infinite and their standard errors meaningless; drop or merge the terms at fault"
     )
+
+
+def warn_of_separation(formula: str, fitter: str = "glm") -> None:
+    warn(separation_note(f"{fitter}({formula})"))
 
 
 def warn_unless_converged(formula: str, converged: bool, separated: bool) -> None:
