@@ -37,6 +37,7 @@ from tidycv.models.outputs.left_side import left_side
 from tidycv.models.outputs.prediction import Classes
 from tidycv.models.protocol import Fitter, Setting
 from tidycv.models.wrappers.base import ChosenModel
+from tidycv.resample.cells import holds_out_single_rows
 from tidycv.resample.units import SamplingUnits, units_of
 from tidycv.selection.ranking import Ranking
 
@@ -161,7 +162,7 @@ def train(
         resamples = control.resamples(units, y, Rng(own_seed, rng.sample_kind))
     with repeatable(own_seed):  # whatever the fits draw, the final one included, then follows from the seed
         results = map_models(resamples, fitter, formula, grid=grid, **args)
-    pooled = all(len(cell) == 1 for cell in resamples["test"]) if control.method == GIVEN else control.method == "LOOCV"
+    pooled = holds_out_single_rows(resamples) if control.method == GIVEN else control.method == "LOOCV"
     names = list(grid_rows(grid)[0])
     ranking = Ranking(results, metrics[chosen], False, pooled)
     tied = [ranking.candidate(int(at)) for at in ranking.within(ranking.loss[ranking.best])]

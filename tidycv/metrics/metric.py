@@ -321,3 +321,11 @@ def require_metrics(metrics: Sequence[Any]) -> list[Metric]:
     if any(by_name[metric.name]._function is not metric._function for metric in found):
         raise SpecError("two different metrics have one name; rename one")
     return list(by_name.values())
+
+
+def one_metric(metric: Any, refusal: str) -> Metric:
+    """A single metric, which may come in a list. `refusal` is the message for several."""
+    metrics = require_metrics([metric])
+    if len(metrics) != 1:
+        raise KindError(refusal)
+    return metrics[0]

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from tidycv.core.checks import InputError, KindError
+from tidycv.core.checks import InputError
 from tidycv.core.schema import DROPPED, require_frame
-from tidycv.metrics.metric import Metric, require_metrics
+from tidycv.metrics.metric import Metric, one_metric
 from tidycv.metrics.stacked import StackedPredictions
 from tidycv.metrics.summaries import Summary
 from tidycv.plots.score_layout import whole_breaks
@@ -30,9 +30,8 @@ def plot_race(results: pl.DataFrame, metric: Metric, *, log_y: bool = False) -> 
     """
     p9 = plotnine()
     results = require_frame(results, ("candidate", "id", "set", "predictions", DROPPED), "race results", "race_models")
-    if len(metrics := require_metrics([metric])) != 1:
-        raise KindError("a race is plotted by one metric; give just one")
-    table = _running_scores(results, metrics[0])
+    metric = one_metric(metric, "a race is plotted by one metric; give just one")
+    table = _running_scores(results, metric)
     ends = pl.col("step") == pl.col("step").max().over("candidate")
     table = table.with_columns(is_exit=ends & (pl.col("fate") == "dropped"))
 
@@ -46,7 +45,7 @@ def plot_race(results: pl.DataFrame, metric: Metric, *, log_y: bool = False) -> 
     plot += p9.scale_x_continuous(breaks=whole_breaks(table["step"]))
     if log_y:
         plot += log_scale("y", table["score"], "scores")
-    y_label = f"{plain(metrics[0].name)} so far" + " (log scale)" * log_y
+    y_label = f"{plain(metric.name)} so far" + " (log scale)" * log_y
     return plot + p9.labs(x="resamples", y=y_label, color="candidate", caption=caption(*_notes(results)))
 
 

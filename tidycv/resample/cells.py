@@ -136,3 +136,7 @@ def index_pairs(resamples: pl.DataFrame) -> list[tuple[Array, Array]]:
     """
     frame = as_resamples(resamples, ("train", "test"))
     return [(train.idx, test.idx) for train, test in zip(frame["train"], frame["test"], strict=True)]
+
+
+def holds_out_single_rows(resamples: pl.DataFrame) -> bool:
+    return all(len(cell) == 1 for cell in resamples["test"])

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import InputError, KindError, listing
+from tidycv.core.checks import InputError, listing
 from tidycv.core.schema import as_results, finishers
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.lazy_model import LazyModel
 from tidycv.metrics.comparable import differ_only_in_threshold, objection
-from tidycv.metrics.metric import Metric, require_metrics
+from tidycv.metrics.metric import Metric, one_metric
 from tidycv.metrics.pooling import pooling_bias
 from tidycv.metrics.stacked import StackedPredictions
 from tidycv.metrics.summaries import Summary
@@ -25,9 +25,8 @@ class Ranking:
 
     def __init__(self, results: pl.DataFrame, metric: Metric, common_rows: bool, pooled: bool | None) -> None:
         results = finishers(as_results(results, "set", "predictions", "n_train"))
-        if len(metrics := require_metrics([metric])) != 1:
-            raise KindError("candidates are ranked by one metric; give just one")
-        sign = metrics[0].loss_sign
+        metric = one_metric(metric, "candidates are ranked by one metric; give just one")
+        sign = metric.loss_sign
         is_valid = results["set"] == "valid"
         if not is_valid.any():
             raise InputError(
@@ -38,19 +37,19 @@ class Ranking:
         self.stacked = StackedPredictions(results if is_valid.all() else results.filter(is_valid))
         if reason := objection(self.stacked, common_rows=common_rows):
             raise InputError(reason)
-        if pooled is None and (reason := pooling_bias(self.stacked, metrics[0])):
+        if pooled is None and (reason := pooling_bias(self.stacked, metric)):
             raise InputError(reason)
-        self.summary = Summary(self.stacked, metrics, pooled)
+        self.summary = Summary(self.stacked, [metric], pooled)
         self.loss = self.summary.mean[0] * sign
         if np.isnan(self.loss).all():
             raise InputError(
-                f"no candidate has a {metrics[0].name} on every resample, so none can be chosen; see the error column "
+                f"no candidate has a {metric.name} on every resample, so none can be chosen; see the error column "
                 "and add_metrics, and use larger held-out parts or another metric"
             )
         tied = self.within(np.nanmin(self.loss))
-        if metrics[0].needs != "class" and differ_only_in_threshold(self.stacked, tied):
+        if metric.needs != "class" and differ_only_in_threshold(self.stacked, tied):
             raise InputError(
-                f"the best candidates differ only in their threshold, which {metrics[0].name} ignores; choose a "
+                f"the best candidates differ only in their threshold, which {metric.name} ignores; choose a "
                 "threshold by a metric of classes, such as bal_accuracy or f1, and a model before at_threshold"
             )
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tidycv.core.arrays import Array
-from tidycv.core.checks import InputError, KindError, SpecError, listing, whole_number
+from tidycv.core.checks import InputError, SpecError, listing, whole_number
 from tidycv.core.frames import DataLike, floats
 from tidycv.core.rng import Seed, as_rng
 from tidycv.core.rows import AlteredRows, Rows
@@ -19,7 +19,7 @@ from tidycv.core.variables import missing, take
 from tidycv.fitting.predictions import scored_frame
 from tidycv.formula.syntax.terms import terms_of
 from tidycv.metrics.direct import weights_for
-from tidycv.metrics.metric import Metric, ready_for, require_metrics
+from tidycv.metrics.metric import Metric, one_metric, ready_for
 from tidycv.metrics.stacked import StackedPredictions, held_out
 from tidycv.metrics.standard_errors import Dependence, dependence_of
 from tidycv.metrics.summaries import Summary
@@ -53,18 +53,17 @@ def permutation_importance(
     repeats, rng = whole_number("repeats", repeats), as_rng(seed)
     if has(results, Predicts) != (data is not None):
         raise SpecError("call permutation_importance(model, metric, data=rows), or give it results without data")
-    if len(metrics := require_metrics([metric])) != 1:
-        raise KindError("importance is measured by one metric; give just one")
+    metric = one_metric(metric, "importance is measured by one metric; give just one")
     # The candidates of one resample get the same shuffles, so that their differences are not the luck of the draw.
     shuffles = cache(lambda resample, n: [rng.sample(n) for _ in range(repeats)])
     if data is None:
-        table = _of_results(results, metrics[0], shuffles)
+        table = _of_results(results, metric, shuffles)
     else:
-        table = _of_model(results, Rows.of(data), metrics[0], partial(shuffles, 0))
+        table = _of_model(results, Rows.of(data), metric, partial(shuffles, 0))
     if len(lost := table.filter(pl.col("importance").is_null())["variable"].unique(maintain_order=True)):
         warn(
             f"the importance of {listing(lost)} is null: it is constant within every held-out part, as the groups of "
-            f"grouped folds are, or its shuffled rows have no {metrics[0].name}, or it is also an offset or exposure, "
+            f"grouped folds are, or its shuffled rows have no {metric.name}, or it is also an offset or exposure, "
             "which must stay with its row; in that case give the term a copy of the column"
         )
     return table

@@ -20,9 +20,9 @@ from tidycv.fitting.many import distinct_resamples
 from tidycv.fitting.stages import Stages
 from tidycv.metrics.metric import Metric
 from tidycv.models.protocol import Fitter
-from tidycv.resample.cells import shared_data
+from tidycv.resample.cells import holds_out_single_rows, shared_data
 from tidycv.selection.compare import compare_models
-from tidycv.selection.searching.scoring import guiding_metric, holds_out_single_rows, losses, refuse_include_train
+from tidycv.selection.searching.scoring import guiding_metric, losses, refuse_include_train
 
 _FEWEST_SINGLE_ROWS = 20  # the losses of single rows are too skewed for a t test of fewer
 

@@ -8,29 +8,26 @@ import polars as pl
 from tidycv.core.arrays import Array
 from tidycv.core.checks import KindError, SpecError
 from tidycv.core.running.notices import gather_notices
-from tidycv.metrics.metric import Metric, require_metrics
+from tidycv.metrics.metric import Metric, one_metric
 from tidycv.metrics.pooling import LEAVE_ONE_OUT_BIAS
 from tidycv.metrics.stacked import StackedPredictions
 from tidycv.metrics.summaries import Summary
+from tidycv.resample.cells import holds_out_single_rows
 
 
 def guiding_metric(metric: Metric, resamples: pl.DataFrame) -> Metric:
     """The one metric of a search, which must be able to rank candidates on these resamples."""
-    metrics = require_metrics([metric])
-    if len(metrics) != 1:
-        raise KindError("a search follows one metric; give just one, and score its results by others afterwards")
+    metric = one_metric(
+        metric, "a search follows one metric; give just one, and score its results by others afterwards"
+    )
     scheme = resamples["test"][0].scheme
     is_in_time = scheme is not None and scheme.kind == "windows"
-    if metrics[0].compares_rows and holds_out_single_rows(resamples) and not is_in_time:
+    if metric.compares_rows and holds_out_single_rows(resamples) and not is_in_time:
         raise SpecError(
-            f"{metrics[0].name} would mislead here: {LEAVE_ONE_OUT_BIAS}; use crossv_kfold, or a metric such as "
+            f"{metric.name} would mislead here: {LEAVE_ONE_OUT_BIAS}; use crossv_kfold, or a metric such as "
             "rmse or log_loss"
         )
-    return metrics[0]
-
-
-def holds_out_single_rows(resamples: pl.DataFrame) -> bool:
-    return all(len(cell) == 1 for cell in resamples["test"])
+    return metric
 
 
 def refuse_include_train(args: Collection[str]) -> None:
