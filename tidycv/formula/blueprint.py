@@ -23,6 +23,7 @@ from tidycv.core.variables import Numbers, Variable, missing
 from tidycv.formula.evaluate import Context, Evaluator
 from tidycv.formula.functions.calls import LearnedState
 from tidycv.formula.matrix import Contrast, code_levels, interactions, product_names
+from tidycv.formula.patched import PatchedMatrix, SharedMatrix
 from tidycv.formula.syntax.parser import Node
 from tidycv.formula.syntax.sizes import check_size
 from tidycv.formula.syntax.terms import Coding, Terms
@@ -199,7 +200,7 @@ class PredictorValues:
     infinite: list[tuple[Node, Array]]
     unseen: list[tuple[str, Factor]]
     # A faster way to the whole `matrix()`. `replace` does not copy it, since it may change the arrays.
-    quick_matrix: Callable[[], Array] | None = field(default=None, init=False)
+    quick_matrix: Callable[[], PatchedMatrix] | None = field(default=None, init=False)
 
     @property
     def infinite_anywhere(self) -> bool:
@@ -250,7 +251,7 @@ class PredictorValues:
     def matrix(self, rows: Array | None = None, codings: list[Coding] | None = None, spare: int = 0) -> Array:
         """The design matrix of all or some rows, of shape (columns + spare, rows). The caller fills the spare ones."""
         if self.quick_matrix and rows is None and codings is None and not spare:
-            return self.quick_matrix()
+            return self.quick_matrix().dense
         codings = self.blueprint.codings if codings is None else codings
         widths, n = self.blueprint.widths(codings), len(self.present if rows is None else rows)
         widest = codings[widths.index(max(widths))] if codings else ()
@@ -271,6 +272,10 @@ class PredictorValues:
             first = starts[len(codings) - len(products)]
             matrix[first : starts[-1]] = interactions([[blocks[pair] for pair in coding] for coding in products])
         return matrix
+
+    def matrix_to_multiply(self, rows: Array | None) -> Array | PatchedMatrix:
+        """`matrix(rows)`, or for altered rows a stand-in whose products take less work."""
+        return self.quick_matrix() if self.quick_matrix and rows is None else self.matrix(rows)
 
     def matrix_with_gaps(self, rows: Array | None = None) -> Array:
         """The design matrix, with NaN for a missing value or an unseen level in just the columns of its terms."""
@@ -306,8 +311,8 @@ class _Unaltered:
         self._starts = [0, *accumulate(blueprint.widths(blueprint.codings))]
 
     @cached_property
-    def _matrix(self) -> Array:
-        return self.values.matrix()
+    def _matrix(self) -> SharedMatrix:
+        return SharedMatrix(self.values.matrix())
 
     def altered(self, data: AlteredRows) -> PredictorValues:
         blueprint, changed = self.values.blueprint, self._variables_reading[data.altered]
@@ -320,10 +325,9 @@ class _Unaltered:
         values.quick_matrix = partial(self._patched, replace(values), changed)
         return values
 
-    def _patched(self, values: PredictorValues, changed: list[int]) -> Array:
+    def _patched(self, values: PredictorValues, changed: list[int]) -> PatchedMatrix:
         """The design matrix of `values`, which differ from these in the variables that have `changed`."""
         terms = sorted({term for at in changed for term in self._terms_with[at]})
         columns = [at for term in terms for at in range(self._starts[term], self._starts[term + 1])]
-        matrix = self._matrix.copy()
-        matrix[columns] = values.matrix(codings=[values.blueprint.codings[term] for term in terms])
-        return matrix
+        patch = values.matrix(codings=[values.blueprint.codings[term] for term in terms])
+        return PatchedMatrix(self._matrix, columns, patch)

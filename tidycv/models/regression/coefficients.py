@@ -39,7 +39,10 @@ class Coefficients(LinearPredictorModel):
     for_users = "df_residual dispersion residuals std_error vcov"
 
     def design_columns(self, predictors: PredictorValues, rows: Array | None) -> Any:
-        columns = self.absorbed.sparse_matrix(predictors, rows) if self.absorbed else predictors.matrix(rows)
+        if self.absorbed:
+            columns = self.absorbed.sparse_matrix(predictors, rows)
+        else:
+            columns = super().design_columns(predictors, rows)
         return columns if self.positions is None else columns[self.positions]
 
     def column_names(self) -> list[str]:
@@ -150,7 +153,9 @@ class Coefficients(LinearPredictorModel):
 
         @np.errstate(all="ignore")
         def gradient(weights: Array) -> Array:
-            slopes = np.where(weights == 0, 0, weights * self.family.link.slope(eta))
+            slopes = weights
+            if self.family.link_name != "identity":
+                slopes = np.where(weights == 0, 0, weights * self.family.link.slope(eta))
             return self.root.T @ (kept @ at_rows(slopes, rows)) * np.sqrt(self.dispersion)
 
         return Linearization(self.family.mean(eta), gradient)

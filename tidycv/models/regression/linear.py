@@ -10,7 +10,7 @@ from tidycv.core.frames import floats
 from tidycv.core.rows import Rows
 from tidycv.core.running.threads import one_blas_thread
 from tidycv.core.variables import Numbers, Variable
-from tidycv.formula.blueprint import Blueprint
+from tidycv.formula.blueprint import Blueprint, PredictorValues
 from tidycv.models.boundary.model import FormulaModel
 from tidycv.models.outputs.prediction import Classes, Prediction
 from tidycv.models.outputs.scored import Scored
@@ -37,6 +37,9 @@ class LinearPredictorModel(FormulaModel):
         kept = self.aliasing.kept.tolist() if self.aliasing else range(len(names))
         found = dict(zip(kept, self.beta.tolist(), strict=True))
         return {name: found.get(at) for at, name in enumerate(names)}
+
+    def design_columns(self, predictors: PredictorValues, rows: Array | None) -> Any:
+        return predictors.matrix_to_multiply(rows)
 
     def without_aliased(self, columns: Any) -> Any:
         return columns[self.aliasing.kept] if self.aliasing else columns
