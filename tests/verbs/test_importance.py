@@ -92,3 +92,11 @@ def test_one_model_has_an_importance_on_given_rows():
         tc.permutation_importance(model, tc.mae)
     with pytest.raises(tc.KindError, match="classifier"):
         tc.permutation_importance(model, tc.accuracy, data=new)
+
+
+def test_the_results_do_not_come_to_hold_the_training_rows_of_every_fit():
+    results = tc.map_models(tc.crossv_kfold(tc.datasets.cubic(100), 3, seed=1), tc.lm, "y ~ x")
+    lean = tc.permutation_importance(results, tc.rmse, seed=1)
+    assert all(model.kept_fit is None and model.lean_fit.training_rows is None for model in results["model"])
+    assert all(len(model.training_rows) > 60 for model in results["model"])
+    assert tc.permutation_importance(results, tc.rmse, seed=1).equals(lean)

@@ -10,6 +10,7 @@ from tidycv.fitting.candidate import Candidate
 from tidycv.models.boundary.foreign import Deferred, adapt
 from tidycv.models.boundary.model import Model
 from tidycv.models.protocol import Estimates
+from tidycv.models.wrappers.base import without_rows
 
 
 class Packed(bytes):
@@ -26,13 +27,14 @@ class LazyModel(Deferred):
     If a sweep made its predictions, `swept()` gives that sweep's `Estimates`, in which this fit is number `fold`.
     """
 
-    __slots__ = ("candidate", "fold", "kept_fit", "swept", "train")
+    __slots__ = ("candidate", "fold", "kept_fit", "lean_fit", "swept", "train")
 
     def __init__(
         self, candidate: Candidate, train: Resample, swept: Callable[[], Estimates] | None = None, fold: int = 0
     ) -> None:
         self.candidate, self.train, self.swept, self.fold = candidate, train, swept, fold
         self.kept_fit: Any = None
+        self.lean_fit: Model | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model alone, and not the data that was resampled."""
@@ -52,6 +54,14 @@ class LazyModel(Deferred):
 
     def adapted(self) -> Model:
         return adapt(self.unwrap(), self.candidate.origin(self.train))
+
+    def for_predicting(self) -> Model:
+        """`adapted`, for a verb that predicts with every fit. A fit that it must make is kept without its rows."""
+        if self.kept_fit is not None:
+            return self.adapted()
+        if self.lean_fit is None:
+            self.lean_fit = without_rows(adapt(self.build(), self.candidate.origin(self.train)))
+        return self.lean_fit
 
     def passed_on(self, name: str) -> Any:
         return getattr(self.unwrap(), name)

@@ -1,7 +1,7 @@
 """The predictions of a results frame, ready to be compared and scored."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import groupby, pairwise
 
@@ -16,6 +16,7 @@ from tidycv.core.rows import Resample, Rows
 from tidycv.core.running.notices import gather_notices
 from tidycv.core.schema import as_results, finishers, nest, unnest
 from tidycv.core.scheme import SchemeKind, kind_named_by
+from tidycv.fitting.lazy_model import LazyModel
 from tidycv.fitting.predictions import flat_predictions
 from tidycv.metrics.classes import accuracy, log_loss
 from tidycv.metrics.direct import require_weights, weights_for
@@ -23,8 +24,8 @@ from tidycv.metrics.fields import by_fit, field, is_zero_one, lacks_probability
 from tidycv.metrics.metric import Metric, require_metrics
 from tidycv.metrics.numeric import mae, rmse
 from tidycv.models.boundary.foreign import adapt
+from tidycv.models.boundary.model import Model
 from tidycv.models.outputs.prediction import Classes
-from tidycv.models.outputs.scored import Scored
 
 
 def held_out(results: pl.DataFrame, verb: str) -> pl.DataFrame:
@@ -163,10 +164,10 @@ class StackedPredictions:
         regrouped.scored = None if self.scored is None else self.scored[places]
         return regrouped
 
-    def predictor(self, fit: int) -> Callable[[Rows], Scored]:
-        """A function that predicts other rows with the model of one fit."""
-        model = adapt(self.results["model"][fit])
-        return lambda data: model.scored(data, "null")
+    def model(self, fit: int) -> Model:
+        """The model of one fit, to predict other rows with."""
+        model = self.results["model"][fit]
+        return model.for_predicting() if isinstance(model, LazyModel) else adapt(model)
 
     @cached_property
     def gives_only_classes(self) -> Array:
@@ -184,7 +185,7 @@ class StackedPredictions:
             return flags & ("prob" in flat.columns)
         for candidate in np.unique(self.candidate[flags]):
             fit = int((flags & (self.candidate == candidate)).argmax())
-            if self.predictor(fit)(Rows.of(self.results["test"][fit])).prediction.has_prob:
+            if self.model(fit).prediction(Rows.of(self.results["test"][fit]), "null").has_prob:
                 flags[self.candidate == candidate] = False
         return flags
 
@@ -202,7 +203,7 @@ class StackedPredictions:
         for fit in np.flatnonzero(self.gives_only_classes).tolist():
             rows = self.flat["row"][offsets[fit] : offsets[fit + 1]].to_numpy()
             with gather_notices():  # they were given when the results were made
-                scored = self.predictor(fit)(Rows(self.results["train"][fit].data).subset(rows))
+                scored = self.model(fit).scored(Rows(self.results["train"][fit].data).subset(rows), "null")
             if scored.prediction.scores is None:
                 return self
             classes = Classes(tuple(dtype.categories)) if isinstance(dtype, pl.Enum) else scored.prediction.classes

@@ -25,12 +25,16 @@ from tidycv.metrics.standard_errors import Dependence, dependence_of
 from tidycv.metrics.summaries import Summary
 from tidycv.metrics.trials import are_shares, as_trials, trials_of
 from tidycv.models.boundary.foreign import adapt
+from tidycv.models.boundary.model import Model
 from tidycv.models.outputs.scored import Scored
 from tidycv.models.protocol import HasExposure, Predicts, has
+from tidycv.verbs.altered import copies_of
 from tidycv.verbs.fit_and_rows import Fit
 from tidycv.verbs.grids import predictors_of
 
-_BATCH_ROWS = 250_000
+# How many rows are predicted, and how many are scored, in one call.
+_PREDICTED_ROWS = 50_000
+_SCORED_ROWS = 250_000
 Shuffles = Callable[[int], list[Array]]  # the shuffles of so many rows
 
 
@@ -74,7 +78,7 @@ def _of_model(model: Any, data: Rows, metric: Metric, shuffles: Shuffles) -> pl.
         raise InputError("one row cannot be shuffled; give data more rows")
     metric(model, data)  # this refuses what cannot be scored, and warns of rows that are left out
     with gather_notices():
-        losses = _losses(model, partial(adapt(model).scored, unseen="null"), data, metric, shuffles)
+        losses = _losses(adapt(model), data, metric, shuffles)
     return _table([losses], None, 1)
 
 
@@ -83,8 +87,8 @@ def _of_results(results: pl.DataFrame, metric: Metric, shuffles: Callable[[int, 
     stacked, (metric,) = summary.stacked, summary.metrics
 
     def losses_of(fit: int) -> dict[str, float | None]:
-        model, test = stacked.results["model"][fit], Rows.of(stacked.results["test"][fit])
-        return _losses(model, stacked.predictor(fit), test, metric, partial(shuffles, stacked.resample[fit]))
+        test = Rows.of(stacked.results["test"][fit])
+        return _losses(stacked.model(fit), test, metric, partial(shuffles, stacked.resample[fit]))
 
     tables = []
     for candidate, first in enumerate(summary.first):
@@ -132,16 +136,14 @@ def _held_out_scores(results: pl.DataFrame, metric: Metric) -> Summary:
     return summary
 
 
-def _losses(
-    model: Any, predict: Callable[[Rows], Scored], test: Rows, metric: Metric, shuffles_for: Shuffles
-) -> dict[str, float | None]:
+def _losses(model: Model, test: Rows, metric: Metric, shuffles_for: Shuffles) -> dict[str, float | None]:
     """For each column that one fit reads, the mean loss from shuffling it among the scored rows; None if constant."""
-    before = predict(test)
+    before = model.scored(test, "null")
     is_scored = np.flatnonzero(~missing(before.truth) & ~before.prediction.missing())
     test, before = test.subset(test.idx[is_scored]), before.take(is_scored)
     frame, n = test.to_polars(), len(test)
     has_shares = metric.needs != "numeric" and are_shares(scored_frame(before))
-    trials = trials_of(adapt(model), test) if has_shares else None
+    trials = trials_of(model, test) if has_shares else None
     scorer, scored_rows = (metric, n) if trials is None else (metric.by_trials(), 2 * n)
 
     def flat_of(scored: Scored) -> pl.DataFrame:
@@ -152,20 +154,21 @@ def _losses(
         return flat if trials is None else as_trials(flat, np.tile(trials, flat.height // n), metric.weights)
 
     # A small held-out part is predicted for several shuffles at a time, and scored for several columns at a time.
-    shuffles, step = shuffles_for(n), max(1, _BATCH_ROWS // n)
+    shuffles, step = shuffles_for(n), max(1, _PREDICTED_ROWS // n)
     can_shuffle = _variables(frame, model)
     columns = {name: frame.get_column(name).alias("") for name in can_shuffle}
     varying = [name for name, values in columns.items() if values.ne_missing(values.head(1)).any()]
     after: dict[str, list[float]] = {name: [] for name in varying if can_shuffle[name]}
+    original = Rows(frame)
     for start in range(0, len(shuffles), step):
         shuffle = np.concatenate(shuffles[start : start + step])
-        copies = Rows(pl.concat([frame] * (len(shuffle) // n), rechunk=True))
+        copies = copies_of(original, len(shuffle) // n)
         # The truth is not shuffled, even where the response reads the same column.
         truth = take(before.truth, np.arange(len(shuffle)) % n)
-        names, together = list(after), max(1, _BATCH_ROWS // len(shuffle))
+        names, together = list(after), max(1, _SCORED_ROWS // len(shuffle))
         for batch in (names[first : first + together] for first in range(0, len(names), together)):
             shuffled = (AlteredRows(copies, columns[name].gather(shuffle).alias(name)) for name in batch)
-            flats = [flat_of(Scored(truth, predict(rows).prediction)) for rows in shuffled]
+            flats = [flat_of(Scored(truth, model.prediction(rows, "null"))) for rows in shuffled]
             for name, scores in zip(batch, _scores(scorer, flats, scored_rows), strict=True):
                 after[name].extend(scores)
     sign = metric.loss_sign
