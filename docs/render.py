@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import io
+import json
 import re
 import shutil
 import subprocess
@@ -19,44 +20,31 @@ import tidycv as tc
 
 ROOT = Path(__file__).parent.parent
 PAGES = ROOT / "build" / "pages"
+# Both are in the order of the README's table.
+MANUAL = {
+    "Start": ["index", "choosing", "from-r"],
+    "Prepare": ["resampling", "formulas", "recipes"],
+    "Fit": ["models", "selecting", "smooths", "mixed", "estimators", "searching"],
+    "Score": ["metrics", "judging", "uncertainty"],
+    "Report and use": ["reporting", "effects", "predicting", "saving"],
+    "Scale up": ["workers", "streaming", "speed"],
+    "Look deeper": ["calibration", "extending", "architecture"],
+}
 VIGNETTES = (
     "polynomial",
     "diamonds",
-    "duplicates",
     "splits",
+    "duplicates",
     "messy",
-    "selection",
-    "classification",
     "many_models",
+    "selection",
+    "smooths",
+    "mixed",
     "booster",
-    "smooths",
-    "mixed",
-    "risk",
     "backtest",
+    "classification",
+    "risk",
 )
-MANUAL = [
-    "from-r",
-    "resampling",
-    "formulas",
-    "recipes",
-    "models",
-    "mixed",
-    "estimators",
-    "choosing",
-    "searching",
-    "selecting",
-    "smooths",
-    "reporting",
-    "judging",
-    "effects",
-    "uncertainty",
-    "calibration",
-    "saving",
-    "streaming",
-    "workers",
-    "speed",
-    "architecture",
-]
 SECTIONS = {
     "resample": "Resampling",
     "formula": "Formulas",
@@ -95,7 +83,7 @@ ARGUMENTS = {
     "group": "A column, or several, whose rows stay on the same side of each split.",
     "resamples": "A resamples frame, as from `crossv_kfold` or `bootstrap`.",
     "fitter": "A function of a formula and data that returns a model, such as `tc.lm`.",
-    "model": "A fitted model: a built-in one, or [your own](models.md).",
+    "model": "A fitted model: a built-in one, or [your own](extending.md).",
     "fits": "In the `spread_` and `gather_` verbs, the result of `fit_with`.",
     "models": "In those verbs, fitted models as keyword arguments, whose names label them.",
     "results": "A results frame, as from `map_models`, `fit_with` or `last_fit`.",
@@ -281,11 +269,12 @@ def main() -> None:
     pages |= {name: vignette(name) for name in VIGNETTES} | {"api": reference()}
     for name, text in pages.items():
         (PAGES / f"{name}.md").write_text(text, encoding="utf-8")
-    manual, vignettes = ([f"{name}.md" for name in names] for names in (MANUAL, VIGNETTES))
+    groups = MANUAL | {"Vignettes": VIGNETTES, "Reference": ["api"]}
+    nav = [{title: [f"{name}.md" for name in names]} for title, names in groups.items()]
     settings = PAGES.with_name("mkdocs.yml")
     settings.write_text(
         "site_name: tidycv\ndocs_dir: pages\nsite_dir: site\nuse_directory_urls: false\ntheme: readthedocs\n"
-        f"nav: [Start: index.md, Manual: {manual}, Vignettes: {vignettes}, API reference: api.md]\n"
+        f"nav: {json.dumps(nav)}\n"
     )
     subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "--quiet", "-f", settings], check=True)
     print("Open build/site/index.html")
