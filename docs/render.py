@@ -265,11 +265,12 @@ def main() -> None:
     shutil.copytree(ROOT / "docs", PAGES, ignore=shutil.ignore_patterns("*.py", "__pycache__"))
     sys.path.insert(0, str(ROOT / "vignettes"))
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    pages = {"index": re.sub(r"\]\(vignettes/(\w+)\.py", r"](\1.md", readme).replace("](docs/", "](")}
-    pages |= {name: vignette(name) for name in VIGNETTES} | {"api": reference()}
+    pages = {"index": re.sub(r"\]\(vignettes/(\w+)\.py", r"](vignette-\1.md", readme).replace("](docs/", "](")}
+    vignettes = {f"vignette-{name}": vignette(name) for name in VIGNETTES}  # some share a name with a manual page
+    pages |= vignettes | {"api": reference()}
     for name, text in pages.items():
         (PAGES / f"{name}.md").write_text(text, encoding="utf-8")
-    groups = MANUAL | {"Vignettes": VIGNETTES, "Reference": ["api"]}
+    groups = MANUAL | {"Vignettes": list(vignettes), "Reference": ["api"]}
     nav = [{title: [f"{name}.md" for name in names]} for title, names in groups.items()]
     settings = PAGES.with_name("mkdocs.yml")
     settings.write_text(
