@@ -7,8 +7,9 @@ also holds every term that such a constant would leave behind.
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -100,23 +101,28 @@ class Union:
     def positions(self, parts: Iterable[Part], codings: list[Coding]) -> list[Array]:
         """Where each part's columns lie in the matrix of some terms. Terms that the matrix lacks are left out."""
         starts = dict(zip(codings, itertools.accumulate([0, *self.blueprint.widths(codings)]), strict=False))
-        return [self._columns(*part, starts) for part in parts]
 
-    def _columns(self, blueprint: Blueprint, places: list[int], starts: Mapping[Coding, int]) -> Array:
-        columns: list[int] = []
-        for coding, shared in zip(blueprint.codings, in_union(blueprint, places), strict=True):
+        @cache
+        def columns_of(term: tuple[tuple[int, bool, int], ...]) -> list[int]:
+            """`term` has, for each variable in the part's order, its place, whether it is full, and its width."""
+            shared = tuple(sorted((place, full) for place, full, _ in term))
             if shared not in starts:
-                continue
-            own = [starts[shared]]
-            for at, full in coding:  # in each term, the first variable runs fastest
-                stride = math.prod(
-                    self.blueprint.shapes[other].width(its) for other, its in shared if other < places[at]
-                )
-                own = [column + stride * step for step in range(blueprint.shapes[at].width(full)) for column in own]
-            columns += own
-        return np.array(columns, dtype=np.int64)
+                return []
+            columns = [starts[shared]]
+            for place, _, width in term:  # in each term, the first variable runs fastest
+                stride = math.prod(self.blueprint.shapes[other].width(its) for other, its in shared if other < place)
+                columns = [column + stride * step for step in range(width) for column in columns]
+            return columns
+
+        found = []
+        for blueprint, places in parts:
+            own: list[int] = []
+            for coding in blueprint.codings:
+                own += columns_of(tuple([(places[at], full, blueprint.shapes[at].width(full)) for at, full in coding]))
+            found.append(np.array(own, dtype=np.int64))
+        return found
 
 
 def in_union(blueprint: Blueprint, places: list[int]) -> list[Coding]:
     """A part's terms, in the union's variables."""
-    return [tuple(sorted((places[at], full) for at, full in coding)) for coding in blueprint.codings]
+    return [tuple(sorted([(places[at], full) for at, full in coding])) for coding in blueprint.codings]

@@ -66,6 +66,8 @@ class Spans:
 
     def sums(self, values: Array) -> Array:
         """Values (F, G, k, p) summed over each formula's columns: (F, S, k)."""
+        if self.rotations is not None:  # each formula is a group, whose values are 0 past its width
+            return values @ np.ones(values.shape[-1])
         if (self.widths == self.widths[0]).all():
             return values[..., : self.widths[0]].sum(axis=-1)[:, self.groups]
         running = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
