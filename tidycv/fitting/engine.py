@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import accumulate, islice, repeat
 from typing import Any
 
@@ -21,7 +20,7 @@ from tidycv.core.schema import MAX_PREDICTIONS, RESAMPLES_COLUMNS, RESULTS_COLUM
 from tidycv.core.variables import Variable
 from tidycv.fitting.candidate import Candidate
 from tidycv.fitting.grid import grid_column
-from tidycv.fitting.lazy_model import LazyModel, unpack
+from tidycv.fitting.lazy_model import LazyModel, SweptEstimates, unpack
 from tidycv.fitting.predictions import common_classes, flat_predictions, predictions_column
 from tidycv.fitting.refit import Failure, Job, Refit, Refitter
 from tidycv.fitting.workers import run_jobs, worker_count
@@ -176,7 +175,7 @@ class Run:
 
     def _models(self) -> list[LazyModel]:
         """A model for each candidate and resample."""
-        swept = {block.setting: cache(block.estimates) for block in self.blocks if block.estimates}
+        swept = {block.setting: SweptEstimates(block.estimates) for block in self.blocks if block.estimates}
         folds, models = range(len(self.train)), list[LazyModel]()
         for candidate in self.candidates:
             models += map(LazyModel, repeat(candidate), self.train, repeat(swept.get(candidate.setting)), folds)

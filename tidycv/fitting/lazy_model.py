@@ -21,6 +21,21 @@ def unpack(value: Any) -> Any:
     return pickle.loads(value) if isinstance(value, Packed) else value
 
 
+class SweptEstimates:
+    """One setting's `Estimates`, computed on the first call. `functools.cache` would make seven objects for each."""
+
+    __slots__ = ("_compute", "_found")
+
+    def __init__(self, compute: Callable[[], Estimates]) -> None:
+        self._compute = compute
+        self._found: Estimates | None = None
+
+    def __call__(self) -> Estimates:
+        if self._found is None:
+            self._found = self._compute()
+        return self._found
+
+
 class LazyModel(Deferred):
     """Acts as the fit of `.candidate` to `.train`, which is made on first use unless it was kept.
 

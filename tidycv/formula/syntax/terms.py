@@ -77,8 +77,14 @@ class Terms:
                     # Without an intercept, the first factor stands in for it.
                     full, needs_constant = needs_constant or not covered, False
                 coding.append((variable, full))
-            codings.append(tuple(coding))
+            codings.append(_one_copy(tuple(coding)))
         return codings
+
+
+@lru_cache(maxsize=CACHED_FORMULAS)
+def _one_copy(coding: Coding) -> Coding:
+    """Thousands of formulas have the same few terms. A copy for each would keep the garbage collector busy."""
+    return coding
 
 
 def too_many_columns(count: str) -> InputError:

@@ -95,7 +95,7 @@ class SweptFits:
         if self.betas is None or any(map(blueprint.varies, blueprint.terms.variables)):
             return None
         adopted = self._adopted.get(self.basis.settings[at], [])
-        others = [OtherFits(ours, theirs, other._estimates_of(its, kind)) for ours, theirs, other, its in adopted]
+        others = tuple(OtherFits(ours, theirs, other._estimates_of(its, kind)) for ours, theirs, other, its in adopted)
         return partial(_estimates, self.basis, self.betas[:, at], at, kind, others)
 
 
