@@ -66,6 +66,20 @@ def test_glmnet_is_swept(scheme, formula, args, left_over):
     assert left_over["by sweep"] == 0
 
 
+@pytest.mark.parametrize("mixture", [1, 0.5])
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+@pytest.mark.parametrize("scheme", [tc.crossv_kfold, tc.bootstrap])
+def test_many_folds_that_advance_together_give_what_refits_give(scheme, family, mixture, left_over):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(150, 8)) + rng.normal(size=(150, 1))
+    x[:, 7] = x[:, 0]
+    x[3, 1] = 200  # an outlier, which has no weight in some folds
+    data = pl.DataFrame(x).with_columns(y=1.0 * (x[:, :3].sum(axis=1) > rng.logistic(size=150)), w=rng.random(150))
+    args = {"family": family, "mixture": mixture, "weights": "w"}
+    assert_as_refitted(scheme(data, 6, seed=1), tc.glmnet, "y ~ . - w", grid=PENALTIES, **args)
+    assert left_over["by sweep"] == 0
+
+
 @pytest.mark.parametrize(("fitter", "args"), [(tc.glmnet, {"penalty": 0.1}), (tc.regsubsets, {"size": 2})])
 @pytest.mark.parametrize("odd", [pl.col("z") + np.inf, pl.col("g") + " once"])
 def test_a_doubtful_row_costs_only_the_fold_that_predicts_it(fitter, args, odd, left_over):

@@ -15,9 +15,9 @@ from scipy.linalg import lapack
 
 from tidycv.core.arrays import Array
 
-_ROUNDING = 1e-13  # of a slope, relative to the largest
+ROUNDING = 1e-13  # of a slope, relative to the largest
 _DEPENDENT = 1e-11  # a column is dependent if less than this share of its squares lies outside the other active ones
-_TIED = 1e-7  # a dropped column is as good as an active one if its slope is this near to its penalty
+TIED = 1e-7  # a dropped column is as good as an active one if its slope is this near to its penalty
 
 
 class Shrinkage(NamedTuple):
@@ -70,19 +70,19 @@ class ActiveSet:
 
     def _with_surcharges(self, linear: Array, lasso: Array) -> Array:
         """Penalties under which only one of the minima remains: later columns are very slightly dearer."""
-        tied = (lasso > 0) & ((self._signs != 0) | (np.abs(self.slope) > (1 - _TIED) * lasso))
+        tied = (lasso > 0) & ((self._signs != 0) | (np.abs(self.slope) > (1 - TIED) * lasso))
         share = min(1e-3, 1e-7 * np.abs(linear).max() / lasso[tied].max(initial=1e-300))
         # Square roots keep sums of the surcharges from tying again.
         return lasso * (1 + share * np.sqrt(np.cumsum(tied) + np.pi))
 
     def _search(self, linear: Array, lasso: Array) -> bool:
         """Move to a minimum, and return whether it is sure to be the only one."""
-        rounding, visited = _ROUNDING * np.abs(linear).max(initial=0), set()
+        rounding, visited = ROUNDING * np.abs(linear).max(initial=0), set()
         while True:
             is_regular = self._descend(linear, lasso, rounding)
             self.slope = linear - self.hessian @ self.beta
             excess = self._excess(self.slope, lasso)
-            if not np.count_nonzero(excess > -_TIED * lasso):
+            if not np.count_nonzero(excess > -TIED * lasso):
                 return is_regular
             # Each round lowers the objective, so only rounding can bring the same signs back.
             if (signs := self._signs.tobytes()) in visited or not self._enter(self.slope, excess, rounding):

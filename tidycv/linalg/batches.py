@@ -40,6 +40,12 @@ def nan_if_singular(roots: Array, hessians: Array, most_inflation: float = MostI
     return roots
 
 
+def roots_within(masks: Array, hessians: Array, most_inflation: float) -> Array:
+    """Inverse roots that hold each problem to the columns in its mask, with NaN if those are nearly singular."""
+    padded = np.where(masks[:, :, None] & masks[:, None], hessians, np.eye(masks.shape[1]))
+    return nan_if_singular(inverse_roots(padded) * masks[:, :, None], padded, most_inflation)
+
+
 def _checked_roots(hessians: Array, which: Array) -> Array:
     return nan_if_singular(inverse_roots(hessians), hessians)
 

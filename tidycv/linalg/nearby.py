@@ -13,9 +13,8 @@ from functools import partial
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.linalg.batches import Batch, nan_if_singular
+from tidycv.linalg.batches import Batch, roots_within
 from tidycv.linalg.newton import maximize
-from tidycv.linalg.qr import inverse_roots
 from tidycv.linalg.tolerances import MostInflation
 
 # The error of a deviance is about the square of this, for each row.
@@ -41,7 +40,4 @@ def fit_nearby(batch_of: Callable[..., Batch], anchor: Array, masks: Array, leas
 
 
 def _roots_within(masks: Array, hessians: Array, which: Array) -> Array:
-    """Inverse roots that hold each fit to its own columns."""
-    own = masks[which]
-    padded = np.where(own[:, :, None] & own[:, None], hessians, np.eye(own.shape[1]))
-    return nan_if_singular(inverse_roots(padded) * own[:, :, None], padded, MostInflation.FOLD_NEWTON)
+    return roots_within(masks[which], hessians, MostInflation.FOLD_NEWTON)

@@ -17,9 +17,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.linalg.active_set import ActiveSet, Shrinkage
+from tidycv.linalg.active_set import Shrinkage
 from tidycv.linalg.batches import Likelihood
-from tidycv.linalg.qr import cross_products
+from tidycv.linalg.pivoting import ActiveSets
+from tidycv.linalg.qr import cross_products, weighted_products
 
 _MOST_STEPS = 60
 _TOLERANCE = 1e-7  # for the largest error in a linear predictor
@@ -48,6 +49,14 @@ class ElasticNet:
     loss: Likelihood | None
     shrinkage: Shrinkage
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether the cross-products of all the columns would cost more than working round them."""
+        count, rows = self.x.shape
+        if self.shrinkage.lasso.any():
+            return count > max(150, rows // 10)
+        return np.count_nonzero(self.shrinkage.ridge) > rows
+
     def take(self, columns: Array) -> "ElasticNet":
         return replace(self, x=self.x[columns], shrinkage=self.shrinkage.take(columns))
 
@@ -65,23 +74,41 @@ class ElasticNet:
 
 def fit_path(problem: ElasticNet, penalties: Array) -> Path:
     """The fit at each of some descending penalties."""
-    count, rows = problem.x.shape
+    if not problem.is_wide:
+        return _dense_path(problem, penalties, np.zeros(len(problem.x)))
     if problem.shrinkage.lasso.any():
-        if count > max(150, rows // 10):  # all the cross-products would cost more than finding the few that matter
-            return _screened_path(problem, penalties)
-    elif np.count_nonzero(problem.shrinkage.ridge) > rows:
-        return _wide_ridge_path(problem, penalties)
-    return _dense_path(problem, penalties, np.zeros(count))
+        return _screened_path(problem, penalties)
+    return _wide_ridge_path(problem, penalties)
 
 
-def least_squares_path(hessian: Array, linear: Array, shrinkage: Shrinkage, penalties: Array, start: Array) -> Path:
-    """The path for squared error, from the cross-products X'WX and X'Wy."""
-    solver, betas = ActiveSet(hessian, shrinkage, start), np.empty((len(penalties), len(linear)))
+def newton_paths(problems: Sequence[ElasticNet], penalties: Array, start: Array) -> list[Path]:
+    """The paths of problems with a likelihood, which differ only in their weights and their shrinkage."""
+    newton = _Newton(problems, start)
+    betas = np.zeros((len(problems), len(penalties), len(start)))
+    converged = np.zeros(betas.shape[:2], dtype=bool)
+    live = np.arange(len(problems))
+    for at, penalty in enumerate(penalties.tolist()):
+        converged[:, at] = newton.fit(live, penalty)
+        betas[:, at] = newton.beta
+        live = converged[:, at].nonzero()[0]  # outcomes that are separated stay so under smaller penalties
+        if not len(live):
+            break
+    return list(map(Path, betas, converged))
+
+
+def least_squares_paths(
+    hessians: Array, linears: Array, shrinkages: Sequence[Shrinkage], penalties: Array, start: Array
+) -> list[Path]:
+    """The paths for squared error, from the cross-products X'WX and X'Wy of each problem."""
+    solvers = ActiveSets(shrinkages)
+    every = np.arange(len(linears))
+    solvers.renew(every, hessians, start)
+    betas = np.empty((len(linears), len(penalties), len(start)))
     fits: deque[tuple[float, Array]] = deque(maxlen=2)
     for at, penalty in enumerate(penalties.tolist()):
-        betas[at] = solver.minimize(linear, penalty, _extrapolate(fits, penalty) if fits else None)
-        fits.append((penalty, np.array([solver.beta, solver.slope])))
-    return Path(betas, np.ones(len(penalties), dtype=bool))
+        betas[:, at] = solvers.minimize(every, linears, penalty, _extrapolate(fits, penalty) if fits else None)
+        fits.append((penalty, np.array([solvers.beta, solvers.slope])))
+    return [Path(own, np.ones(len(penalties), dtype=bool)) for own in betas]
 
 
 def _extrapolate(known: Sequence[tuple[float, Array]], penalty: float) -> Array:
@@ -96,73 +123,109 @@ def _extrapolate(known: Sequence[tuple[float, Array]], penalty: float) -> Array:
 def _dense_path(problem: ElasticNet, penalties: Array, start: Array) -> Path:
     if problem.loss is None:
         hessian, linear = cross_products(problem.x, problem.weights), problem.slope(problem.offset)
-        return least_squares_path(hessian, linear, problem.shrinkage, penalties, start)
-    newton, path = _Newton(problem, problem.loss, start), Path.empty(len(penalties), len(start))
-    for at, penalty in enumerate(penalties.tolist()):
-        path.converged[at], path.betas[at] = newton.fit(penalty), newton.beta
-        if not path.converged[at]:  # the outcomes are separated, and stay so under smaller penalties
-            break
-    return path
+        return least_squares_paths(hessian[None], linear[None], [problem.shrinkage], penalties, start)[0]
+    return newton_paths([problem], penalties, start)[0]
 
 
 class _Newton:
     """Proximal Newton steps: each minimizes the penalty plus a quadratic expansion of the loss.
 
+    The problems advance together, so that one product with the columns serves them all. `beta` has the shape
+    (problems, columns), and `which` numbers some of the problems.
+
     In a large problem a Hessian costs as much as many steps. After the first fit, which starts far from its answer,
     it is therefore kept for as long as the steps shrink quickly.
     """
 
-    def __init__(self, problem: ElasticNet, loss: Likelihood, start: Array) -> None:
-        self.problem, self.loss, self.beta = problem, loss, start
-        self.reach = np.maximum(problem.x.max(axis=1), -problem.x.min(axis=1))
-        self.is_small = problem.x.size * len(start) < 1e6
-        self.fits: deque[tuple[float, Array, Array]] = deque(maxlen=3)  # penalty, coefficients, slope of the loss
-        self._renew_hessian(problem.eta(start))
+    def __init__(self, problems: Sequence[ElasticNet], start: Array) -> None:
+        self.problems = problems
+        self.shared = shared = problems[0]
+        assert shared.loss
+        self.loss = shared.loss
+        self.weights = np.array([problem.weights for problem in problems])
+        self.is_counted = (self.weights > 0).astype(float)
+        self.reach = np.maximum(shared.x.max(axis=1), -shared.x.min(axis=1))
+        self.is_small = shared.x.size * len(start) < 1e6
+        self.beta = np.tile(start, (len(problems), 1))
+        self.fits: deque[tuple[float, Array]] = deque(maxlen=4)  # a penalty, then the coefficients and the slopes
+        self.solvers = ActiveSets([problem.shrinkage for problem in problems])
+        self.hessian_eta = np.full(self.weights.shape, np.inf)
 
-    def _renew_hessian(self, eta: Array) -> None:
-        problem = self.problem
-        hessian = cross_products(problem.x, problem.weights * self.loss.curvature(problem.y, eta))
-        self.solver, self.hessian_eta = ActiveSet(hessian, problem.shrinkage, self.beta), eta
-
-    def fit(self, penalty: float) -> bool:
-        """Move `beta` to the fit at the next penalty, and return whether it converged."""
-        problem, is_exact = self.problem, self.is_small or not self.fits
-        last_length, is_stale = np.inf, self.is_small
+    def fit(self, which: Array, penalty: float) -> Array:
+        """Move `beta` to the fits at the next penalty, and flag the problems that converged."""
+        is_exact = self.is_small or not self.fits
         if self.fits:
-            linears = [(known, self.solver.hessian @ beta + slope) for known, beta, slope in self.fits]
-            self._step_towards(self.solver.minimize(_extrapolate(linears, penalty), penalty), penalty)
+            beta, slope = _extrapolate(self.fits, penalty)
+            self._step(which, beta[which], slope[which], penalty)
+        converged = np.zeros(len(self.problems), dtype=bool)
+        last_length = None
+        is_stale: Array | bool = is_exact
         for _ in range(_MOST_STEPS):
-            eta = problem.eta(self.beta)
-            # Until a linear predictor has moved by 1, no row's curvature has changed by more than a factor of e.
-            if is_stale or np.abs(eta - self.hessian_eta).max() > 1:
-                self._renew_hessian(eta)
-            target = self.solver.minimize(self.solver.hessian @ self.beta + problem.slope(eta), penalty)
-            length = (np.abs(target - self.beta) * self.reach).max(initial=0)
-            self._step_towards(target, penalty)
+            beta = self.beta[which]
+            length = self._step(which, beta, self._slopes(which, beta, is_stale), penalty)
             # Under an old Hessian the steps shrink by a steady ratio, which tells how large an error is left.
             if is_exact:
-                ratio = 0.1
-            elif last_length < np.inf:
-                ratio = max(length / last_length, 0.01)
-            else:
+                ratio: Any = 0.1
+            elif last_length is None:
                 ratio = 0.05
-            if length * min(ratio, 1) < _TOLERANCE:
-                target[(np.abs(target) < 1e-11) & (problem.shrinkage.lasso > 0)] = 0  # on the point of entering
-                self.fits.append((penalty, target, self.solver.slope))
-                return True
-            last_length, is_stale = length, is_exact or ratio > 0.2
-        return False
+            else:
+                ratio = np.minimum(np.maximum(length / last_length, 0.01), 1)
+            is_short = length * ratio < _TOLERANCE
+            converged[which] = is_short
+            (going,) = (~is_short).nonzero()
+            if not len(going):
+                break
+            if not is_exact and last_length is not None:
+                is_stale = ratio[going] > 0.2
+            which, last_length = which[going], length[going]
+        self.beta[(np.abs(self.beta) < 1e-11) & (self.shared.shrinkage.lasso > 0)] = 0  # on the point of entering
+        self.fits.append((penalty, np.array([self.beta, self.solvers.slope])))
+        return converged
 
-    def _step_towards(self, target: Array, penalty: float) -> None:
-        """Take a short step whole. Halve a long one for as long as the objective is rising at its end."""
-        problem, share, step = self.problem, 1.0, target - self.beta
-        if np.abs(step) @ self.reach > 0.5 and (length := np.abs(change := step @ problem.x).max()) > 0.5:
-            eta = problem.eta(self.beta)
-            extra_cost = penalty * (problem.shrinkage.cost(target) - problem.shrinkage.cost(self.beta))
-            with np.errstate(all="ignore"):
-                while share * length > 0.5 and not change @ problem.scores(eta + share * change) >= extra_cost:
-                    share /= 2
-        self.beta = target if share == 1 else self.beta + share * step
+    def _of(self, values: Array, which: Array) -> Array:
+        return values if len(which) == len(values) else values[which]
+
+    def _slopes(self, which: Array, beta: Array, is_stale: Array | bool) -> Array:
+        """How fast each loss falls with each coefficient. It also renews the Hessians that are stale."""
+        x, y = self.shared.x, self.shared.y
+        eta = beta.dot(x)
+        eta += self.shared.offset
+        eta *= self._of(self.is_counted, which)  # a row without weight must not overflow
+        # Until a linear predictor has moved by 1, no row's curvature has changed by more than a factor of e.
+        drift = eta - self._of(self.hessian_eta, which)
+        (stale,) = (is_stale | (np.abs(drift, out=drift).max(axis=1) > 1)).nonzero()
+        if len(stale):
+            curvatures = self.weights[which[stale]] * self.loss.curvature(y, eta[stale])
+            self.solvers.renew(which[stale], weighted_products(x, curvatures), beta[stale])
+            self.hessian_eta[which[stale]] = eta[stale]
+        scores = self.loss.score(y, eta)
+        scores *= self._of(self.weights, which)
+        return scores.dot(x.T)
+
+    def _step(self, which: Array, beta: Array, slope: Array, penalty: float) -> Array:
+        """Move towards the minima of the expansions that have this `slope` at `beta`, and give the steps' lengths."""
+        linears = (self._of(self.solvers.hessians, which) @ beta[:, :, None])[:, :, 0] + slope
+        targets = self.solvers.minimize(which, linears, penalty)
+        moves = np.abs(targets - self._of(self.beta, which)) * self.reach
+        for at in (moves.sum(axis=1) > 0.5).nonzero()[0].tolist():
+            targets[at] = self._shortened(int(which[at]), targets[at], penalty)
+        self.beta[which] = targets
+        return moves.max(axis=1, initial=0)
+
+    def _shortened(self, own: int, target: Array, penalty: float) -> Array:
+        """Where a step ends. A long one is halved for as long as the objective is rising at its end."""
+        problem, beta = self.problems[own], self.beta[own]
+        change = (target - beta) @ problem.x * self.is_counted[own]
+        length = np.abs(change).max()
+        if length <= 0.5:
+            return target
+        eta = problem.eta(beta) * self.is_counted[own]
+        extra_cost = penalty * (problem.shrinkage.cost(target) - problem.shrinkage.cost(beta))
+        share = 1.0
+        with np.errstate(all="ignore"):
+            while share * length > 0.5 and not change @ problem.scores(eta + share * change) >= extra_cost:
+                share /= 2
+        return target if share == 1 else beta + share * (target - beta)
 
 
 def _wide_ridge_path(problem: ElasticNet, penalties: Array) -> Path:
@@ -189,7 +252,7 @@ def _screened_path(problem: ElasticNet, penalties: Array) -> Path:
 
     def entry_penalties(eta: Array) -> Array:
         """For each column, the penalty below which it would enter the fits with these linear predictors."""
-        return np.abs(problem.scores(eta) @ problem.x.T) * per_penalty
+        return np.abs(problem.x @ problem.scores(eta).T).T * per_penalty
 
     start, missed, done = np.zeros(len(lasso)), lasso == 0, 0
     entry, wanted = entry_penalties(problem.eta(start)), len(penalties)
