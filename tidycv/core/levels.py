@@ -108,7 +108,7 @@ def _value_codes(values: pl.Series) -> tuple[Array, list[Any]]:
         return codes, found.tolist()
     if values.dtype.is_integer() and not values.has_nulls() and (first := values.min()) in (0, 1):
         last: Any = values.max()
-        if last <= len(values) and np.bincount(codes := _codes(values - first)).all():
+        if last <= len(values) and np.bincount(codes := _codes(values - 1 if first else values)).all():
             return codes, list(range(int(first == 1), last + 1))  # a fold column counts 1, 2, 3, and needs no ranking
     return _codes(values.rank("dense") - 1), values.unique().drop_nulls().sort().to_list()
 
@@ -143,7 +143,8 @@ def quantile_bins(values: Array, probs: Array) -> Factor:
 
 def group_codes(columns: Sequence[pl.Series]) -> tuple[Array, int]:
     """Number the distinct rows of some columns in order of first appearance; also give their count."""
-    if len(columns[0]) <= _SHORT and not any(values.dtype.is_nested() for values in columns):
+    is_short = len(columns[0]) <= _SHORT and sum(values.estimated_size() for values in columns) <= 1000 * _SHORT
+    if is_short and not any(values.dtype.is_nested() for values in columns):
         cells = (nan_as_null(values).to_physical().to_list() for values in columns)
         codes, distinct = _numbered(list(zip(*cells, strict=True)))
         return codes, len(distinct)

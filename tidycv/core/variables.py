@@ -34,6 +34,8 @@ Variable = Numbers | Factor
 def from_series(values: pl.Series) -> Variable:
     """A column as a variable."""
     dtype = values.dtype
+    if isinstance(dtype, pl.Float64):
+        return Numbers(values.to_numpy())
     if is_text(values):
         return as_factor(values)
     if dtype == pl.Boolean:
