@@ -1,5 +1,6 @@
 """What is timed. In R, `d` is the data frame, `m` its linear model, and `cv(f)` runs `f(train, test)` on its folds."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -94,7 +95,8 @@ def read_whole(d: Inputs, response: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def script(code: str) -> None:
-    subprocess.run([sys.executable, "-c", code], check=True)
+    """Run with cached bytecode, as an installed package has. Otherwise every start would compile the source."""
+    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""})
 
 
 R_ERRORS = f"function(r) mapply(function(a, b) rmse(lm({LINEAR}, a), b), r$train, r$test)"
