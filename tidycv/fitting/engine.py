@@ -13,6 +13,7 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError
 from tidycv.core.levels import Factor
 from tidycv.core.rows import Resample, Rows
+from tidycv.core.running.garbage import collector_paused
 from tidycv.core.running.notices import Notice, announce, gather_notices, warn
 from tidycv.core.running.progress import progress_bar
 from tidycv.core.running.threads import one_blas_thread
@@ -173,6 +174,7 @@ class Run:
                     PredictionBlock(self.candidates[at].setting, part.truth, part.prediction, _ONE, fold)
                 )
 
+    @collector_paused()
     def _models(self) -> list[LazyModel]:
         """A model for each candidate and resample."""
         swept = {block.setting: SweptEstimates(block.estimates) for block in self.blocks if block.estimates}
