@@ -235,7 +235,37 @@ def test_candidates_that_are_not_comparable_get_a_warning(other, message):
     assert any(message in str(warning.message) for warning in caught)
 
 
-def test_a_negated_root_is_refused_and_does_not_lose_its_sign():
-    negated = tc.Metric("negated", lambda truth, pred: -((truth - pred) ** 2).mean().sqrt(), "maximize")
+def own(function, needs="numeric"):
+    return tc.Metric("own", function, needs=needs)
+
+
+@pytest.mark.parametrize(
+    ("formula", "metric"),
+    [
+        ("y ~ x", own(lambda y, p: ((y - p).abs() > 1.5).sum())),
+        ("y ~ x", own(lambda y, p: ((y - p).abs() > 1.5).mean())),
+        ("y ~ x", own(lambda y, p: ((y - p) / y).abs().filter(y != 0).mean())),
+        ("six ~ 1", own(lambda y, p: (y - p).mean())),
+        ("b ~ x", own(lambda y, p, weight=None: (y != p).mean(), "class")),
+        ("b ~ x", tc.Metric.from_numpy("own", lambda y, p, weight: weight @ (y * p) / (weight @ y), needs="class")),
+    ],
+)
+def test_a_users_metric_adds_up(formula, metric):
+    want = tc.collect_metrics(tc.map_models(tc.crossv_manual(DATA, "fold"), tc.lm, formula), metric)
+    assert_frame_equal(tc.stream.cross_validate(DATA, tc.lm, formula, fold="fold", metrics=metric), want)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda y, p: -((y - p) ** 2).mean().sqrt(),
+        lambda y, p: (y - p).mean().abs(),
+        lambda y, p: (y - p).abs().mean().clip(upper_bound=1.1),
+        lambda y, p: ((y - p) / y).abs().filter(y != 0).mean(),
+        lambda y, p: (y - p).abs().sort().head(250).mean(),
+    ],
+)
+def test_a_metric_that_only_seems_to_add_up_is_refused(function, monkeypatch):
+    monkeypatch.setattr(source, "BATCH_ROWS", N)
     with pytest.raises(tc.SpecError, match="cannot be streamed"):
-        tc.stream.cross_validate(sample_data().lazy(), tc.lm, "y ~ x", metrics=negated)
+        tc.stream.cross_validate(DATA, tc.lm, "k ~ x", fold="fold", metrics=own(function))
