@@ -79,6 +79,7 @@ MODELS = [
     (tc.glm, "cbind(hits, k) ~ x", [*CLASSES, tc.rmse], BINOMIAL),
     (tc.glm, "cbind(hits * once + b, 1 - b) ~ x", [tc.brier], BINOMIAL | {"weights": "w"}),
     (tc.glm, "share ~ x", CLASSES, BINOMIAL | {"weights": "six", "link": "cloglog"}),
+    (tc.glm, "pmin(b, 1 - once / 2) ~ x", [tc.brier, tc.rmse], BINOMIAL | {"weights": "six"}),
     (tc.glmnet, "y ~ rare + x + once + six + offset(w)", [tc.mse], {"weights": "gappy", "penalty": 0.02}),
     (tc.glmnet, "y ~ 0 + g + year", [tc.mse], {"penalty": 0.1, "standardize": False, "penalty_factor": {"g": 0}}),
     (tc.glmnet, "y ~ poly(x, 7) + scale(z) + rare", [tc.mse], {"penalty": 0.01, "standardize": False}),

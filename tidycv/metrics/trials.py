@@ -25,17 +25,28 @@ def has_counts(formula: str) -> bool:
     return "cbind" in formula and parse_response(formula).value == "cbind"
 
 
-def trials_of(model: Model, data: Rows) -> Array | None:
-    """Each row's number of trials: the sum of its counts, or the weight of a share. None if the model has neither."""
+def has_trials(model: Model, data: Rows) -> bool:
+    """Whether a model's response is counts of successes, or on these rows shares whose weights count the trials."""
+    if has(model, HasFormula) and has_counts(model.formula):
+        return True
+    if not (has(model, IsBinomial) and has(model, HasWeights)):
+        return False
+    truth = model.truth(data)
+    return isinstance(truth, Numbers) and bool((truth.values % 1 > 0).any())
+
+
+def count_trials(model: Model, data: Rows) -> Array | None:
+    """Each row's number of trials, for a model that `has_trials`: the sum of its counts, or the weight of a share."""
     if has(model, HasFormula) and has_counts(model.formula):
         counts = left_side(model.formula, data, model.blueprint.context if has(model, HasBlueprint) else None)
         assert isinstance(counts, Numbers)
         return counts.values.sum(axis=0)
-    truth = model.truth(data)
-    has_shares = isinstance(truth, Numbers) and (truth.values % 1 > 0).any()
-    if has_shares and has(model, IsBinomial) and has(model, HasWeights):
-        return data.weights(model.weights_name)
-    return None
+    return data.weights(model.weights_name) if has(model, HasWeights) else None
+
+
+def trials_of(model: Model, data: Rows) -> Array | None:
+    """Each row's number of trials, or None if the model has none."""
+    return count_trials(model, data) if has_trials(model, data) else None
 
 
 def as_trials(flat: pl.DataFrame, trials: Array, weights: str | None) -> pl.DataFrame:

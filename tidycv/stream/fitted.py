@@ -46,17 +46,10 @@ def fit(data: Any, fitter: Fitter, formula: str, *, progress: bool | None = None
             raise found.error
         if found.qr is None:
             own = found.settings[0].args
-            model = _model(PenalizedModel, found, penalty=float(own["penalty"]), mixture=float(own["mixture"]))
+            model = found.model(PenalizedModel, penalty=float(own["penalty"]), mixture=float(own["mixture"]))
         else:
             model = _regression(source, found, candidates[0].fitter is lm, sum(survey.sizes.values()))
     announce(notices)
-    return model
-
-
-def _model(kind: type, found: Fit, **fields: Any) -> Any:
-    """A model that is made from its fields, as a loaded one is."""
-    model: Any = object.__new__(kind)
-    vars(model).update(vars(found.predictor()), **fields)
     return model
 
 
@@ -139,9 +132,8 @@ def _regression(source: Source, found: Fit, is_lm: bool, n_given: int) -> Any:
         informed = factorize(first["information"].r.T, None, 1e-14)
         root = np.full((len(qr.kept), len(informed.kept)), np.nan)
         root[informed.kept] = invert_triangle(informed.r)
-    return _model(
+    return found.model(
         LinearModel if is_lm else GeneralizedLinearModel,
-        found,
         weights_name=design.weights,
         positions=None,
         absorbed=None,

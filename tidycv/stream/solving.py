@@ -48,10 +48,14 @@ class Fit:
     qr: QRFactor | None = None
     glm: Glm | None = None
 
-    def predictor(self) -> LinearPredictorModel:
-        design = self.design
-        model = LinearPredictorModel(design.blueprint, self.training.nobs, design.family, design.classes, self.betas[0])
-        model.aliasing = self.qr.aliasing if self.qr else None
+    def model(self, kind: type = LinearPredictorModel, **fields: Any) -> Any:
+        """A model that is made from its fields, as a loaded one is. By default it has only those that predict."""
+        design, model = self.design, object.__new__(kind)
+        assert isinstance(model, LinearPredictorModel)
+        LinearPredictorModel.__init__(
+            model, design.blueprint, self.training.nobs, design.family, design.classes, self.betas[0]
+        )
+        vars(model).update(aliasing=self.qr.aliasing if self.qr else None, **fields)
         return model
 
 
@@ -128,19 +132,21 @@ def _planned(fitter: Any, settings: list[Setting], survey: Survey, folds: Sequen
     """Learn the formula for each fold from the survey. A fold where that fails keeps its error."""
     formula, args = settings[0].formula, settings[0].args
     family = _family_of(fitter, settings[0])
-    designs: dict[Any, Design] = {}
-    fits = [Fit(settings, fold) for fold in folds]
+    fits, learned = [Fit(settings, fold) for fold in folds], {}
     for fit in fits:
         try:
             with numbered_as(survey.positions):
                 model_frame = learn(formula, survey.training(fit.held_out), args["context"], args["weights"])
-                classes = read_response(model_frame, family).classes
+                learned[fit] = model_frame.predictors.blueprint, read_response(model_frame, family).classes
         except (SpecError, RowError):
             raise
         except InputError as error:
             fit.error = error
-            continue
-        blueprint = model_frame.predictors.blueprint
+    # Shares are not classes, even for the fold that holds out every share besides 0 and 1.
+    has_classes = all(classes for _, classes in learned.values())
+    designs: dict[Any, Design] = {}
+    for fit, (blueprint, own_classes) in learned.items():
+        classes = own_classes if has_classes else None
         key = tuple(blueprint.shapes), classes
         fit.design = designs.setdefault(key, Design(blueprint, family, args["weights"], classes))
     return fits

@@ -1,6 +1,6 @@
 """Cross-validation of a stream."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,6 @@ from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, SpecError, whole_number
 from tidycv.core.frames import Columns
 from tidycv.core.rng import Seed, fix_seed
-from tidycv.core.rows import Rows
 from tidycv.core.running.notices import announce, gather_notices, warn
 from tidycv.core.running.progress import progress_bar
 from tidycv.fitting.candidate import Candidate, Formulas, make_candidates
@@ -24,9 +23,9 @@ from tidycv.metrics.metric import Metric, require_metrics
 from tidycv.metrics.stacked import StackedPredictions
 from tidycv.metrics.standard_errors import SharedTraining
 from tidycv.metrics.summaries import Summary
-from tidycv.metrics.trials import as_trials, has_counts, trials_of
-from tidycv.models.outputs.scored import Scored
+from tidycv.metrics.trials import as_trials, count_trials, has_trials
 from tidycv.models.protocol import Fitter
+from tidycv.models.regression.glm import GeneralizedLinearModel
 from tidycv.stream.solving import Fit, fit_all, surveyed
 from tidycv.stream.source import Chunk, FoldRule, Source
 from tidycv.stream.tallies import Tally
@@ -75,7 +74,9 @@ def cross_validate(
                 "more labels of many rows, or use a smaller k"
             )
         fits = fit_all(source, survey, candidates, list(sizes))
-        sums = source.total(partial(_tally, fits, tallies))
+        # One batch cannot tell, since its shares may all be 0 or 1.
+        of_trials = [not fit.error and has_trials(_with_weights(fit), survey.rows) for fit in fits]
+        sums = source.total(partial(_tally, fits, of_trials, tallies))
         for number, fit in enumerate(fits):
             if (number, 0, "undefined") in sums:
                 fit.error = InputError("some predictions are undefined (NaN); use a link that is defined there")
@@ -101,20 +102,12 @@ def _report_failures(fits: Sequence[Fit]) -> None:
         warn(f"some fits failed. The first is {fit.settings[0].formula} without fold {fit.held_out}: {error}")
 
 
-def _predictions(fit: Fit, pieces: Sequence[Scored], rows: Rows) -> Iterator[pl.DataFrame]:
-    """For each setting, the columns `truth`, `pred` and perhaps `prob`, and `trials` if the truths are shares."""
-    model, design = fit.predictor(), fit.design
-    trials = None
-    if has_counts(model.formula):
-        trials = trials_of(model, rows)
-    elif design.family.base == "binomial" and not design.classes:
-        trials = rows.weights(design.weights)
-    for scored in pieces:
-        flat = pl.DataFrame(flat_predictions([(0, scored)], design.classes, len(rows)))
-        yield flat if trials is None else flat.with_columns(trials=trials)
+def _with_weights(fit: Fit) -> Any:
+    """A model that knows its family and its weights, which is what decides about trials."""
+    return fit.model(GeneralizedLinearModel, weights_name=fit.design.weights)
 
 
-def _tally(fits: Sequence[Fit], tallies: Sequence[Tally], chunk: Chunk) -> dict[tuple[int, int, Any], Any]:
+def _tally(fits: Sequence[Fit], of_trials: Sequence[bool], tallies: Sequence[Tally], chunk: Chunk) -> dict[Any, Any]:
     """By fit and setting: the count of "scored" rows, each metric's sums by its position, and any "undefined"."""
     found: dict[tuple[int, int, Any], Any] = {}
     names = list(dict.fromkeys(tally.metric.weights for tally in tallies if tally.metric.weights))
@@ -123,7 +116,7 @@ def _tally(fits: Sequence[Fit], tallies: Sequence[Tally], chunk: Chunk) -> dict[
         rows = held_out.get(fit.held_out or "")
         if fit.error or rows is None or not len(rows):
             continue
-        model = fit.predictor()
+        model = fit.model()
         pieces = model.scored_with(fit.betas, rows) if len(fit.betas) > 1 else [model.scored(rows, "warn")]
         try:
             pieces[0].require_defined(rows)
@@ -131,11 +124,14 @@ def _tally(fits: Sequence[Fit], tallies: Sequence[Tally], chunk: Chunk) -> dict[
             found[number, 0, "undefined"] = 1
             continue
         weights = [weights_for(rows, name) for name in names]
-        for setting, predictions in enumerate(_predictions(fit, pieces, rows)):
-            flat = require_weights(predictions.hstack(weights).drop_nulls(["truth", "pred"]), names)
+        if of_trials[number]:
+            weights.append(pl.Series("trials", count_trials(_with_weights(fit), rows)))
+        for setting, scored in enumerate(pieces):
+            flat = pl.DataFrame(flat_predictions([(0, scored)], fit.design.classes, len(rows)) + weights)
+            flat = require_weights(flat.drop_nulls(["truth", "pred"]), names)
             found[number, setting, "scored"] = flat.height
             for at, tally in enumerate(tallies if flat.height else ()):
-                if "trials" in flat.columns and tally.metric.needs != "numeric":
+                if of_trials[number] and tally.metric.needs != "numeric":
                     sums = tally.by_trials().sums(as_trials(flat, flat["trials"].to_numpy(), tally.metric.weights))
                 else:
                     sums = tally.sums(flat)
