@@ -192,6 +192,10 @@ MEDIAN = tc.Metric("median", lambda truth, pred: (truth - pred).abs().median())
         ({"data": DATA.clear()}, "empty"),
         ({"data": "rows.parquet"}, "LazyFrame"),
         ({"data": spoilt("x", np.inf)}, "infinite in row 701"),
+        ({"data": spoilt("g", pl.lit("p ")), "fold": "g"}, "stray spaces"),
+        ({"data": spoilt("g", pl.lit("NA")), "fold": None, "group": "g"}, "null_values='NA'"),
+        ({"data": DATA.cast({"g": pl.Binary}), "fold": None, "group": "g"}, "type Binary"),
+        ({"data": DATA.select(pl.row_index("X") + 1, "x", "y", "fold"), "formulas": "y ~ ."}, "row numbers"),
         ({"data": spoilt("fold", None)}, "missing in row 701"),
         ({"data": spoilt("y", -1), "fitter": tc.glm, "family": "Gamma"}, "row 701"),
     ],
@@ -200,6 +204,55 @@ def test_refusals(change, message):
     call = {"data": DATA, "fitter": tc.lm, "formulas": "y ~ x", "fold": "fold", "metrics": tc.rmse}
     with pytest.raises(tc.InputError, match=message):
         tc.stream.cross_validate(**call | change)
+
+
+def test_an_error_of_any_kind_names_its_row_in_the_whole_data():
+    with pytest.raises(tc.InputError, match="in row 701"):
+        tc.stream.cross_validate(spoilt("x", np.inf), tc.lm, "k ~ poly(x, 2)", fold="fold", metrics=tc.rmse)
+
+
+def test_many_numbers_that_were_read_as_text_are_not_taken_for_an_id(monkeypatch):
+    monkeypatch.setattr(survey, "MAX_COLUMNS", 100)
+    with pytest.raises(tc.InputError, match="x is text but holds numbers"):
+        score(DATA.cast({"x": pl.String}))
+    with pytest.raises(tc.InputError, match="g has over 100 levels"):
+        score(DATA.with_columns(g=pl.format("id{}", pl.row_index())))
+
+
+@pytest.mark.parametrize("folds", [{"fold": "fold"}, {"group": "year", "k": 3, "seed": 1}])
+def test_blank_lines_are_no_rows(folds):
+    padded = pl.concat([DATA[:10], DATA.clear(2), DATA[10:], DATA.clear(400)])
+    assert score(padded, **folds) == pytest.approx(score(DATA, **folds), rel=1e-12)
+
+
+def test_a_stray_space_in_another_batch_does_not_split_a_group():
+    data = DATA.with_columns(id=pl.format("id{}", pl.row_index() % 800))
+    padded = data.with_columns(id=pl.when(pl.row_index() == 850).then(pl.col("id") + " ").otherwise("id"))
+    assert score(padded, group="id", seed=1) == pytest.approx(score(data, group="id", seed=1), rel=1e-12)
+
+
+def partitions(*changes):
+    """Three partitions, each with its own change, and an empty one."""
+    import dask.dataframe as dd
+
+    parts = [change(part.to_pandas()) for change, part in zip(changes, DATA.iter_slices(300), strict=True)]
+    parts.insert(1, parts[0][:0])
+    return dd.from_map(lambda at: parts[at], range(4), meta=parts[1], enforce_metadata=False)
+
+
+def test_partitions_may_differ_in_their_categories_and_types():
+    import dask
+
+    def own_types(part):
+        return part.astype({"rare": "category", "b": object, "k": "Int8"}).rename(columns={"x": 0})
+
+    first, second = (lambda part: own_types(part).assign(b=None)), (lambda part: own_types(part[part.g != "p"]))
+    with dask.config.set({"scheduler": "synchronous", "dataframe.convert-string": False}):
+        frame = partitions(first, second, lambda part: own_types(part).astype({"k": float}))
+        got = tc.stream.fit(frame, tc.lm, formula := "y ~ as.numeric(rare) + b + k + `0`")
+        assert got.coef == pytest.approx(tc.lm(formula, frame.compute()).coef)
+        with pytest.raises(tc.InputError, match="'k' is Int8 in one partition, but String in another"):
+            tc.stream.fit(partitions(first, second, lambda part: own_types(part).astype({"k": str})), tc.lm, formula)
 
 
 def test_progress_counts_the_rows_of_each_pass(capsys):

@@ -29,9 +29,8 @@ def has_trials(model: Model, data: Rows) -> bool:
     """Whether a model's response is counts of successes, or on these rows shares whose weights count the trials."""
     if has(model, HasFormula) and has_counts(model.formula):
         return True
-    if not (has(model, IsBinomial) and has(model, HasWeights)):
-        return False
-    truth = model.truth(data)
+    is_weighted_binomial = has(model, IsBinomial) and has(model, HasWeights)
+    truth = model.truth(data) if is_weighted_binomial else None
     return isinstance(truth, Numbers) and bool((truth.values % 1 > 0).any())
 
 

@@ -50,12 +50,10 @@ class Fit:
 
     def model(self, kind: type = LinearPredictorModel, **fields: Any) -> Any:
         """A model that is made from its fields, as a loaded one is. By default it has only those that predict."""
-        design, model = self.design, object.__new__(kind)
-        assert isinstance(model, LinearPredictorModel)
-        LinearPredictorModel.__init__(
-            model, design.blueprint, self.training.nobs, design.family, design.classes, self.betas[0]
-        )
-        vars(model).update(aliasing=self.qr.aliasing if self.qr else None, **fields)
+        design = self.design
+        core = LinearPredictorModel(design.blueprint, self.training.nobs, design.family, design.classes, self.betas[0])
+        model: Any = object.__new__(kind)
+        vars(model).update(vars(core), aliasing=self.qr.aliasing if self.qr else None, **fields)
         return model
 
 

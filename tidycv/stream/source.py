@@ -1,9 +1,10 @@
 """Passes over the batches of a polars LazyFrame, or over the partitions of a Dask DataFrame."""
 
 import math
+import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -15,12 +16,14 @@ import polars as pl
 
 from tidycv.core.arrays import Array
 from tidycv.core.checks import InputError, KindError, RowError, SpecError, brief
-from tidycv.core.frames import as_frame, column, nan_as_null, to_floats
+from tidycv.core.frames import BLANKS, as_frame, column, nan_as_null, observed_rows
 from tidycv.core.levels import Factor, as_factor, is_text
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices, importing, pass_on
 from tidycv.core.running.progress import Tick
 from tidycv.core.running.threads import one_blas_thread, thread_map
+from tidycv.core.variables import from_series
+from tidycv.formula.values import numbers
 from tidycv.stream.sums import added
 
 BATCH_ROWS = 2**18
@@ -45,8 +48,12 @@ class FoldRule:
     seed: int = 0
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        return self.groups if self.fold is None else (self.fold,)
+
+    @property
     def is_by_position(self) -> bool:
-        return self.fold is None and not self.groups and self.k > 1
+        return not self.columns and self.k > 1
 
     def of(self, frame: pl.DataFrame, positions: Array) -> Factor:
         if self.fold is not None:
@@ -67,10 +74,12 @@ def _complete(frame: pl.DataFrame, name: str) -> pl.Series:
 def _keys(values: pl.Series) -> Array:
     """A number for each value, which is the same whichever type of text or number stores it."""
     if not is_text(values):
-        return (to_floats(values) + 0.0).view(np.uint64)  # adding 0 makes -0.0 into 0.0
+        return (numbers(from_series(values)) + 0.0).view(np.uint64)  # adding 0 makes -0.0 into 0.0
     texts = values.cast(pl.String)
     distinct = texts.unique()
-    return texts.replace_strict(distinct, [zlib.crc32(text.encode()) for text in distinct]).to_numpy().astype(np.uint64)
+    # A stray space is an error only where one batch has both spellings. Elsewhere it must not split a group.
+    keys = [zlib.crc32(text.strip(BLANKS).encode()) for text in distinct]
+    return texts.replace_strict(distinct, keys).to_numpy().astype(np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,20 +101,45 @@ def numbered_as(positions: Array) -> Iterator[None]:
     """Make an error name a row by its position in the whole data."""
     try:
         yield
-    except RowError as error:
-        row = int(positions[error.row])
-        raise RowError(str(error).replace(f"in row {error.row};", f"in row {row};"), row) from None
+    except InputError as error:
+        message = re.sub(r"(?<=in row )\d+(?=;)", lambda row: str(positions[int(row[0])]), str(error))
+        error.args = (message,)
+        if isinstance(error, RowError):
+            error.row = int(positions[error.row])
+        raise
 
 
-def _of_batch(function: Callable[[Chunk], Any], rule: FoldRule, frame: pl.DataFrame, start: int) -> dict[str, Any]:
+def _without_blank_lines(frame: pl.DataFrame, positions: Array) -> tuple[pl.DataFrame, Array]:
+    try:
+        observed = observed_rows(frame)
+    except SpecError:  # every row is blank
+        observed = positions[:0]
+    return (frame, positions) if observed is None else (frame[observed], positions[observed])
+
+
+def with_types(frame: pl.DataFrame, schema: Mapping[str, Any]) -> pl.DataFrame:
+    """Give a batch the types of the whole data. A value that fits no more is null, in data that has changed."""
+    changed: Any = {name: dtype for name, dtype in schema.items() if frame[name].dtype != dtype}
+    labels: Any = {name: pl.String for name, dtype in changed.items() if isinstance(dtype, pl.Enum)}
+    return frame.cast(labels).cast(changed, strict=False) if changed else frame
+
+
+def _of_batch(
+    function: Callable[[Chunk], Any], rule: FoldRule, schema: Mapping[str, Any], frame: pl.DataFrame, start: int
+) -> dict[str, Any]:
     positions = np.arange(start, start + frame.height)
     # These hashes are only compared within one call. Their sum shows whether two passes met the same rows.
-    hashes = frame.cast({pl.Categorical: pl.String}).hash_rows().to_numpy()
+    hashes = frame.cast({pl.Categorical: pl.String, pl.Enum: pl.String}).hash_rows().to_numpy()
     if rule.is_by_position:
         hashes = hashes * (2 * positions + 1).astype(np.uint64)
+    found = {"rows": frame.height, "hash": int(hashes.sum())}
+    if rule.columns:  # a blank line has no fold, and is no observation
+        frame, positions = _without_blank_lines(frame, positions)
+    if not frame.height:
+        return found
     with gather_notices() as notices, numbered_as(positions), one_blas_thread(), np.errstate(all="ignore"):
-        value = function(Chunk(Rows(frame), positions, rule.of(frame, positions)))
-    return {"value": value, "notices": set(notices), "rows": frame.height, "hash": int(hashes.sum())}
+        value = function(Chunk(Rows(with_types(frame, schema)), positions, rule.of(frame, positions)))
+    return found | {"value": value, "notices": set(notices)}
 
 
 def _of_partition(of_batch: Callable[..., Any], size: int, partition: Any, start: int) -> dict[str, Any]:
@@ -114,18 +148,23 @@ def _of_partition(of_batch: Callable[..., Any], size: int, partition: Any, start
 
 
 class Source:
-    """Data that can be read many times. `width` is how many numbers a pass computes for each row."""
+    """Data that can be read many times.
+
+    `width` is how many numbers a pass computes for each row. `schema` has the types of the whole data, once they are
+    known. Each of Dask's partitions may have its own types, or its own categories.
+    """
 
     def __init__(self, data: Any, rule: FoldRule, tick: Tick) -> None:
         self.data: Any = data.lazy() if isinstance(data, pl.DataFrame) else data
         self.rule, self.tick = rule, tick
         self.width = 1
+        self.schema: Mapping[str, Any] = {}
         self._fingerprint: tuple[int, int] | None = None
         self._starts: list[int] = []
         if isinstance(self.data, pl.LazyFrame):
             self.columns = self.data.collect_schema().names()
         elif isinstance(data, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ())):
-            self.columns = list(self.data.columns)
+            self.columns = list(map(str, self.data.columns))
         else:
             raise KindError(
                 f"data must be a polars LazyFrame, as from pl.scan_parquet, or a Dask DataFrame, not {brief(data)}"
@@ -139,22 +178,24 @@ class Source:
         read = {known[name] for name in names if name in known}
         if "." in names or not read:
             return
-        kept = [name for name in self.columns if name in read]
-        is_polars = isinstance(self.data, pl.LazyFrame)
-        self.data = self.data.select(pl.nth([*map(self.columns.index, kept)])) if is_polars else self.data[kept]
+        kept = [at for at, name in enumerate(self.columns) if name in read]
+        if isinstance(self.data, pl.LazyFrame):
+            self.data = self.data.select(pl.nth(kept))
+        else:
+            self.data = self.data[list(self.data.columns[kept])]
 
     def total(self, function: Callable[[Chunk], Any]) -> Any:
         """Make one pass, and add up what `function` gives for each batch."""
         size = max(1, min(BATCH_ROWS, _BATCH_CELLS // max(self.width, len(self.columns))))
         read = self._from_polars if isinstance(self.data, pl.LazyFrame) else self._from_dask
-        found = read(partial(_of_batch, function, self.rule), size)
+        found = read(partial(_of_batch, function, self.rule, self.schema), size)
         fingerprint = found.get("rows", 0), found.get("hash", 0) % 2**64
         if self._fingerprint not in (None, fingerprint):
             raise InputError(
                 "the data changed between two passes over it; write it to a file that nothing else alters, as by "
                 "data.sink_parquet(path), and scan that"
             )
-        if not found:
+        if "value" not in found:
             raise SpecError("data is empty: it has no rows; check the filter or the file that made it")
         self._fingerprint = fingerprint
         pass_on(found["notices"])

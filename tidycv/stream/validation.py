@@ -61,8 +61,8 @@ def cross_validate(
         raise SpecError("metrics is empty; give at least one, as in metrics=[tc.rmse]")
     if fold is not None and group is not None:
         raise SpecError("fold= already says where each row goes; drop it or group=")
-    groups = (group,) if isinstance(group, str) else tuple(group or ())
-    rule = FoldRule(fold, groups, whole_number("k", k, 2), fix_seed(seed))
+    groups = tuple(group) if isinstance(group, list | tuple) else (group,)
+    rule = FoldRule(fold, () if group is None else groups, whole_number("k", k, 2), fix_seed(seed))
     with gather_notices() as notices, progress_bar(None, progress, "row") as tick:
         source = Source(data, rule, tick)
         candidates = make_candidates(fitter, formulas, grid, args, source.columns)
