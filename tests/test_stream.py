@@ -258,6 +258,8 @@ def test_partitions_may_differ_in_their_categories_and_types():
 def test_progress_counts_the_rows_of_each_pass(capsys):
     score(DATA, fold="fold", progress=True)
     assert f"{3 * N}row" in capsys.readouterr().err
+    tc.stream.fit(DATA, tc.lm, "y ~ x + g", weights="w", progress=True)
+    assert f"{2 * N}row" in capsys.readouterr().err
 
 
 def test_dask_gives_the_same_though_a_worker_dies(tmp_path):

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
-from tidycv.core.arrays import Array
+from tidycv.core.arrays import Array, at_rows
 from tidycv.core.levels import Factor
 from tidycv.core.rows import Rows
 from tidycv.core.variables import Numbers
@@ -64,44 +65,56 @@ class Training:
     """All that is kept of some training rows.
 
     `triangle` is that of a column of ones, the design, and the response less its offset. `reach` has the largest size
-    of each design column. The mean and the extremes serve to start and stop a GLM.
+    of each design column, and `extremes` the largest response, weight, offset and negated offset. Those serve to start
+    and stop a GLM. `n_complete` counts the rows of weight 0 too.
     """
 
     triangle: Triangle
-    reach: Array
+    reach: Largest
+    extremes: Largest
     nobs: int
-    mean_y: float
-    most_y: float
-    most_weight: float
-    most_offset: float
-    least_offset: float
+    n_complete: int
+    total_y: float
+    log_weights: float
 
     @property
     def weight(self) -> float:
         return float(self.triangle.r[0, 0] ** 2)
 
+    @property
+    def mean_y(self) -> float:
+        return self.total_y / self.weight
 
-def _by_fold(designs: Sequence[Design], chunk: Chunk) -> dict[tuple[int, str], tuple]:
-    found = {}
+
+def _sums_of(problem: Problem, rows: Array) -> dict[str, Any]:
+    """The fields of `Training` for some of a problem's rows."""
+    columns = np.ones((len(problem.augmented) + 1, len(rows)))
+    problem.augmented.take(rows, axis=1, out=columns[1:], mode="clip")
+    y = problem.y[rows]
+    weights = np.ones(len(rows)) if problem.weights is None else problem.weights[rows]
+    offset = np.zeros(1) if problem.offset is None else problem.offset[rows]
+    # An intercept would repeat the ones, and so rule out the quick way to a triangle.
+    skipped = int(problem.blueprint.terms.intercept)
+    r = triangle_of(columns[skipped:], None if problem.weights is None else weights)
+    return {
+        "triangle": Triangle(np.hstack((r[:, :skipped], r))),
+        "reach": Largest(np.maximum(columns[1:-1].max(axis=1), -columns[1:-1].min(axis=1))),
+        "extremes": Largest(np.array([y.max(), weights.max(), offset.max(), -offset.min()])),
+        "nobs": len(rows),
+        "total_y": weights @ y,
+        "log_weights": 0 if problem.weights is None else np.log(weights).sum(),
+    }
+
+
+def _by_fold(designs: Sequence[Design], chunk: Chunk) -> dict[Any, dict[str, Any]]:
+    found: dict[Any, dict[str, Any]] = {}
     for number, design in enumerate(designs):
-        problem, _ = design.read(chunk.rows)
-        if problem is None:
-            continue
-        folds = chunk.folds.codes if problem.rows is None else chunk.folds.codes[problem.rows]
-        prior, augmented = problem.prior, problem.augmented
-        reach = Largest(np.maximum(problem.columns.max(axis=1), -problem.columns.min(axis=1)))
-        for code in np.flatnonzero(np.bincount(folds)):
-            rows = np.flatnonzero(folds == code)
-            columns = np.ones((len(augmented) + 1, len(rows)))
-            augmented.take(rows, axis=1, out=columns[1:], mode="clip")
-            y, weights = problem.y[rows], prior[rows]
-            offset = np.zeros(1) if problem.offset is None else problem.offset[rows]
-            extremes = Largest(np.array([y.max(), weights.max(), offset.max(), -offset.min()]))
-            # An intercept would repeat the ones, and so rule out the quick way to a triangle.
-            skipped = int(design.blueprint.terms.intercept)
-            r = triangle_of(columns[skipped:], None if problem.weights is None else weights)
-            triangle = Triangle(np.hstack((r[:, :skipped], r)))
-            found[number, chunk.folds.levels[code]] = (triangle, reach, len(rows), weights @ y, extremes)
+        problem, complete = design.read(chunk.rows)
+        folds = at_rows(chunk.folds.codes, problem.rows if problem else None)
+        for code, count in enumerate(np.bincount(chunk.folds.codes[complete]).tolist()):
+            sums = found[number, chunk.folds.levels[code]] = {"n_complete": count}
+            if problem and len(rows := np.flatnonzero(folds == code)):
+                sums.update(_sums_of(problem, rows))
     return found
 
 
@@ -113,8 +126,5 @@ def trainings(source: Source, wanted: Sequence[tuple[Design, str | None]]) -> li
     for design, held_out in wanted:
         number = designs.index(design)
         parts = [part for (own, fold), part in sums.items() if own == number and fold != held_out]
-        triangle, reach, nobs, total_y, extremes = reduce(added, parts)
-        mean_y = total_y / triangle.r[0, 0] ** 2
-        most_y, most_weight, most_offset, negated = extremes.values.tolist()
-        found.append(Training(triangle, reach.values, nobs, mean_y, most_y, most_weight, most_offset, -negated))
+        found.append(Training(**reduce(added, parts)))
     return found

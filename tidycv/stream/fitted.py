@@ -11,7 +11,8 @@ from tidycv.core.checks import KindError, brief
 from tidycv.core.running.notices import announce, gather_notices
 from tidycv.core.running.progress import progress_bar
 from tidycv.fitting.candidate import make_candidates
-from tidycv.linalg.qr import factorize, invert_triangle, triangle_of
+from tidycv.linalg.qr import QRFactor, factorize, invert_triangle, triangle_of
+from tidycv.metrics.trials import has_counts
 from tidycv.models.protocol import Fitter
 from tidycv.models.regression.families import DISTRIBUTIONS
 from tidycv.models.regression.glm import GeneralizedLinearModel
@@ -48,20 +49,41 @@ def fit(data: Any, fitter: Fitter, formula: str, *, progress: bool | None = None
             own = found.settings[0].args
             model = found.model(PenalizedModel, penalty=float(own["penalty"]), mixture=float(own["mixture"]))
         else:
-            model = _regression(source, found, candidates[0].fitter is lm, sum(survey.sizes.values()))
+            model = _regression(source, found, found.qr, candidates[0].fitter is lm, sum(survey.sizes.values()))
     announce(notices)
     return model
+
+
+@dataclass(eq=False)
+class _StandInMeasures(Measures):
+    """Least squares depends only on means and covariances, and its likelihood also on the sum of `log_weights`."""
+
+    log_weights: float = 0
+
+    def log_likelihood(self) -> Any:
+        return super().log_likelihood() + (self.log_weights - np.log(self.prior).sum()) / 2
+
+
+def _linear_measures(found: Fit, qr: QRFactor) -> Measures:
+    training, design = found.training, found.design
+    rows = training.triangle.stand_ins()
+    y, eta = rows[-1], found.betas[0] @ rows[qr.kept]
+    prior = np.full(len(y), training.weight / len(y))
+    intercept = design.blueprint.terms.intercept
+    measures = _StandInMeasures(design.family, len(qr.kept), intercept, y, eta, prior, log_weights=training.log_weights)
+    measures.nobs = training.nobs
+    return measures
 
 
 @dataclass(eq=False)
 class _StreamedMeasures(Measures):
     """The measures of one batch. Each sum is noted in `own`, and gives way to that over all rows once it is `known`.
 
-    A sum may need earlier ones, as that of squares needs the mean. None goes deeper, so two passes settle them all.
+    `null` is the null model's mean, or with an offset its intercept.
     """
 
     known: Array | None = None
-    null_level: float | None = None
+    null: float = np.nan
     own: list[float] = field(default_factory=list)
 
     def _over_all_rows(self, value: float) -> Any:
@@ -72,9 +94,9 @@ class _StreamedMeasures(Measures):
         return self._over_all_rows(super().total(values))
 
     def _null_mean(self) -> Array:
-        if self.null_level is None or self.offset is None:
+        if not self.intercept:
             return super()._null_mean()
-        return self.family.mean(self.null_level + self.offset)
+        return np.array([self.null]) if self.offset is None else self.family.mean(self.null + self.offset)
 
     def _has_repeated_trials(self) -> bool:
         return self._over_all_rows(super()._has_repeated_trials()) > 0
@@ -85,63 +107,70 @@ class _StreamedMeasures(Measures):
         return self._over_all_rows(found) if is_custom else found
 
 
-def _measure(found: Fit, is_lm: bool, null_level: float | None, earlier: dict[str, Any], chunk: Chunk) -> dict:
-    problem, complete = found.design.read(chunk.rows)
-    if problem is None:
-        return {"complete": int(complete.sum())}
-    assert found.qr
-    family, columns = found.design.family, problem.columns[found.qr.kept]
-    eta = problem.linear_predictors(found.betas[0], columns)
-    measures = _StreamedMeasures(**vars(Measures.of(problem, family, len(columns), eta)), known=earlier.get("totals"))
-    _statistics(measures, found, is_lm, null_level, 1)
-    sums = {"complete": int(complete.sum()), "totals": np.array(measures.own)}
-    if family.is_linear or earlier:
-        return sums
-    information = np.nan_to_num(problem.weigh(family.information(eta)), posinf=1e200)
-    return sums | {"information": Triangle(triangle_of(np.vstack((columns, eta)), information))}
-
-
-def _statistics(measures: _StreamedMeasures, found: Fit, is_lm: bool, null_level: float | None, complete: int) -> tuple:
-    measures.nobs, measures.null_level = found.training.nobs, null_level
-    return measures.of_lm() if is_lm else measures.of_glm(complete), measures.dispersion
-
-
-def _null_level(source: Source, found: Fit) -> float | None:
-    """The intercept of the null model, where an offset makes that a fit of its own."""
-    terms = found.design.blueprint.terms
-    if not (found.glm and terms.intercept and terms.offsets):
-        return None
-    null = Glm(found.design, None, found.training, factorize(found.training.triangle.r[:, [1, -1]].T, None, 0))
+def _null_of(source: Source, found: Fit) -> float:
+    terms, training = found.design.blueprint.terms, found.training
+    if not (terms.intercept and terms.offsets):
+        return training.mean_y
+    null = Glm(found.design, None, training, factorize(training.triangle.r[:, [1, -1]].T, None, 0))
     solve_glms(source, [null])
     return np.nan if null.beta is None else null.beta[0]
 
 
-def _regression(source: Source, found: Fit, is_lm: bool, n_given: int) -> Any:
-    assert found.qr
-    design, qr, null_level = found.design, found.qr, _null_level(source, found)
-    first = source.total(partial(_measure, found, is_lm, null_level, {}))
-    totals = source.total(partial(_measure, found, is_lm, null_level, first))["totals"]
-    # With every sum known, any one row serves to finish the measures.
-    row = np.ones(1)
-    offset = row if design.blueprint.terms.offsets else None
-    intercept = design.blueprint.terms.intercept
-    measures = _StreamedMeasures(design.family, len(qr.kept), intercept, row, row, row, offset, known=totals)
-    statistics, dispersion = _statistics(measures, found, is_lm, null_level, first["complete"])
-    root = invert_triangle(qr.r)
-    if found.glm:
-        informed = factorize(first["information"].r.T, None, 1e-14)
-        root = np.full((len(qr.kept), len(informed.kept)), np.nan)
-        root[informed.kept] = invert_triangle(informed.r)
+def _measure(found: Fit, kept: Array, null: float, known: Array | None, chunk: Chunk) -> dict[str, Any]:
+    problem, _ = found.design.read(chunk.rows)
+    if problem is None:
+        return {}
+    family, columns = found.design.family, problem.columns[kept]
+    eta = problem.linear_predictors(found.betas[0], columns)
+    measures = _StreamedMeasures(**vars(Measures.of(problem, family, len(kept), eta)), known=known, null=null)
+    measures.nobs = found.training.nobs
+    _statistics(measures, found, is_lm=False)
+    sums: dict[str, Any] = {"totals": np.array(measures.own)}
+    if known is None:
+        information = np.nan_to_num(problem.weigh(family.information(eta)), posinf=1e200)
+        sums["information"] = Triangle(triangle_of(np.vstack((columns, eta)), information))
+    return sums
+
+
+def _glm_measures(source: Source, found: Fit, kept: Array) -> tuple[Measures, Array]:
+    """The measures, and the root of the covariance."""
+    family, blueprint, null = found.design.family, found.design.blueprint, _null_of(source, found)
+    sums = source.total(partial(_measure, found, kept, null, None))
+    # A row's likelihood may depend on all the rows: through the dispersion, or through whether any has several trials.
+    if not family.fixed_dispersion or has_counts(blueprint.formula):
+        sums |= source.total(partial(_measure, found, kept, null, sums["totals"]))
+    row = np.ones(1)  # with every sum known, any one row serves to finish the measures
+    measures = _StreamedMeasures(family, len(kept), blueprint.terms.intercept, row, row, row, known=sums["totals"])
+    measures.nobs = found.training.nobs
+    informed = factorize(sums["information"].r.T, None, 1e-14)
+    root = np.full((len(kept), len(informed.kept)), np.nan)
+    root[informed.kept] = invert_triangle(informed.r)
+    return measures, root
+
+
+def _statistics(measures: Measures, found: Fit, *, is_lm: bool) -> dict[str, Any]:
+    """The fields of a model that come from its measures."""
+    statistics = measures.of_lm() if is_lm else measures.of_glm(found.training.n_complete)
+    return {
+        "statistics": {name: np.asarray(value).item() for name, value in statistics.items()},
+        "dispersion": float(measures.dispersion),
+    }
+
+
+def _regression(source: Source, found: Fit, qr: QRFactor, is_lm: bool, n_given: int) -> Any:
+    if found.design.family.is_linear:
+        measures, root = _linear_measures(found, qr), invert_triangle(qr.r)
+    else:
+        measures, root = _glm_measures(source, found, qr.kept)
     return found.model(
         LinearModel if is_lm else GeneralizedLinearModel,
-        weights_name=design.weights,
+        **_statistics(measures, found, is_lm=is_lm),
+        weights_name=found.design.weights,
         positions=None,
         absorbed=None,
         kept=qr.kept,
         root=root,
-        dispersion=float(dispersion),
-        statistics={name: np.asarray(value).item() for name, value in statistics.items()},
-        n_complete=first["complete"],
+        n_complete=found.training.n_complete,
         n_given=n_given,
         iterations=found.glm.iterations if found.glm else 1,
         converged=found.glm.converged if found.glm else True,

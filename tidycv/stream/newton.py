@@ -38,7 +38,7 @@ class Glm:
     iterations: int = 0
 
     def __post_init__(self) -> None:
-        self.transform = np.zeros((len(self.training.reach), len(self.qr.kept)))
+        self.transform = np.zeros((self.design.blueprint.width, len(self.qr.kept)))
         self.transform[self.qr.kept] = invert_triangle(self.qr.r) * np.sqrt(self.training.weight)
         # Sums over well-conditioned columns can be transformed afterwards, so that folds share those columns.
         self.is_plain = self.qr.inflation < MostInflation.CHOLESKY
@@ -49,7 +49,7 @@ class Glm:
     def null_guess(self) -> Array:
         """The nearest `gamma` to a model with only an intercept."""
         own = self.training
-        offsets = np.array([own.least_offset, own.most_offset])
+        offsets = own.extremes.values[2:] * [1, -1]
         level = null_start(self.design.family, np.full(2, own.mean_y), np.ones(2), offsets)
         return level * (own.triangle.r[0, 1:-1] @ self.transform) / own.triangle.r[0, 0]
 
@@ -99,7 +99,7 @@ class _StreamedBatch(Batch):
         self.width = max(glm.transform.shape[1] for glm in glms)
         no_rows = np.empty((len(glms), 0))
         super().__init__(glms[0].design.family, np.empty((self.width, 0)), no_rows, no_rows, roots_of=damped_roots)
-        self.reach = self.padded([glm.training.reach @ np.abs(glm.transform) for glm in glms]).max(axis=0)
+        self.reach = self.padded([glm.training.reach.values @ np.abs(glm.transform) for glm in glms]).max(axis=0)
         self._latest: dict[tuple[str, bool, int], tuple[Array, Any]] = {}
 
     def padded(self, vectors: Sequence[Array]) -> Array:
@@ -153,8 +153,8 @@ def solve_glms(source: Source, glms: Sequence[Glm]) -> None:
 def _maximize(source: Source, glms: Sequence[Glm]) -> list[Glm]:
     """Start from each guess, then where that may not suffice from the null model. Give the fits that may separate."""
     family, everyone = glms[0].design.family, np.arange(len(glms))
-    trainings = [glm.training for glm in glms]
-    least_gain = min(least_gain_of(family, np.array([own.most_y]), np.array([own.most_weight])) for own in trainings)
+    extremes = [glm.training.extremes.values for glm in glms]
+    least_gain = min(least_gain_of(family, most_y, most_weight) for most_y, most_weight, *_ in extremes)
     tolerance = _TOLERANCES[glms[0].held_out is not None]
     has_guess = np.array([glm.beta is not None for glm in glms])
     starts = [glm.guess() if guessed else glm.null_guess() for glm, guessed in zip(glms, has_guess, strict=True)]
