@@ -210,3 +210,10 @@ def test_class_probabilities_count_towards_the_limit(monkeypatch):
     assert tc.map_models(folds, tc.knn, "ill ~ x").height == 5
     with pytest.raises(ValueError, match=r"of 3 classes .* limit of 100"):
         tc.map_models(folds, tc.knn, "g ~ x")
+
+
+def test_fit_with_makes_a_real_fit_of_each_group_without_a_sweep():
+    swept, refitted = (tc.fit_with(sample_data(), tc.lm, "y ~ x", by="g", sweep=sweep) for sweep in (True, False))
+    assert all(model.kept_fit is None for model in swept["model"])
+    assert all(model.kept_fit is not None for model in refitted["model"])
+    assert_close(tc.tidy(swept)["estimate"], tc.tidy(refitted)["estimate"])

@@ -37,7 +37,7 @@ def map_models(
     combinations) or a frame (its rows). A grid name that the formula uses is written into it; any other goes to
     the fitter, as do `args`. `include_train` also predicts the training rows.
 
-    `lm`, `glm` and `knn` predict all cells in one exact pass; `sweep=False` refits each. `n_jobs` spreads refits
+    Most built-in fitters predict all cells in one exact pass; `sweep=False` refits each. `n_jobs` spreads refits
     over joblib's workers. `progress` shows or hides the bar. A failed fit costs only its own row.
 
     Returns a results frame: `candidate`, `formula`, the grid, `id`, `repeat`, `train`, `test`, `model`,
@@ -69,6 +69,7 @@ def fit_with(
     *,
     grid: Grid = None,
     by: Columns | None = None,
+    sweep: bool = True,
     n_jobs: int | None = None,
     progress: bool | None = None,
     **args: Any,
@@ -76,7 +77,7 @@ def fit_with(
     """Fit every candidate to all of `data`, as modelr's `fit_with`, or with `by` to each group of rows apart.
 
     Returns a results frame with `set` "train", and the `by` columns. Its scores are in sample, so they describe the
-    fits but cannot rank them. `formulas`, `grid` and `args` are as in `map_models`.
+    fits but cannot rank them. `formulas`, `grid`, `sweep` and `args` are as in `map_models`.
 
     >>> fits = tc.fit_with({"g": list("aabb"), "y": [1, 3, 5, 9]}, tc.lm, "y ~ 1", by="g")
     >>> tc.tidy(fits).select("g", pl.col("estimate").round(6)).rows()
@@ -94,7 +95,7 @@ def fit_with(
         formulas = _without(formulas, [key.name for key in keys])
     resamples = resamples.with_columns(resamples["train"].alias("test"))
     candidates = make_candidates(fitter, formulas, grid, args, frame.columns)
-    sweep = len(candidates) > 1 or by is not None
+    sweep = sweep and (len(candidates) > 1 or by is not None)
     return fit_all(resamples, candidates, RunOptions(("train",), sweep, n_jobs, progress))
 
 
