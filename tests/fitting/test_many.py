@@ -217,3 +217,8 @@ def test_fit_with_makes_a_real_fit_of_each_group_without_a_sweep():
     assert all(model.kept_fit is None for model in swept["model"])
     assert all(model.kept_fit is not None for model in refitted["model"])
     assert_close(tc.tidy(swept)["estimate"], tc.tidy(refitted)["estimate"])
+
+
+def test_permutations_are_sent_to_map_resamples():
+    with pytest.raises(tc.InputError, match="map_resamples"):
+        tc.map_models(tc.permute(sample_data(), 3, "y", seed=1), tc.lm, "y ~ x")

@@ -34,6 +34,8 @@ def test_an_argument_of_rs_fitters_gets_a_pointer(fitter, name, pointer):
         (lambda: tc.tidy(MODEL, conf_int=True), "conf_level"),
         (lambda: tc.drop1(MODEL, test="F"), "leave it out"),
         (lambda: tc.update(MODEL, subset=[1]), "filter"),
+        (lambda: tc.glmnet("y ~ x", DATA, penalty=1, alpha=0), "mixture="),
+        (lambda: tc.glmnet("y ~ x", DATA, **{"lambda": 1}), "penalty="),
         (lambda: tc.lm("y ~ x", DATA, wieghts="w"), "wieghts"),
     ],
 )

@@ -18,6 +18,8 @@ _INSTEAD = {
     "se_fit": "use add_predictions(data, model, se=True)",
     "conf_int": "use tidy(model, conf_level=0.95)",
     "REML": "write it in lower case, as in lmer(formula, data, reml=False)",
+    "alpha": "for glmnet's alpha, write mixture=",
+    "lambda": "for glmnet's lambda, write penalty=",
     "re_form": "use model.predict(data, random=False)",
     "allow_new_levels": "a mixed model always predicts a new group, without effects, so leave it out",
     "random": "only an unwrapped mixed model predicts with random=False; give the groups a label that training lacked",
