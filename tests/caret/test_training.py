@@ -7,6 +7,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import tidycv as tc
 from tidycv import caret
+from tidycv.fitting.candidate import Candidate
 
 
 @cases("caret")
@@ -166,6 +167,24 @@ def test_glmnet_takes_either_name_for_its_arguments():
     ours = caret.train("y ~ x + z", sample_data(), grid={"penalty": [0.1, 1]}, mixture=0.5, **options)
     assert theirs.results.rows() == ours.results.rows()
     assert caret.train("y ~ x + z", sample_data(), alpha=1, **options).results.columns[:2] == ["lambda", "RMSE"]
+
+
+@pytest.mark.parametrize("preprocess", [None, ["center", "scale"]])
+@pytest.mark.parametrize("names", [("alpha", "lambda"), ("mixture", "penalty")])
+def test_one_path_serves_all_the_penalties_of_glmnet(monkeypatch, names, preprocess):
+    calls, fit = [], Candidate.fit
+    monkeypatch.setattr(Candidate, "fit", lambda *arguments: calls.append(1) or fit(*arguments))
+    grid = dict(zip(names, [[0.2, 1], [0, 0.1, 1]], strict=True))
+    options = {"method": "glmnet", "control": caret.train_control("cv", 3), "grid": grid, "preprocess": preprocess}
+    quick = caret.train("y ~ x + z + g", sample_data(), seed=1, **options)
+    assert len(calls) == 1  # the final model
+    refitted = caret.train("y ~ x + z + g", sample_data(), seed=1, sweep=False, **options)
+    assert_close(quick.results.to_numpy(), refitted.results.to_numpy())
+
+
+def test_glmnet_without_a_penalty_in_its_grid_asks_for_one():
+    with pytest.raises(TypeError, match="penalty"):
+        caret.train("y ~ x + z", sample_data(), method="glmnet", grid={"alpha": [0.5]})
 
 
 def test_empty_rows_change_nothing():

@@ -15,7 +15,7 @@ from tidycv.core.rows import Rows
 from tidycv.core.running.notices import gather_notices
 from tidycv.core.stored import stored
 from tidycv.fitting.grid import Grid, grid_rows
-from tidycv.models.boundary.calling import Parameters, call_fitter, parameters_of, predict_many
+from tidycv.models.boundary.calling import HELD, Parameters, call_fitter, parameters_of, predict_many
 from tidycv.models.neighbors.knn import knn
 from tidycv.models.outputs.scored import Scored
 from tidycv.models.protocol import Fitter, Setting
@@ -48,8 +48,8 @@ class Glmnet(Wrapper):
         return "glmnet"
 
     def parameters(self) -> Parameters:
-        own = parameters_of(self.fitter)
-        return Parameters((own | dict.fromkeys(_OUR_NAMES, own["penalty"])).items())  # as `penalty`, without defaults
+        """Neither name of the penalty is required, since the other will do."""
+        return Parameters((parameters_of(self.fitter) | dict.fromkeys(["penalty", *_OUR_NAMES], HELD)).items())
 
     @property
     def simpler(self) -> Mapping[str, str]:
