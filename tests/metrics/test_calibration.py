@@ -76,3 +76,17 @@ def test_a_certain_and_wrong_prediction_leaves_no_slope():
     results = tc.map_models(tc.crossv_kfold(DATA, seed=1), tc.knn, "ill ~ x", k=3)
     with pytest.warns(UserWarning, match="certain and wrong"):
         assert tc.collect_metrics(results, *BOTH, pooled=True)["mean"].is_null().to_list() == [True, False]
+
+
+@pytest.mark.parametrize("metric", [*BOTH, tc.calibration_slope.weighted("w")])
+@pytest.mark.parametrize("n", [14, 200])
+def test_draws_score_as_their_own_rows_do(metric, n):
+    """Some draws of few rows are separated, or lie far from the line of all the rows."""
+    rng = np.random.default_rng(2)
+    prob = special.expit(rng.normal(size=n))
+    truth = (rng.uniform(size=n) < prob).astype(int)
+    flat = pl.DataFrame({"truth": truth, "pred": truth, "prob": prob, "weight w": rng.uniform(size=n)})
+    rows, lengths = rng.integers(n, size=300 * n), np.full(300, n)
+    found = metric.scorer_of_draws(flat)(rows, lengths)
+    assert np.isfinite(found).sum() > 100
+    np.testing.assert_allclose(found, metric.score_fits(flat[rows], lengths)[0], rtol=1e-7, atol=1e-9)

@@ -1,5 +1,7 @@
 """The slope and the intercept of the truth on the predictions."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 from scipy import special
@@ -8,9 +10,11 @@ from tidycv.core.arrays import ROUNDING, Array
 from tidycv.core.checks import SpecError
 from tidycv.metrics.fields import Fields
 from tidycv.metrics.metric import ArrayMetric, Domain, documented
+from tidycv.models.regression.links import logistic
 
 _EPSILON = float(np.finfo(float).eps)
 _MOST_STEPS = 50
+_MOST_STEPS_FROM_NEARBY = 8
 # The logit of such a row is infinite, and no positive slope fits it.
 _NEVER_SURE_AND_WRONG = Domain(
     "probabilities between 0 and 1 that are never both certain and wrong",
@@ -43,6 +47,25 @@ class _Calibration(ArrayMetric):
             return rows.logistic(pred, self._has_slope)
         return rows.linear(pred, self._has_slope)
 
+    def scorer_of_draws(self, flat: pl.DataFrame) -> Callable[[Array, Array], Array]:
+        """Each draw's regression starts from that of all the rows. One that does not soon settle starts afresh."""
+        afresh = super().scorer_of_draws(flat)
+        if not Fields(flat.schema).classes:
+            return afresh
+        truth, prob, *weights = self._inputs_as_arrays(flat)
+        weight = weights[0] if weights else np.ones(len(truth))
+        x = _logit(prob)
+        start = _Rows(truth, weight, np.array([len(x)])).logistic_line(x, self._has_slope)
+
+        def scores(rows: Array, lengths: Array) -> Array:
+            intercept, slope = _Rows(truth[rows], weight[rows], lengths).logistic_line(x[rows], self._has_slope, start)
+            found = slope if self._has_slope else intercept
+            if (lost := np.isnan(found)).any():
+                found[lost] = afresh(rows[np.repeat(lost, lengths)], lengths[lost])
+            return found
+
+        return scores
+
     def _on_arrays(self, truth: Array, pred: Array, *weight: Array) -> float:
         """For `expr`, which has only the two columns to tell classes from numbers."""
         if truth.dtype == object:
@@ -50,6 +73,10 @@ class _Calibration(ArrayMetric):
         rows = _Rows(truth.astype(float), weight[0] if weight else np.ones(len(truth)), np.array([len(truth)]))
         are_classes = np.isin(truth, (0, 1)).all() and ((pred >= 0) & (pred <= 1)).all()
         return float((rows.logistic if are_classes else rows.linear)(pred, self._has_slope)[0])
+
+
+def _logit(prob: Array) -> Array:
+    return special.logit(np.clip(prob, _EPSILON, 1 - _EPSILON))
 
 
 class _Rows:
@@ -85,14 +112,20 @@ class _Rows:
         intercept, extra_slope = self._line(pred, self.weight, self.weight * (self.truth - pred), has_slope)
         return 1 + extra_slope if has_slope else intercept
 
-    @np.errstate(all="ignore")
     def logistic(self, prob: Array, has_slope: bool) -> Array:
-        """Newton's method on logit(P(truth)) = intercept + slope * logit(prob). It is NaN under separation."""
-        x = special.logit(np.clip(prob, _EPSILON, 1 - _EPSILON))
-        intercept = np.zeros(len(self.lengths))
-        slope = np.full(len(self.lengths), 0.0 if has_slope else 1.0)  # from a flat line, no step overshoots
-        for _ in range(_MOST_STEPS):
-            mean = special.expit(self.each(intercept) + self.each(slope) * x)
+        intercept, slope = self.logistic_line(_logit(prob), has_slope)
+        return slope if has_slope else intercept
+
+    @np.errstate(all="ignore")
+    def logistic_line(self, x: Array, has_slope: bool, nearby: Array | None = None) -> Array:
+        """Newton's method on logit(P(truth)) = intercept + slope * x: (2, fits). It is NaN under separation.
+
+        It may start from a `nearby` line, (2, 1), and then gives up sooner.
+        """
+        flat_line = [[0.0], [0.0 if has_slope else 1.0]]  # from there, no step overshoots
+        intercept, slope = np.tile(flat_line if nearby is None else nearby, len(self.lengths))
+        for _ in range(_MOST_STEPS if nearby is None else _MOST_STEPS_FROM_NEARBY):
+            mean = logistic(self.each(intercept) + self.each(slope) * x)
             information = self.weight * mean * (1 - mean)
             shift, tilt = self._line(x, information, self.weight * (self.truth - mean), has_slope)
             intercept += shift if has_slope else np.clip(shift, -2, 2)
@@ -100,7 +133,7 @@ class _Rows:
             is_moving = np.abs(shift) + np.abs(tilt) > 1e-6
             if not is_moving.any():
                 break
-        return np.where(is_moving, np.nan, slope if has_slope else intercept)
+        return np.where(is_moving, np.nan, [intercept, slope])
 
 
 calibration_slope = documented(

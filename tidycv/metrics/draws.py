@@ -13,7 +13,7 @@ from tidycv.core.running.progress import progress_bar
 from tidycv.metrics.scoring import Scorable, power_of_mean
 from tidycv.resample.drawing.timeline import time_steps
 
-_BATCH = 2**19  # rows that are drawn at a time
+_BATCH = 2**17  # rows that are drawn at a time; more would not fit in the cache
 _CHECKED_DRAWS = 8
 
 RowFinder = Callable[[Array], tuple[Array, Array]]
@@ -38,8 +38,8 @@ class Units:
             return Units(codes, len(times), "times", round(math.sqrt(len(times))))
         if cell is not None and scheme and scheme.group:
             return Units(*group_codes([cell.data.get_column(name).gather(rows) for name in scheme.group]), "groups")
-        distinct, codes = np.unique(rows, return_inverse=True)
-        return Units(codes, len(distinct))
+        distinct_up_to = np.cumsum(np.bincount(rows) > 0)
+        return Units(distinct_up_to[rows] - 1, int(distinct_up_to[-1]))
 
     @property
     def independent(self) -> float:
@@ -114,9 +114,11 @@ class _UnitSums:
             return None
         losses = weights * np.nan_to_num(each) ** power
         sums = _UnitSums(np.bincount(units.codes, losses), np.bincount(units.codes, weights), power)
-        drawn = next(units.draws(_CHECKED_DRAWS, 0))
-        scores = part.metric.scorer_of_draws(part.flat)(*rows_of(drawn))
-        return sums if np.allclose(sums.scores(units.counts(drawn)), scores, rtol=1e-9, atol=0) else None
+        scorer = part.metric.scorer_of_draws(part.flat)
+        for drawn in units.draws(_CHECKED_DRAWS, 0):
+            if not np.allclose(sums.scores(units.counts(drawn)), scorer(*rows_of(drawn)), rtol=1e-9, atol=0):
+                return None
+        return sums
 
     def scores(self, counts: Array) -> Array:
         return (counts @ self.losses / (counts @ self.weights)) ** (1 / self.power)
