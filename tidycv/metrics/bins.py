@@ -38,10 +38,13 @@ def _bin_of_each(pred: Array, weight: Array, bins: int) -> Array:
 
 def _variance_of_means(bins: Array, units: Array, pulls: Array, weight: Array) -> tuple[Array, Array]:
     """Each bin's clustered variance and its degrees of freedom, from how far each row `pulls` the bin's mean."""
-    span = units.max() + 1
-    pairs, pair_of_row = np.unique(bins * span + units, return_inverse=True)
-    count = np.bincount(pairs // span, np.bincount(pair_of_row, weight) > 0)
-    squares = np.bincount(pairs // span, np.bincount(pair_of_row, pulls) ** 2)
+    if np.bincount(units).max() > 1:  # the rows of one unit within a bin count as one
+        span = units.max() + 1
+        pairs, pair_of_row = np.unique(bins * span + units, return_inverse=True)
+        bins = pairs // span
+        weight, pulls = np.bincount(pair_of_row, weight), np.bincount(pair_of_row, pulls)
+    count = np.bincount(bins, weight > 0)
+    squares = np.bincount(bins, pulls**2)
     return squares * count / (count - 1), count - 1
 
 
