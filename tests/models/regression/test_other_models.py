@@ -3,12 +3,13 @@
 import numpy as np
 import polars as pl
 import pytest
-from helpers import assert_close, cases, quiet, r_data, sample_data
+from helpers import assert_close, cases, predicted, quiet, r_data, sample_data
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from statsmodels.genmod.families import NegativeBinomial
 
 import tidycv as tc
+from tidycv.fitting.candidate import Candidate
 from tidycv.models.regression.rlm import _mad
 
 DATA = sample_data()
@@ -175,3 +176,15 @@ def test_the_weights_of_multinom_count_as_rows_in_its_bic():
     repeated = data[np.repeat(range(6), data["n"])]
     want = tc.multinom("g ~ x", repeated).glance()["bic"]
     assert tc.multinom("g ~ x", data, weights="n").glance()["bic"] == pytest.approx(want)
+
+
+@pytest.mark.parametrize(("response", "is_spared"), [("y", True), ("I(y^5)", True), ("I(2 * x)", False)])
+def test_rlm_on_resamples_needs_no_real_fits_unless_its_scale_is_zero(monkeypatch, response, is_spared):
+    calls, fit = [], Candidate.fit
+    monkeypatch.setattr(Candidate, "fit", lambda *arguments: calls.append(1) or fit(*arguments))
+    folds, formula = tc.crossv_kfold(sample_data(300), 3, seed=1), f"{response} ~ x + g + offset(0 * z)"
+    with quiet():
+        quick = tc.map_models(folds, tc.rlm, formula, grid={"k": [1.345, 3]}, weights="w")
+        assert len(calls) == (0 if is_spared else 6)
+        refitted = tc.map_models(folds, tc.rlm, formula, grid={"k": [1.345, 3]}, weights="w", sweep=False)
+    assert_close(predicted(quick), predicted(refitted))
