@@ -50,6 +50,13 @@ def test_each_combination_of_the_other_labels_is_a_line():
     assert (table["line"].nunique(), table["colour"].nunique()) == (4, 2)
 
 
+@pytest.mark.parametrize(("color", "panels"), [("scale", ["knn(y ~ x)", "knn(y ~ z)"]), ("formula", ["false", "true"])])
+def test_the_panels_do_not_split_by_what_the_colour_shows(color, panels):
+    results = tc.map_models(FOLDS, tc.knn, ["y ~ x", "y ~ z"], grid={"k": [1, 2], "scale": [True, False]})
+    table = tc.plot_metrics(tc.collect_metrics(results, tc.rmse), x="k", color=color).data
+    assert sorted(table["panel"].str.lower().unique()) == panels
+
+
 def test_a_wild_score_does_not_flatten_the_rest():
     results = tc.map_models(
         tc.crossv_kfold(tc.datasets.cubic(), repeats=20, seed=1), tc.lm, "y ~ poly(x, d)", grid={"d": range(1, 13)}

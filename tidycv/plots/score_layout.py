@@ -31,19 +31,25 @@ def best_marks(scores: pl.DataFrame) -> pl.Series:
     return scores.select((place == 1).fill_null(False)).to_series()
 
 
-def model_labels(scores: pl.DataFrame, x: str) -> pl.Series:
-    """Each label without its setting of `x`, and without a formula that all share or that may have `x` written in.
+def _without_setting(label: str, name: str) -> str:
+    # A recipe in the fitter's name may have an argument of the same name, so this takes the last.
+    found = re.fullmatch(rf"(.*), {re.escape(name.removesuffix('_label'))}=[^,()]*(.*)", label, re.DOTALL)
+    return found[1] + found[2] if found else label
+
+
+def model_labels(scores: pl.DataFrame, x: str, color: str | None) -> pl.Series:
+    """Each label without what `x` and `color` show, and without a formula that all share or that may have `x` in it.
 
     Only the label shows the fitter, and its arguments that are not in the grid.
     """
-    # A recipe in the fitter's name may have an argument of the same name, so this takes the last.
-    setting = re.compile(rf"(.*), {re.escape(x.removesuffix('_label'))}=[^,()]*(.*)", re.DOTALL)
     formulas = scores.get_column("formula", default=pl.repeat("", scores.height, eager=True))
-    labels, is_shared = [], formulas.n_unique() == 1
+    labels, needs_formula = [], formulas.n_unique() > 1 and color != "formula"
     for label, formula in zip(scores["candidate"], formulas, strict=True):
-        found = setting.fullmatch(label)
-        rest = found[1] + found[2] if found else label
-        if is_shared or not found:
+        rest = _without_setting(label, x)
+        may_be_in_formula = rest == label
+        if color:
+            rest = _without_setting(rest, color)
+        if may_be_in_formula or not needs_formula:
             rest = rest.replace(f"({formula}, ", "(").replace(f"({formula})", "")
         labels.append(rest)
     return pl.Series("model", labels)
@@ -64,7 +70,8 @@ def other_settings(scores: pl.DataFrame, x: str, color: str | None) -> list[str]
     if scores.get_column(x).dtype.is_numeric():
         varying = [name for name in grid if name != x and distinct([name]) > 1]
         is_partial = any(scores.get_column(name).has_nulls() for name in varying)
-        needs_model = is_partial or distinct([*varying, "model"]) > distinct(varying)
+        shown = [*chosen[1:], *varying]
+        needs_model = is_partial or distinct([*shown, "model"]) > distinct(shown)
         chosen += ["model"] if needs_model and distinct(["model"]) < distinct(["candidate"]) else varying
     for name in (*grid, "formula", "candidate"):
         if name in scores.columns and distinct([*chosen, name]) > distinct(chosen):

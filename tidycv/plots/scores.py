@@ -124,7 +124,7 @@ def _table(
         along = joined_labels(scores, [x])
         along = categories(along, along.unique(maintain_order=True).reverse())
     placed, given = along.is_not_null(), scores.drop("set", "metric")
-    scores = scores.with_columns(model_labels(scores, x)) if "model" not in scores.columns else scores
+    scores = scores.with_columns(model_labels(scores, x, color)) if "model" not in scores.columns else scores
     others = other_settings(scores.filter(placed), x, color)
     coloured = [color] if color else others
     if len(coloured) > 1 and joined_labels(scores.filter(placed), coloured).n_unique() > len(PALETTE):
