@@ -13,6 +13,7 @@ from tidycv.core.frames import to_floats
 from tidycv.core.levels import is_text
 from tidycv.core.rows import AlteredRows, Rows
 from tidycv.core.running.notices import gather_notices, warn
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.models.boundary.foreign import adapt
 from tidycv.models.inference.intervals import linearization_of
 from tidycv.models.protocol import HasFormula, has
@@ -33,6 +34,7 @@ class Predicted(NamedTuple):
         """Which rows have a prediction."""
         return ~np.isnan(self.values[0])
 
+    @one_blas_thread()
     def total(self, weights: Array) -> Array:
         """For each output, the weighted sum of the predictions, and then its gradient: (outputs, 1 + parameters).
 

@@ -11,6 +11,7 @@ from tidycv.core.checks import InputError, SpecError, listing
 from tidycv.core.frames import Columns, DataLike, as_frame, columns_of, floats, nan_as_null, to_floats
 from tidycv.core.rows import Rows
 from tidycv.core.running.notices import announce, gather_notices, warn
+from tidycv.core.running.threads import one_blas_thread
 from tidycv.core.text import label_of
 from tidycv.models.inference.wald import df_of, wald, warn_if_chosen
 from tidycv.verbs.altered import Predicted, Predictor, estimate_and_error, report_left_out
@@ -79,6 +80,7 @@ def _effects(predictor: Predictor, rows: Rows, values: pl.Series) -> Iterator[Ef
         yield f"{label_of(level)} - {label_of(levels[0])}", _mean_change(name, first, predicted, np.ones(len(rows)))
 
 
+@one_blas_thread()
 def _mean_change(name: str, low: Predicted, high: Predicted, widths: Array) -> Array:
     """The mean of `(high - low) / widths`, as a `total`. It is NaN if some row has only one of the two."""
     is_used = (low.present | high.present) & ~np.isnan(widths)

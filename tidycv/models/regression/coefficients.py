@@ -144,6 +144,7 @@ class Coefficients(LinearPredictorModel):
         return critical_value(level, self.df_test) * error
 
     @offers(takes_rows=True)
+    @one_blas_thread()
     def linearized(self, data: DataLike, *, unseen: str) -> Linearization:
         """The mean of a row is `m(x @ beta + offset)`, so its gradient in `beta` is `m' x`."""
         predictors, rows = self.evaluate(Rows.of(data, empty=True), unseen)
