@@ -54,12 +54,8 @@ def require_frame(frame: Any, columns: Sequence[str], what: str, source: str) ->
 
 def as_resamples(frame: Any, columns: Sequence[str] = RESAMPLES_COLUMNS) -> pl.DataFrame:
     """`frame`, which must have these columns of a resamples frame."""
-    if (
-        "test" in columns
-        and isinstance(frame, pl.DataFrame)
-        and "perm" in frame.columns
-        and "test" not in frame.columns
-    ):
+    are_permutations = isinstance(frame, pl.DataFrame) and "perm" in frame.columns and "test" not in frame.columns
+    if are_permutations and "test" in columns:
         raise InputError("permutations hold out no rows; apply a function to each with map_resamples")
     return require_frame(frame, columns, "resamples", "crossv_kfold(data), bootstrap(data, n) or validation_set(split)")
 
