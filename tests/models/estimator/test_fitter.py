@@ -22,7 +22,6 @@ from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier, XGBRegressor
 
 import tidycv as tc
-from tidycv.core.estimators.introspection import settings_of
 
 DATA = sample_data()
 FOLDS = tc.crossv_kfold(DATA, 3, seed=1)
@@ -350,9 +349,3 @@ def test_a_wrong_setting_is_not_blamed_on_a_native_factor():
     with pytest.raises(ValueError, match="'alpha' parameter") as caught:
         tc.estimator(Ridge(alpha=-1), encode="native")("y ~ factor(g)", CODED)
     assert "factor" not in str(caught.value)
-
-
-def test_settings_are_those_of_get_params_for_every_instance():
-    boosters = [LGBMRegressor(), LGBMRegressor(max_bin=7), XGBRegressor(), XGBRegressor(eta=0.5)]
-    for each in [Ridge(), Ridge(alpha=3), make_pipeline(StandardScaler(), Ridge()), *boosters]:
-        assert settings_of(each) == each.get_params(deep=False)

@@ -6,29 +6,15 @@ import zlib
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from tidycv.core.running.notices import importing
 from tidycv.core.signatures import signature_of
 
 _LONGEST_LABEL = 200
-_SETTING_NAMES: WeakKeyDictionary[type, list[str]] = WeakKeyDictionary()
 
 
 def is_estimator(value: Any) -> bool:
-    if not hasattr(value, "get_params") or isinstance(value, type):
-        return False
-    return hasattr(value, "fit") and hasattr(value, "set_params")
-
-
-def settings_of(estimator: Any) -> dict[str, Any]:
-    """`get_params(deep=False)`. scikit-learn's own reads the signature of the class each time, which is slow."""
-    kind = type(estimator)
-    if getattr(estimator.get_params, "__qualname__", None) != "BaseEstimator.get_params":
-        return estimator.get_params(deep=False)
-    if kind not in _SETTING_NAMES:
-        _SETTING_NAMES[kind] = list(estimator.get_params(deep=False))
-    return {name: getattr(estimator, name) for name in _SETTING_NAMES[kind]}
+    return not isinstance(value, type) and all(hasattr(value, name) for name in ("fit", "get_params", "set_params"))
 
 
 def parts_of(value: Any, enter: Callable[[Any], bool] = lambda part: True) -> Iterator[Any]:
@@ -40,7 +26,7 @@ def parts_of(value: Any, enter: Callable[[Any], bool] = lambda part: True) -> It
         if not enter(value):
             return
         yield value
-        value = settings_of(value)
+        value = value.get_params(deep=False)
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list | tuple):
@@ -94,7 +80,7 @@ def _written(value: Any) -> str:
 
 def _chosen_settings(estimator: Any) -> Iterator[tuple[str, str]]:
     kind: type = type(estimator)
-    for name, value in sorted(settings_of(estimator).items()):
+    for name, value in sorted(estimator.get_params(deep=False).items()):
         if (text := _written(value)) != _defaults(kind).get(name):
             yield name, text
 

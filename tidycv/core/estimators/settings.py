@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
-from tidycv.core.estimators.introspection import is_a, is_frozen, parts_of, settings_of
+from tidycv.core.estimators.introspection import is_a, is_frozen, parts_of
 from tidycv.core.running.notices import importing
 from tidycv.core.signatures import signature_of
 
@@ -26,7 +26,7 @@ def _grid_entries(params: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any],
 def values_of(estimator: Any, *names: str) -> Iterator[Any]:
     """Every value that the settings of these names have, or that a search will try."""
     for part in own_parts(estimator):
-        params = settings_of(part)
+        params = part.get_params(deep=False)
         yield from (params[name] for name in names if name in params)
         for name, grid, key in _grid_entries(params):
             yield from grid[key] if name in names else ()
@@ -35,7 +35,7 @@ def values_of(estimator: Any, *names: str) -> Iterator[Any]:
 def change_settings(estimator: Any, **changes: Callable[[Any], Any]) -> None:
     """Replace each value that `values_of` gives for a name by what that name's function makes of it."""
     for part in own_parts(estimator):
-        params = settings_of(part)
+        params = part.get_params(deep=False)
         if changed := {name: change(params[name]) for name, change in changes.items() if name in params}:
             part.set_params(**changed)
         for name, grid, key in _grid_entries(params):
@@ -68,7 +68,7 @@ def fill_seeds(estimator: Any, draw: Callable[[], int], has_classes: Callable[[]
     """
     seed = cache(draw)
     for part in own_parts(estimator):
-        params = settings_of(part)
+        params = part.get_params(deep=False)
         unseeded = [name for name, value in params.items() if name.endswith("random_state") and value is None]
         if unseeded and params.get("seed") is None:  # the boosters also take it under this name
             part.set_params(**dict.fromkeys(unseeded, seed()))
