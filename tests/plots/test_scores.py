@@ -57,6 +57,22 @@ def test_the_panels_do_not_split_by_what_the_colour_shows(color, panels):
     assert sorted(table["panel"].str.lower().unique()) == panels
 
 
+@pytest.mark.parametrize(
+    ("fitter", "terms", "values"),
+    [
+        (tc.lm, ["poly(x, k)", "poly(x, k) + poly(z, 2)"], [1, 2, 3]),
+        (tc.lm, ["I(x^k) + I(w^k)", "I(x^k) + I(w^k) + I(z - 2)"], [-1, 0.5, 2]),
+        (tc.knn, ["poly(x, 1)", "poly(x, 2)"], [1, 2, 3]),
+    ],
+)
+def test_each_formula_as_it_was_given_is_a_line(fitter, terms, values):
+    formulas = [f"y ~ {own}" for own in terms]
+    results = tc.map_models(FOLDS, fitter, formulas, grid={"k": values})
+    table = tc.plot_metrics(tc.collect_metrics(results, tc.rmse), x="k").data
+    assert table.groupby("line").size().tolist() == [3, 3]
+    assert table["model"].unique().tolist() == [f"{fitter.__name__}({formula})" for formula in formulas]
+
+
 def test_a_wild_score_does_not_flatten_the_rest():
     results = tc.map_models(
         tc.crossv_kfold(tc.datasets.cubic(), repeats=20, seed=1), tc.lm, "y ~ poly(x, d)", grid={"d": range(1, 13)}

@@ -1,6 +1,8 @@
 """What a plot of scores shows: which score is best, what tells candidates apart, and where the scale ends."""
 
 import re
+from collections import Counter
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -9,6 +11,9 @@ from tidycv.core.checks import SpecError
 from tidycv.core.schema import SCORE_COLUMNS
 from tidycv.formula.syntax.parser import parse_response
 from tidycv.plots.style import categories, joined_labels
+
+_DIGITS = r"\d+\.?\d*(?:e[+-]?\d+)?"
+_NUMBER = re.compile(rf"(?<![\w.])(\(-{_DIGITS}\)|{_DIGITS})(?![\w.])")  # as a grid value is written in a formula
 
 
 def _looks_comparable(scores: pl.DataFrame) -> bool:
@@ -37,21 +42,50 @@ def _without_setting(label: str, name: str) -> str:
     return found[1] + found[2] if found else label
 
 
+def _readings(formula: str, name: str, value: float | None) -> list[str]:
+    """The formula with `name` in place of `value`: everywhere, in one place only, or in all places but one."""
+    pieces = _NUMBER.split(formula)
+    places = [at for at in range(1, len(pieces), 2) if float(pieces[at].strip("()")) == value]
+    choices = [places, *([at] for at in places), *([own for own in places if own != at] for at in places)]
+    return ["".join(name if at in own else piece for at, piece in enumerate(pieces)) for own in choices]
+
+
+def _with_name_for_value(formulas: list[str], scores: pl.DataFrame, name: str) -> list[str]:
+    """The formulas with a grid name back in place of its value, as `poly(x, d)` for `poly(x, 2)`.
+
+    Where the value stands several times, the name takes the places that make the most formulas alike.
+    """
+    if not scores[name].dtype.is_numeric():
+        return formulas
+    # A value that the label shows as an argument was not written into the formula.
+    values = [
+        value if _without_setting(label, name) == label else None
+        for label, value in zip(scores["candidate"], scores[name], strict=True)
+    ]
+    pairs = list(zip(formulas, values, strict=True))
+    readings = {(formula, value): _readings(formula, name, value) for formula, value in pairs}
+    sharing = Counter(text for texts in readings.values() for text in set(texts))
+    return [max(readings[pair], key=sharing.__getitem__) for pair in pairs]
+
+
 def model_labels(scores: pl.DataFrame, x: str, color: str | None) -> pl.Series:
-    """Each label without what `x` and `color` show, and without a formula that all share or that may have `x` in it.
+    """Each label without what `x` and `color` show, and without a formula that all share.
 
     Only the label shows the fitter, and its arguments that are not in the grid.
     """
-    formulas = scores.get_column("formula", default=pl.repeat("", scores.height, eager=True))
-    labels, needs_formula = [], formulas.n_unique() > 1 and color != "formula"
-    for label, formula in zip(scores["candidate"], formulas, strict=True):
-        rest = _without_setting(label, x)
-        may_be_in_formula = rest == label
-        if color:
-            rest = _without_setting(rest, color)
-        if may_be_in_formula or not needs_formula:
-            rest = rest.replace(f"({formula}, ", "(").replace(f"({formula})", "")
-        labels.append(rest)
+    formulas = scores.get_column("formula", default=pl.repeat("", scores.height, eager=True)).to_list()
+    shown = [x, color] if color else [x]
+    general = formulas
+    for name in shown:
+        general = _with_name_for_value(general, scores, name)
+    needs_formula = len(set(general)) > 1 and color != "formula"
+    labels = []
+    for label, formula, own in zip(scores["candidate"], formulas, general, strict=True):
+        rest = reduce(_without_setting, shown, label)
+        if needs_formula:
+            labels.append(rest.replace(f"({formula}", f"({own}"))
+        else:
+            labels.append(rest.replace(f"({formula}, ", "(").replace(f"({formula})", ""))
     return pl.Series("model", labels)
 
 
