@@ -179,6 +179,7 @@ class Source:
         if "." in names or not read:
             return
         kept = [at for at, name in enumerate(self.columns) if name in read]
+        self.columns = [self.columns[at] for at in kept]
         if isinstance(self.data, pl.LazyFrame):
             self.data = self.data.select(pl.nth(kept))
         else:

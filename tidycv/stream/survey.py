@@ -147,8 +147,9 @@ class Survey:
     def _thinned(self, fold_codes: Array) -> "Survey":
         if len(self.sizes) > _MOST_FOLDS:
             raise InputError(f"there are over {_MOST_FOLDS:,} folds; pass that column as group=, with a smaller k")
-        sample = min(SAMPLE_ROWS, len(self.positions))
-        kept = [np.argpartition(mixed(self.positions), sample - 1)[:sample]]
+        # The sample is the rows with the lowest hashes. A late batch can tell that few of its rows will be among them.
+        fewest_rows = max(self.positions.max() + 1, sum(self.sizes.values()))
+        kept = [np.flatnonzero(mixed(self.positions) <= SAMPLE_ROWS / fewest_rows * 2.0**64)]
         rows = Rows(self.frame)
         with gather_notices():
             for setting in self.settings:
