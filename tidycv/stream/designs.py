@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from tidycv.models.outputs.prediction import Classes
 from tidycv.models.regression.families import Family
 from tidycv.models.regression.solving.problem import Problem, read_response
 from tidycv.stream.source import Chunk, Source
-from tidycv.stream.sums import Largest, Triangle, added
+from tidycv.stream.sums import Largest, Triangle
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,25 +105,17 @@ def _sums_of(problem: Problem, rows: Array) -> dict[str, Any]:
     }
 
 
-def _by_fold(designs: Sequence[Design], chunk: Chunk) -> dict[Any, dict[str, Any]]:
-    found: dict[Any, dict[str, Any]] = {}
-    for number, design in enumerate(designs):
-        problem, complete = design.read(chunk.rows)
-        folds = at_rows(chunk.folds.codes, problem.rows if problem else None)
-        for code, count in enumerate(np.bincount(chunk.folds.codes[complete]).tolist()):
-            sums = found[number, chunk.folds.levels[code]] = {"n_complete": count}
-            if problem and len(rows := np.flatnonzero(folds == code)):
-                sums.update(_sums_of(problem, rows))
+def _by_fold(design: Design, chunk: Chunk) -> dict[str, dict[str, Any]]:
+    problem, complete = design.read(chunk.rows)
+    folds = at_rows(chunk.folds.codes, problem.rows if problem else None)
+    found = {}
+    for code, count in enumerate(np.bincount(chunk.folds.codes[complete]).tolist()):
+        sums = found[chunk.folds.levels[code]] = {"n_complete": count}
+        if problem and len(rows := np.flatnonzero(folds == code)):
+            sums.update(_sums_of(problem, rows))
     return found
 
 
 def trainings(source: Source, wanted: Sequence[tuple[Design, str | None]]) -> list[Training]:
     """For each design and held-out fold, the training rows. Each row is multiplied once for a design."""
-    designs = list(dict.fromkeys(design for design, _ in wanted))
-    sums = source.total(partial(_by_fold, designs))
-    found = []
-    for design, held_out in wanted:
-        number = designs.index(design)
-        parts = [part for (own, fold), part in sums.items() if own == number and fold != held_out]
-        found.append(Training(**reduce(added, parts)))
-    return found
+    return [Training(**sums) for sums in source.training_totals(_by_fold, wanted)]

@@ -1,9 +1,8 @@
 """Terms that learn from rows. `poly`, `scale` and `center` need only moments, which a pass can add up."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from tidycv.formula.syntax.parser import Node
 from tidycv.formula.values import numbers
 from tidycv.linalg.qr import triangle_of
 from tidycv.stream.source import Chunk, Source
-from tidycv.stream.sums import Triangle, added
+from tidycv.stream.sums import Triangle
 from tidycv.stream.survey import learning_calls
 
 
@@ -50,37 +49,28 @@ def _powers(blueprint: Blueprint, node: Node, chunk: Chunk) -> list[Array]:
     return [np.vstack((np.ones(len(inputs[0])), inputs[0]))]
 
 
-def _moments(blueprints: Sequence[Blueprint], chunk: Chunk) -> dict[tuple[int, str, str], dict[int, Triangle]]:
-    found: dict[tuple[int, str, str], dict[int, Triangle]] = {}
-    for number, blueprint in enumerate(blueprints):
-        for node in learners(blueprint):
-            for at, powers in enumerate(_powers(blueprint, node, chunk)):
-                for fold in chunk.folds.levels:
-                    if (rows := chunk.in_fold(fold) & np.isfinite(powers[1])).any():
-                        found.setdefault((number, node.text, fold), {})[at] = Triangle(
-                            triangle_of(powers[:, rows], None)
-                        )
+def _moments(blueprint: Blueprint, chunk: Chunk) -> dict[str, dict[tuple[str, int], Triangle]]:
+    """For each fold, the triangle of each input of each call."""
+    found: dict[str, dict[tuple[str, int], Triangle]] = {fold: {} for fold in chunk.folds.levels}
+    for node in learners(blueprint):
+        for at, powers in enumerate(_powers(blueprint, node, chunk)):
+            for fold, triangles in found.items():
+                if (rows := chunk.in_fold(fold) & np.isfinite(powers[1])).any():
+                    triangles[node.text, at] = Triangle(triangle_of(powers[:, rows], None))
     return found
 
 
-def _state(node: Node, old: Any, triangles: dict[int, Triangle]) -> Any:
+def _state(node: Node, old: Any, triangles: dict[tuple[str, int], Triangle]) -> Any:
     if node.calls("poly"):
-        return [relearned_poly(own, triangles[at].r) for at, own in enumerate(old)]
-    r = triangles[0].r
+        return [relearned_poly(own, triangles[node.text, at].r) for at, own in enumerate(old)]
+    r = triangles[node.text, 0].r
     mean, sd = float(r[0, 1] / r[0, 0]), float(np.linalg.norm(r[1:, 1]) / np.sqrt(r[0, 0] ** 2 - 1))
     return mean if node.calls("center") else (mean, sd)
 
 
-def relearned(source: Source, wanted: Sequence[tuple[Blueprint, str | None]]) -> list[Blueprint]:
+def relearned(source: Source, wanted: Sequence[tuple[Blueprint, str | None]]) -> Iterator[Blueprint]:
     """Each blueprint, as it would have been learned from all the rows outside its held-out fold."""
-    blueprints = list(dict.fromkeys(blueprint for blueprint, _ in wanted))
-    sums = source.total(partial(_moments, blueprints))
-    found = []
-    for blueprint, held_out in wanted:
-        state = dict(blueprint.learned.state)
-        for node in learners(blueprint):
-            key = blueprints.index(blueprint), node.text
-            parts = [part for (*own, fold), part in sums.items() if tuple(own) == key and fold != held_out]
-            state[node.text] = _state(node, state[node.text], reduce(added, parts))
-        found.append(replace(blueprint, learned=LearnedState(state, blueprint.learned.varying)))
-    return found
+    for (blueprint, _), triangles in zip(wanted, source.training_totals(_moments, wanted), strict=True):
+        old = blueprint.learned
+        new = {node.text: _state(node, old.state[node.text], triangles) for node in learners(blueprint)}
+        yield replace(blueprint, learned=LearnedState(old.state | new, old.varying))

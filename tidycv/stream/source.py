@@ -202,6 +202,14 @@ class Source:
         pass_on(found["notices"])
         return found["value"]
 
+    def training_totals(self, by_fold: Callable[..., dict[str, Any]], wanted: Sequence[tuple[Any, str | None]]) -> list:
+        """In one pass, for each key and held-out fold: the sum over the other folds of `by_fold(key, chunk)`."""
+        keys = list(dict.fromkeys(key for key, _ in wanted))
+        totals = dict(zip(keys, self.total(lambda chunk: tuple(by_fold(key, chunk) for key in keys)), strict=True))
+        return [
+            reduce(added, (sums for fold, sums in totals[key].items() if fold != held_out)) for key, held_out in wanted
+        ]
+
     def _from_polars(self, of_batch: Callable[..., Any], size: int) -> dict[str, Any]:
         frames = (frame for frame in self.data.collect_batches(chunk_size=size) if frame.height)
         found: dict[str, Any] = {}
