@@ -19,9 +19,10 @@ from tidycv.models.regression.glm import GeneralizedLinearModel
 from tidycv.models.regression.lm import LinearModel, lm
 from tidycv.models.regression.measures import Measures
 from tidycv.models.variable_selection.glmnet import PenalizedModel
+from tidycv.stream.folds import FoldRule
 from tidycv.stream.newton import Glm, solve_glms
 from tidycv.stream.solving import Fit, fit_all, surveyed
-from tidycv.stream.source import Chunk, FoldRule, Source
+from tidycv.stream.source import Chunk, Source
 from tidycv.stream.sums import Triangle
 
 

@@ -26,7 +26,8 @@ from tidycv.formula.model_frame import check_dot
 from tidycv.formula.syntax.parser import Node
 from tidycv.formula.syntax.terms import MAX_COLUMNS, Terms, terms_of
 from tidycv.models.protocol import Setting
-from tidycv.stream.source import Chunk, Source, mixed, with_types
+from tidycv.stream.folds import mixed
+from tidycv.stream.source import Chunk, Source, with_types
 
 SAMPLE_ROWS = 50_000
 _MOST_FOLDS = 1000

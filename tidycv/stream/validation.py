@@ -26,8 +26,9 @@ from tidycv.metrics.summaries import Summary
 from tidycv.metrics.trials import as_trials, count_trials, has_trials
 from tidycv.models.protocol import Fitter
 from tidycv.models.regression.glm import GeneralizedLinearModel
+from tidycv.stream.folds import FoldRule
 from tidycv.stream.solving import Fit, fit_all, surveyed
-from tidycv.stream.source import Chunk, FoldRule, Source
+from tidycv.stream.source import Chunk, Source
 from tidycv.stream.tallies import Tally
 
 
