@@ -4,7 +4,7 @@ import math
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import accumulate, islice
@@ -159,12 +159,13 @@ class Source:
     def _from_polars(self, of_batch: Callable[..., Any], size: int) -> dict[str, Any]:
         frames = (frame for frame in self.data.collect_batches(chunk_size=size) if frame.height)
         found: dict[str, Any] = {}
-        # Only a batch for each thread is taken at a time, so that reading cannot run ahead.
-        while some := list(islice(frames, pl.thread_pool_size())):
-            starts = accumulate((frame.height for frame in some), initial=found.get("rows", 0))
-            for part in thread_map(lambda pair: of_batch(*pair), zip(some, starts, strict=False), math.inf):
-                found = added(found, part)
-                self.tick(part["rows"])
+        with closing(frames):  # or the traceback of an error would keep all that polars has read ahead
+            # Only a batch for each thread is taken at a time, so that batches do not pile up.
+            while some := list(islice(frames, pl.thread_pool_size())):
+                starts = accumulate((frame.height for frame in some), initial=found.get("rows", 0))
+                for part in thread_map(lambda pair: of_batch(*pair), zip(some, starts, strict=False), math.inf):
+                    found = added(found, part)
+                    self.tick(part["rows"])
         return found
 
     def _from_dask(self, of_batch: Callable[..., Any], size: int) -> dict[str, Any]:
