@@ -70,7 +70,9 @@ def test_each_formula_as_it_was_given_is_a_line(fitter, terms, values):
     results = tc.map_models(FOLDS, fitter, formulas, grid={"k": values})
     table = tc.plot_metrics(tc.collect_metrics(results, tc.rmse), x="k").data
     assert table.groupby("line").size().tolist() == [3, 3]
-    assert table["model"].unique().tolist() == [f"{fitter.__name__}({formula})" for formula in formulas]
+    assert [label.replace("\n", " ") for label in table["colour"].unique()] == [
+        f"{fitter.__name__}({formula})" for formula in formulas
+    ]
 
 
 def test_a_wild_score_does_not_flatten_the_rest():
