@@ -24,6 +24,7 @@ from tidycv.linalg.qr import cross_products, weighted_products
 
 _MOST_STEPS = 60
 _TOLERANCE = 1e-7  # for the largest error in a linear predictor
+_SLIGHT_STEP = 0.003  # of a linear predictor, which cannot have made a Hessian stale
 _STRETCH = 10  # penalties to fit between two checks of all the columns
 
 
@@ -149,7 +150,7 @@ class _Newton:
         self.beta = np.tile(start, (len(problems), 1))
         self.fits: deque[tuple[float, Array]] = deque(maxlen=4)  # a penalty, then the coefficients and the slopes
         self.solvers = ActiveSets([problem.shrinkage for problem in problems])
-        self.hessian_eta = np.full(self.weights.shape, np.inf)
+        self.hessian_eta = np.zeros(self.weights.shape)
 
     def fit(self, which: Array, penalty: float) -> Array:
         """Move `beta` to the fits at the next penalty, and flag the problems that converged."""
@@ -158,16 +159,19 @@ class _Newton:
             beta, slope = _extrapolate(self.fits, penalty)
             self._step(which, beta[which], slope[which], penalty)
         converged = np.zeros(len(self.problems), dtype=bool)
-        last_length = None
-        is_stale: Array | bool = is_exact
-        for _ in range(_MOST_STEPS):
+        last_length = np.full(len(which), np.inf)
+        is_stale = np.full(len(which), is_exact)
+        for steps in range(_MOST_STEPS):
             beta = self.beta[which]
-            length = self._step(which, beta, self._slopes(which, beta, is_stale), penalty)
+            eta = self._eta(which, beta)
+            if not is_exact and last_length.max() > _SLIGHT_STEP:
+                is_stale |= self._have_drifted(which, eta)
+            if np.count_nonzero(is_stale):
+                self._renew_hessians(which[is_stale], eta[is_stale])
+            length = self._step(which, beta, self._slopes(which, eta), penalty)
             # Under an old Hessian the steps shrink by a steady ratio, which tells how large an error is left.
-            if is_exact:
-                ratio: Any = 0.1
-            elif last_length is None:
-                ratio = 0.05
+            if is_exact or not steps:
+                ratio = np.full(len(which), 0.1 if is_exact else 0.05)
             else:
                 ratio = np.minimum(np.maximum(length / last_length, 0.01), 1)
             is_short = length * ratio < _TOLERANCE
@@ -175,9 +179,8 @@ class _Newton:
             (going,) = (~is_short).nonzero()
             if not len(going):
                 break
-            if not is_exact and last_length is not None:
-                is_stale = ratio[going] > 0.2
             which, last_length = which[going], length[going]
+            is_stale = (ratio[going] > 0.2) | is_exact
         self.beta[(np.abs(self.beta) < 1e-11) & (self.shared.shrinkage.lasso > 0)] = 0  # on the point of entering
         self.fits.append((penalty, np.array([self.beta, self.solvers.slope])))
         return converged
@@ -185,22 +188,27 @@ class _Newton:
     def _of(self, values: Array, which: Array) -> Array:
         return values if len(which) == len(values) else values[which]
 
-    def _slopes(self, which: Array, beta: Array, is_stale: Array | bool) -> Array:
-        """How fast each loss falls with each coefficient. It also renews the Hessians that are stale."""
-        x, y = self.shared.x, self.shared.y
-        eta = beta.dot(x)
+    def _eta(self, which: Array, beta: Array) -> Array:
+        eta = beta.dot(self.shared.x)
         eta += self.shared.offset
         eta *= self._of(self.is_counted, which)  # a row without weight must not overflow
-        # Until a linear predictor has moved by 1, no row's curvature has changed by more than a factor of e.
+        return eta
+
+    def _have_drifted(self, which: Array, eta: Array) -> Array:
+        """Until a linear predictor has moved by 1, no row's curvature has changed by more than a factor of e."""
         drift = eta - self._of(self.hessian_eta, which)
-        (stale,) = (is_stale | (np.abs(drift, out=drift).max(axis=1) > 1)).nonzero()
-        if len(stale):
-            curvatures = self.weights[which[stale]] * self.loss.curvature(y, eta[stale])
-            self.solvers.renew(which[stale], weighted_products(x, curvatures), beta[stale])
-            self.hessian_eta[which[stale]] = eta[stale]
-        scores = self.loss.score(y, eta)
+        return np.abs(drift, out=drift).max(axis=1) > 1
+
+    def _renew_hessians(self, which: Array, eta: Array) -> None:
+        curvatures = self.weights[which] * self.loss.curvature(self.shared.y, eta)
+        self.solvers.renew(which, weighted_products(self.shared.x, curvatures), self.beta[which])
+        self.hessian_eta[which] = eta
+
+    def _slopes(self, which: Array, eta: Array) -> Array:
+        """How fast each loss falls with each coefficient."""
+        scores = self.loss.score(self.shared.y, eta)
         scores *= self._of(self.weights, which)
-        return scores.dot(x.T)
+        return scores.dot(self.shared.x.T)
 
     def _step(self, which: Array, beta: Array, slope: Array, penalty: float) -> Array:
         """Move towards the minima of the expansions that have this `slope` at `beta`, and give the steps' lengths."""
@@ -219,7 +227,7 @@ class _Newton:
         length = np.abs(change).max()
         if length <= 0.5:
             return target
-        eta = problem.eta(beta) * self.is_counted[own]
+        eta = self._eta(np.array([own]), beta[None])[0]
         extra_cost = penalty * (problem.shrinkage.cost(target) - problem.shrinkage.cost(beta))
         share = 1.0
         with np.errstate(all="ignore"):

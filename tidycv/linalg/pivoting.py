@@ -51,7 +51,8 @@ class ActiveSets:
     def minimize(self, which: Array, linears: Array, penalty: float, guess: Array | None = None) -> Array:
         """The minima of some problems, given a linear term for each. `guess` has coefficients and slopes for all."""
         owns = which.tolist()
-        for at in self._pivot(which, linears, penalty) if self._pivots else range(len(owns)):
+        can_pivot = self._pivots and not self._solvers.keys() >= set(owns)
+        for at in self._pivot(which, linears, penalty) if can_pivot else range(len(owns)):
             own = owns[at]
             if own not in self._solvers:
                 self._solvers[own] = ActiveSet(self.hessians[own], self.shrinkages[own], self.beta[own])
@@ -62,32 +63,41 @@ class ActiveSets:
 
     def _pivot(self, which: Array, linears: Array, penalty: float) -> list[int]:
         """Settle what pivoting can, and give the places in `which` of the other problems."""
-        is_left = np.ones(len(which), dtype=bool)
-        places = np.array([at for at, own in enumerate(which.tolist()) if own not in self._solvers], dtype=int)
+        owns = which.tolist()
+        left = [at for at, own in enumerate(owns) if own in self._solvers]
+        places = np.delete(np.arange(len(owns)), left) if left else np.arange(len(owns))
         for _ in range(_MOST_ROUNDS):
+            own = which[places]
+            beta, slope, wanted = self._solve(own, linears[places], penalty)
+            is_singular = np.isnan(beta).any(axis=1)
+            if np.count_nonzero(is_singular):
+                left += places[is_singular].tolist()
+                places, own, beta, slope, wanted = (part[~is_singular] for part in (places, own, beta, slope, wanted))
+            self.beta[own] = beta
+            self.slope[own] = slope
+            is_changed = (wanted != self._signs[own]).any(axis=1)
+            places = places[is_changed]
             if not len(places):
                 break
-            own, linear = which[places], linears[places]
-            roots, signs, lasso = self._roots_of(own, penalty), self._signs[own], penalty * self._lasso[own]
-            beta = (roots @ ((linear - lasso * signs)[:, None] @ roots).swapaxes(1, 2))[:, :, 0]
-            slope = linear - (beta[:, None] @ self.hessians[own])[:, 0]
-            rounding = ROUNDING * np.abs(linear).max(axis=1, keepdims=True, initial=0)
-            stays = (beta * signs * self.hessians.diagonal(axis1=1, axis2=2)[own] > rounding) | (lasso == 0)
-            enters = np.abs(slope) > (1 - TIED) * lasso
-            wanted = np.where(signs == 0, np.sign(slope) * enters, signs * stays)
-            is_regular = np.isfinite(beta).all(axis=1)
-            is_changed = (wanted != signs).any(axis=1) & is_regular
-            is_settled = is_regular & ~is_changed
-            self.beta[own[is_settled]] = beta[is_settled]
-            self.slope[own[is_settled]] = slope[is_settled]
-            is_left[places[is_settled]] = False
-            self._signs[own[is_changed]] = wanted[is_changed]
+            self._signs[own] = wanted
             self._root_ridge[own[is_changed]] = np.nan
-            places = places[is_changed]
-        return np.flatnonzero(is_left).tolist()
+        return left + places.tolist()
 
-    def _roots_of(self, which: Array, penalty: float) -> Array:
-        """The inverse roots of the active blocks, with NaN where one is nearly singular."""
+    def _solve(self, which: Array, linears: Array, penalty: float) -> tuple[Array, Array, Array]:
+        """The coefficients and slopes under the present signs, and the signs that those call for."""
+        self._update_roots(which, penalty)
+        own = slice(None) if len(which) == len(self.beta) else which  # a slice copies nothing
+        roots, hessians, signs = self._roots[own], self.hessians[own], self._signs[own]
+        lasso = penalty * self._lasso[own]
+        beta = (roots @ ((linears - lasso * signs)[:, None] @ roots).swapaxes(1, 2))[:, :, 0]
+        slope = linears - (beta[:, None] @ hessians)[:, 0]
+        rounding = ROUNDING * np.abs(linears).max(axis=1, keepdims=True, initial=0)
+        stays = (beta * signs * hessians.diagonal(axis1=1, axis2=2) > rounding) | (lasso == 0)
+        enters = np.abs(slope) > (1 - TIED) * lasso
+        return beta, slope, np.where(signs, signs * stays, np.sign(slope) * enters)
+
+    def _update_roots(self, which: Array, penalty: float) -> None:
+        """Find the inverse roots of the active blocks that have changed, with NaN where one is nearly singular."""
         ridge = penalty * self._has_ridge
         if len(stale := which[self._root_ridge[which] != ridge]):
             hessians = self.hessians[stale]
@@ -95,4 +105,3 @@ class ActiveSets:
                 hessians += ridge * self._ridge[stale, None] * np.eye(hessians.shape[1])
             self._roots[stale] = roots_within(self._signs[stale] != 0, hessians, MostInflation.FOLD_PRODUCTS)
             self._root_ridge[stale] = ridge
-        return self._roots[which]
