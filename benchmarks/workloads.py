@@ -11,6 +11,7 @@ from typing import Any
 import joblib
 import numpy as np
 import polars as pl
+from scipy.special import logit
 from sklearn import linear_model as linear
 from sklearn import metrics
 from sklearn import model_selection as selection
@@ -196,6 +197,8 @@ JOBS = [
     Workload("glm_nb", 2, lambda d: score(d.folds, tc.glm_nb, "claims ~ x0 + g"), "cv(function(a, b) predict(MASS::glm.nb(claims ~ x0 + g, a), b))", usual=3000),
     Workload("lmer, random slopes", 2, lambda d: score(d.folds, tc.lmer, "y ~ x0 + (x0 | site)"),
              "cv(function(a, b) predict(lme4::lmer(y ~ x0 + (x0 | site), a), b, allow.new.levels = TRUE))", usual=5000),
+    Workload("lmer, crossed intercepts", 2, lambda d: score(d.folds, tc.lmer, "y ~ x0 + (1 | site) + (1 | many)"),
+             "cv(function(a, b) predict(lme4::lmer(y ~ x0 + (1 | site) + (1 | many), a), b, allow.new.levels = TRUE))", usual=3000),
     Workload("glmer, logistic", 2, lambda d: score(d.folds, tc.glmer, "ill ~ x0 + (1 | site)", family="binomial"),
              "cv(function(a, b) predict(lme4::glmer(ill ~ x0 + (1 | site), a, binomial), b, allow.new.levels = TRUE))", usual=3000),
     Workload("multinom", 2, lambda d: score(d.folds, tc.multinom, "kind ~ x0 + x1 + x2 + g"),
@@ -206,6 +209,8 @@ JOBS = [
              f"glmnet::cv.glmnet(as.matrix(d[1:30]), d$y, foldid = d$fold + 1, lambda = {R_PENALTIES})", lambda d: linear.LassoCV(alphas=PENALTIES, cv=d.pairs).fit(d.x, d.columns["y"]), usual=5000, width=30),
     Workload("logistic lasso, 30 columns, 50 penalties", 2, lambda d: score(d.folds, tc.glmnet, f"ill ~ {d.everything}", grid={"penalty": PENALTIES}, family="binomial"),
              f"glmnet::cv.glmnet(as.matrix(d[1:30]), d$ill, foldid = d$fold + 1, lambda = {R_PENALTIES}, family = 'binomial')", usual=5000, width=30),
+    Workload("wide lasso, 1,000 columns, 20 penalties", 2, lambda d: score(d.folds, tc.glmnet, f"y ~ {d.everything}", grid={"penalty": PENALTIES[:20]}),
+             f"glmnet::cv.glmnet(as.matrix(d[1:1000]), d$y, foldid = d$fold + 1, lambda = ({R_PENALTIES})[1:20])", usual=400, width=1000),
     Workload("best subsets of 15 columns", 2, lambda d: score(d.folds, tc.regsubsets, f"y ~ {d.everything}", grid={"size": range(1, 16)}),
              "cv(function(a, b) {x <- cbind(`(Intercept)` = 1, as.matrix(b[1:15])); lapply(coef(leaps::regsubsets(as.matrix(a[1:15]), a$y, nvmax = 15), 1:15), function(k) x[, names(k)] %*% k)})", usual=5000, width=15),
     Workload("stepwise lm, 12 columns", 2, lambda d: score(d.folds, tc.stepwise(tc.lm), f"y ~ {d.everything}"),
@@ -249,6 +254,11 @@ CALLS = [
     Workload("model_matrix", 1, lambda d: tc.model_matrix(d.frame, "~ poly(x0, 3) + x1 * g"), "model_matrix(d, ~ poly(x0, 3) + x1 * g)"),
     Workload("lm", 1, lambda d: tc.lm(LINEAR, d.frame), f"lm({LINEAR}, d)", usual=100_000),
     Workload("glm", 1, lambda d: tc.glm(LOGISTIC, d.frame, family="binomial"), f"glm({LOGISTIC}, binomial, d)", usual=100_000),
+    Workload("lmer and tidy", 1, lambda d: tc.tidy(tc.lmer("y ~ x0 + (x0 | site)", d.frame)), "summary(lmerTest::lmer(y ~ x0 + (x0 | site), d))", usual=5000),
+    Workload("glmer and tidy", 1, lambda d: tc.tidy(tc.glmer("ill ~ x0 + (1 | site)", d.frame, family="binomial")), "summary(lme4::glmer(ill ~ x0 + (1 | site), d, binomial))", usual=3000),
+    Workload("gam, a curve and a surface", 1, lambda d: tc.gam("y ~ s(x0) + te(x1, x2)", d.frame), "mgcv::gam(y ~ s(x0) + te(x1, x2), data = d)", usual=5000),
+    Workload("last_fit", 1, lambda d: tc.collect_metrics(tc.last_fit(tc.initial_split(d.frame, seed=1), tc.lm, LINEAR)),
+             f"{{s <- initial_split(d); rmse(lm({LINEAR}, training(s)), testing(s))}}"),
     Workload("predict", 1, lambda d: d.model.predict(d.frame), "predict(m, d)", usual=100_000),
     Workload("knn and predict", 1, lambda d: tc.knn(f"y ~ {d.everything}", d.frame).predict(d.frame),
              "{x <- scale(d[1:4]); knn.reg(x, x, d$y, 5)}", lambda d: make_pipeline(StandardScaler(), KNeighborsRegressor()).fit(d.x, d.columns["y"]).predict(d.x)),
@@ -292,6 +302,10 @@ CALLS = [
     Workload("at_threshold, 9 thresholds", 1, lambda d: tc.collect_metrics(tc.at_threshold(d.classified, np.arange(1, 10) / 10), tc.bal_accuracy),
              python=lambda d: [metrics.balanced_accuracy_score(s["truth"], s["prob"] > t / 10) for s in d.scored for t in range(1, 10)]),
     Workload("calibration_curve", 1, lambda d: tc.calibration_curve(d.classified), python=lambda d: calibration_curve(*d.pooled("prob"), n_bins=10, strategy="quantile")),
+    Workload("calibration_slope and calibration_intercept", 1, lambda d: tc.collect_metrics(d.classified, tc.calibration_slope, tc.calibration_intercept),
+             python=lambda d: [linear.LogisticRegression(C=np.inf).fit(logit(s["prob"])[:, None], s["truth"]) for s in d.scored]),
+    Workload("pinball", 1, lambda d: tc.collect_metrics(d.results, tc.pinball(0.9)), python=lambda d: [metrics.mean_pinball_loss(*p, alpha=0.9) for p in d.predictions]),
+    Workload("a backtest, mase by horizon", 1, lambda d: tc.collect_metrics(tc.map_models(tc.rolling_origin(d.frame, d.n // 2, 5, skip=d.n // 200 - 1), tc.lm, LINEAR), tc.mase(), by="horizon")),
     Workload("gain_curve", 1, lambda d: tc.gain_curve(d.classified), python=lambda d: metrics.roc_curve(*d.pooled("prob"))),
     Workload("permutation_importance", 1, lambda d: tc.permutation_importance(d.classified, tc.log_loss, seed=1),
              python=lambda d: [permutation_importance(fit, d.design[test], d.columns["ill"][test], scoring="neg_log_loss") for fit, (_, test) in zip(d.peer_fits, d.pairs, strict=True)]),
