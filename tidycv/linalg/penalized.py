@@ -25,7 +25,7 @@ from tidycv.linalg.qr import cross_products, weighted_products
 _MOST_STEPS = 60
 _TOLERANCE = 1e-7  # for the largest error in a linear predictor
 _SLIGHT_STEP = 0.003  # of a linear predictor, which cannot have made a Hessian stale
-_STRETCH = 10  # penalties to fit between two checks of all the columns
+_STRETCH = 0.6  # the penalty may fall to this share of itself between two checks of all the columns
 
 
 class Path(NamedTuple):
@@ -271,7 +271,9 @@ def _screened_path(problem: ElasticNet, penalties: Array) -> Path:
     while done < len(penalties):
         chosen = missed | (start != 0)
         chosen[np.argsort(-entry)[: 50 + int(1.6 * np.count_nonzero(start))]] = True
-        columns, stretch = np.flatnonzero(chosen), slice(done, done + _STRETCH)
+        columns = np.flatnonzero(chosen)
+        within_reach = np.count_nonzero(penalties >= _STRETCH * penalties[max(done - 1, 0)])
+        stretch = slice(done, max(done + 1, within_reach))
         found = _dense_path(smaller := problem.take(columns), penalties[stretch], start[columns])
         path.betas[stretch], path.converged[stretch] = 0, found.converged
         path.betas[stretch, columns] = found.betas
