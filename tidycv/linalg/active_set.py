@@ -37,7 +37,7 @@ class ActiveSet:
     """Minimizes for one Hessian and many penalties or linear terms, each time from the last minimum, `beta`.
 
     `active` lists the active columns in the order in which they entered. The Cholesky factor of their block of the
-    Hessian is kept, so that only its rows after the first change are computed again.
+    Hessian is kept, and updated as they enter and leave.
     """
 
     def __init__(self, hessian: Array, shrinkage: Shrinkage, start: Array) -> None:
@@ -128,7 +128,26 @@ class ActiveSet:
         """Make the columns at some ascending places of the active list inactive."""
         if len(places):
             self.beta[self._active[places]] = self._signs[self._active[places]] = 0
-            self._active, self._factored = self._active[self._signs[self._active] != 0], min(self._factored, places[0])
+            stays = self._signs[self._active] != 0
+            self._active = self._active[stays]
+            if places[0] < self._factored:
+                self._shrink_root(stays[: self._factored], int(places[0]))
+
+    def _shrink_root(self, stays: Array, first: int) -> None:
+        """Take rows and columns out of the factor, of which the `first` is the earliest.
+
+        Without the rows, the factor's later part is a triangle T beside the columns W that are to go. The new
+        triangle is the root of T T' + W W', which a QR update finds in far fewer steps than a new factor takes.
+        """
+        (kept,), (gone,) = stays[first:].nonzero(), (~stays[first:]).nonzero()
+        self._factored = size = first + len(kept)
+        if len(kept):
+            rows = self._root[first + kept, : len(stays)]
+            later = rows[:, first:]
+            leaving = np.where(gone < kept[:, None], later[:, gone], 0)  # the rest lies above the diagonal
+            triangle = lapack.dtpqrt(0, min(len(kept), 8), later.take(kept, axis=1).T, leaving.T, overwrite_a=True)[0]
+            self._root[first:size, :first] = rows[:, :first]
+            self._root[first:size, first:size] = triangle.T
 
     def _rows(self, first: int) -> Array:
         """The active block of the Hessian, with the ridge on its diagonal, from row `first` on."""
