@@ -45,7 +45,8 @@ def cross_products(columns: Array, weights: Array | None = None) -> Array:
             part = columns[:, rows] if weights is None else columns[:, rows] * np.sqrt(weights[rows])
             return inner_products(part, part)
 
-    parts = thread_map(product, blocks(columns.shape[1], len(columns)), columns.size)
+    # BLAS gets through an element several times as quickly as NumPy's own loops do.
+    parts = thread_map(product, blocks(columns.shape[1], len(columns)), columns.size / 4)
     return sum(parts, next(parts))
 
 
