@@ -173,8 +173,11 @@ class Batch:
             with np.errstate(all="ignore"):
                 return compute(piece[0], self.lines[which[piece[0]]], piece[1])
 
-        pieces, totals = self._pieces(len(which)), dict[int, Array]()
-        work = len(which) * self.weights.shape[1] * 4 * (len(pieces) > 1)
+        pieces = self._pieces(len(which))
+        if len(pieces) == 1:
+            return run(pieces[0])
+        totals: dict[int, Array] = {}
+        work = len(which) * self.weights.shape[1] * 4
         for (part, _), found in zip(pieces, thread_map(run, pieces, work), strict=True):
             totals[part.start] = combine(totals[part.start], found) if part.start in totals else found
         return np.concatenate(list(totals.values()))
@@ -291,6 +294,6 @@ def _of(values: Array, lines: Array, rows: slice) -> Array:
     """Some lines of an array, without a copy where they are consecutive, or where one line serves all."""
     if len(values) == 1:
         return values[..., rows]
-    if (np.diff(lines) == 1).all():
+    if (lines[1:] - lines[:-1] == 1).all():
         return values[lines[0] : lines[-1] + 1, ..., rows]
     return values[lines, ..., rows]

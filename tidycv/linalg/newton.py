@@ -65,7 +65,8 @@ def maximize(
             # The error that is left after a step is about its length times the rate at which steps shrink.
             # Corrected Hessians make that rate uneven, so the slower of their last two counts.
             latest = np.sqrt(gain / last_gain[live])
-            rate = np.nan_to_num(np.where(renewed, latest, np.fmax(latest, last_rate[live])), nan=1).clip(0.01, 1)
+            slower = np.where(renewed, latest, np.fmax(latest, last_rate[live]))
+            rate = np.fmin(np.maximum(slower, 0.01), 1)  # an unknown rate is NaN, and becomes 1
             last_rate[live] = np.where(renewed, 0, latest)
             is_short = np.sqrt(step**2 @ squares) * rate <= tolerance * (np.sqrt(beta[live] ** 2 @ squares) + unit)
             is_stalled = renewed & (gain > 0.8 * last_gain[live])

@@ -156,7 +156,9 @@ class Measures:
         if name == "binomial":
             trials = self.trials if self._has_repeated_trials() and self.trials is not None else prior
             total, hits = np.round(trials), np.round(trials * y)
-            ways = special.gammaln(total + 1) - special.gammaln(hits + 1) - special.gammaln(total - hits + 1)
+            ways = 0.0
+            if total.max(initial=0) > 1:
+                ways = special.gammaln(total + 1) - special.gammaln(hits + 1) - special.gammaln(total - hits + 1)
             return self.total((ways + special.xlogy(hits, mu) + special.xlog1py(total - hits, -mu)) / trials)
         if self.family.custom is None:
             return self.deviance * np.nan
