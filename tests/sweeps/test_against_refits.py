@@ -35,7 +35,7 @@ def calls_of(owner, name):
 
 
 def quick_fits_of(fitter):
-    return calls_of(glm if fitter is tc.glm else lm, "_quick_fit")
+    return calls_of(glm if fitter is tc.glm else lm, "quick_fit")
 
 
 def assert_sweep_is_exact(resamples, fitter, formulas, tolerance=1e-6, **args):

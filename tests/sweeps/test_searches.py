@@ -133,6 +133,19 @@ def test_stepwise_is_swept(scheme, formula, scope, monkeypatch):
         assert tc.map_models(resamples, tc.stepwise(tc.lm, scope=scope), formula, weights="w")["error"].is_null().all()
 
 
+@pytest.mark.parametrize(("formula", "family"), [("ill ~ x * g + z", "binomial"), ("y ~ x + z + count", "Gamma")])
+def test_a_stepwise_glm_on_resamples_is_the_one_that_a_real_fit_gives(formula, family, left_over):
+    folds, fitter = SCHEMES["kfold"](with_gaps(sample_data())), tc.stepwise(tc.glm)
+    assert_as_refitted(folds, fitter, formula, family=family)
+    assert left_over["by predict_many"] == 0
+    with quiet():
+        quick, slow = (tc.map_models(folds, fitter, formula, family=family, sweep=sweep) for sweep in (True, False))
+        assert [model.path["step"].to_list() for model in quick["model"]] == [
+            model.path["step"].to_list() for model in slow["model"]
+        ]
+        assert_close(tc.tidy(quick)["std_error"], tc.tidy(slow)["std_error"], 1e-6)
+
+
 @pytest.mark.parametrize(("fitter", "grid"), [(tc.glmnet, PENALTIES), (tc.regsubsets, SIZES)])
 @pytest.mark.parametrize("formula", ["y ~ ns(x, 3) + z", "y ~ x + z + w + rare", "y ~ x + z + w + factor(rare)"])
 def test_one_fit_per_resample_serves_what_a_sweep_cannot(fitter, grid, formula, left_over):

@@ -59,7 +59,7 @@ class GeneralizedLinearModel(RegressionModel):
         return f"glm({self.formula}, family={self.family.name}, link={self.family.link_name})"
 
 
-def _quick_fit(setting: Setting, train: Rows) -> GeneralizedLinearModel:
+def quick_fit(setting: Setting, train: Rows) -> GeneralizedLinearModel:
     args = setting.args
     family = resolve_family(args["family"], args["link"])
     model_frame = learn(setting.formula, train, args["context"], args["weights"])
@@ -68,7 +68,7 @@ def _quick_fit(setting: Setting, train: Rows) -> GeneralizedLinearModel:
 
 def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[GeneralizedLinearModel | None]:
     """Fits without statsmodels, which would only confirm them."""
-    return [unless_refused(_quick_fit, setting, train) for setting in settings]
+    return [unless_refused(quick_fit, setting, train) for setting in settings]
 
 
 @stored_fitter

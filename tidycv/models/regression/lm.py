@@ -45,7 +45,7 @@ class LinearModel(RegressionModel):
         return f"lm({self.formula})"
 
 
-def _quick_fit(setting: Setting, train: Rows) -> LinearModel:
+def quick_fit(setting: Setting, train: Rows) -> LinearModel:
     weights = setting.args["weights"]
     model_frame = learn(setting.formula, train, setting.args["context"], weights)
     return LinearModel(model_frame, GAUSSIAN, weights=weights, quick=True)
@@ -54,7 +54,7 @@ def _quick_fit(setting: Setting, train: Rows) -> LinearModel:
 def _predict_many(settings: Sequence[Setting], train: Rows, new: Rows) -> list[Scored | LinearModel | None]:
     """Fits without statsmodels, which would only confirm them. Small ones share a design where they can."""
     shared = predict_together(settings, train, new, LinearModel.tolerance)
-    return [shared.get(setting) or unless_refused(_quick_fit, setting, train) for setting in settings]
+    return [shared.get(setting) or unless_refused(quick_fit, setting, train) for setting in settings]
 
 
 @stored_fitter

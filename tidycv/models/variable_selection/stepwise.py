@@ -1,7 +1,7 @@
 """Stepwise selection by AIC, as R's `step`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,11 +18,12 @@ from tidycv.core.stored import stored
 from tidycv.formula.model_frame import learn
 from tidycv.formula.syntax.marginality import NamedTerm
 from tidycv.formula.syntax.terms import terms_of
-from tidycv.models.boundary.calling import name_of, parameters_of
+from tidycv.models.boundary.calling import name_of, parameters_of, unless_refused
+from tidycv.models.boundary.model import Model
 from tidycv.models.inference import summary
-from tidycv.models.protocol import Fitter, HasGlance, HasSummary, has, offered, required
+from tidycv.models.protocol import Fitter, HasGlance, HasSummary, Setting, has, offered, required
 from tidycv.models.regression.families import resolve_family
-from tidycv.models.regression.glm import glm
+from tidycv.models.regression.glm import glm, quick_fit
 from tidycv.models.regression.lm import lm
 from tidycv.models.variable_selection.arguments import bounded_number
 from tidycv.models.variable_selection.judges import Judge, RefittingJudge, TermList
@@ -147,7 +148,20 @@ class Stepwise(Wrapper):
         return RefittingJudge(self.fitter, scope, data, args, self.k)
 
     def __call__(self, formula: str, data: DataLike, **args: Any) -> StepwiseModel:
-        rows, path = Rows.of(data), []
+        rows = Rows.of(data)
+        return self._searched(formula, rows, args, lambda chosen: self.fit_inner(chosen, rows, args))
+
+    def predict_many(self, settings: Sequence[Setting], train: Rows, new: Rows) -> list[StepwiseModel | None]:
+        """The chosen `glm` is fitted as that fitter's own shortcut fits it."""
+
+        def searched(setting: Setting) -> StepwiseModel:
+            args = setting.args
+            return self._searched(setting.formula, train, args, lambda chosen: quick_fit(Setting(chosen, args), train))
+
+        return [unless_refused(searched, setting) if self.fitter is glm else None for setting in settings]
+
+    def _searched(self, formula: str, rows: Rows, args: dict[str, Any], fit: Callable[[str], Model]) -> StepwiseModel:
+        path = []
         scope = self.scope_of(formula, rows, args)
         # Warnings about models that are passed over would mislead. The chosen one gives its own.
         with gather_notices(), one_blas_thread(), progress_bar(None, None, unit="step") as tick:
@@ -156,7 +170,7 @@ class Stepwise(Wrapper):
                 path.append(visited)
                 tick(1)
         chosen = scope.formula(path[-1][0])
-        model = self.fit_inner(chosen, rows, args)
+        model = fit(chosen)
         if required(model, HasGlance, "stepwise").glance().get("nobs", judge.nobs) != judge.nobs:
             warn(
                 "stepwise compared its models on the rows that are complete in every term of the scope, and then "
