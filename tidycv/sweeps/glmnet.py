@@ -30,7 +30,7 @@ _LEAST_SHARE = 1e-6
 _MOST_KEPT = 2e7  # coefficients to keep for `tidy`
 # Folds advance together to share Python's overhead. On a larger design that is slight, and threads gain more.
 _MOST_SHARED_CELLS = 3e5
-_MOST_WEIGHTS = 2**17  # folds times rows, in one such group
+_MOST_IN_GROUP = 2**17  # values of the folds in one such group: each has a weight for every row, and a Hessian
 
 
 def sweep_glmnet(settings: Sequence[Setting], data: Rows, folds: Folds, tick: Tick) -> Iterator[PredictionBlock]:
@@ -106,7 +106,8 @@ class _Paths:
         rows = len(net.y)
         is_small = net.x.size <= _MOST_SHARED_CELLS and not net.is_wide
         if net.loss and is_small and self.folds.train_sizes[which].mean() >= rows / 2:
-            groups = np.array_split(which, math.ceil(len(which) / max(1, _MOST_WEIGHTS // rows)))
+            size = max(1, _MOST_IN_GROUP // (rows + len(net.x) ** 2))
+            groups = np.array_split(which, math.ceil(len(which) / size))
             return chain.from_iterable(map(self._from_all_rows, groups))
         return chain.from_iterable(thread_map(self._from_own_rows, which.tolist(), net.x.size))
 
