@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 
 from tidycv.core.arrays import Array
 
-ROUNDING = 1e-13  # of a slope, relative to the largest
+SLOPE_ROUNDING = 1e-13  # relative to the largest slope
 _DEPENDENT = 1e-11  # a column is dependent if less than this share of its squares lies outside the other active ones
 TIED = 1e-7  # a dropped column is as good as an active one if its slope is this near to its penalty
 
@@ -77,7 +77,7 @@ class ActiveSet:
 
     def _search(self, linear: Array, lasso: Array) -> bool:
         """Move to a minimum, and return whether it is sure to be the only one."""
-        rounding, visited = ROUNDING * np.abs(linear).max(initial=0), set()
+        rounding, visited = SLOPE_ROUNDING * np.abs(linear).max(initial=0), set()
         while True:
             is_regular = self._descend(linear, lasso, rounding)
             self.slope = linear - self.hessian @ self.beta

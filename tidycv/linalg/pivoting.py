@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tidycv.core.arrays import Array
-from tidycv.linalg.active_set import ROUNDING, TIED, ActiveSet, Shrinkage
+from tidycv.linalg.active_set import SLOPE_ROUNDING, TIED, ActiveSet, Shrinkage
 from tidycv.linalg.batches import roots_within
 from tidycv.linalg.tolerances import MostInflation
 
@@ -91,7 +91,7 @@ class ActiveSets:
         lasso = penalty * self._lasso[own]
         beta = (roots @ ((linears - lasso * signs)[:, None] @ roots).swapaxes(1, 2))[:, :, 0]
         slope = linears - (beta[:, None] @ hessians)[:, 0]
-        rounding = ROUNDING * np.abs(linears).max(axis=1, keepdims=True, initial=0)
+        rounding = SLOPE_ROUNDING * np.abs(linears).max(axis=1, keepdims=True, initial=0)
         stays = (beta * signs * hessians.diagonal(axis1=1, axis2=2) > rounding) | (lasso == 0)
         enters = np.abs(slope) > (1 - TIED) * lasso
         return beta, slope, np.where(signs, signs * stays, np.sign(slope) * enters)
